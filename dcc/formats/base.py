@@ -1,0 +1,127 @@
+"""What the engine asks of a format."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple, Protocol
+
+import pyarrow as pa
+
+from dcc.errors import InputError
+from dcc.model.arrays import Mask
+from dcc.model.batch import Block, Overlay
+from dcc.model.options import VALUE_OPTIONS, ReadOptions
+from dcc.model.provenance import Diagnostic, Provenance
+from dcc.model.schema import MAX_COLUMNS, Column, Schema
+from dcc.runtime.output import Sink
+from dcc.runtime.store import Store
+
+MAX_RECORD = 64 << 20
+
+
+class Rendered(NamedTuple):
+    """One partition's share of the two output files, in the form that the format's writer takes."""
+
+    cleaned: Any
+    excluded: Any
+
+
+class Partition(ABC):
+    """A small picklable description of some consecutive records."""
+
+    @abstractmethod
+    def load(self) -> Block: ...
+
+    @abstractmethod
+    def render(self, schema: Schema, overlay: Overlay) -> Rendered:
+        """The kept records with the columns of `schema`, and the excluded ones as they were."""
+
+    def unfit(self, column: Column, text: pa.Array) -> tuple[Mask, str] | None:
+        """Which new values the file cannot hold, apart from the column's type, and why."""
+        return None
+
+
+class Writer(Protocol):
+    def write(self, part: Any) -> None: ...
+
+    def close(self) -> str:
+        """Finish the file, and give its content hash."""
+
+
+class Source(ABC):
+    """An input whose layout is known. Opening one reads as little as the format allows."""
+
+    name: str
+    # The cleaned file's extension, with its dot.
+    suffix: str
+    columns: tuple[Column, ...]
+    # Every decision about the layout, such that reading with these options needs no guess.
+    options: ReadOptions
+    diagnostics: tuple[Diagnostic, ...] = ()
+    # Whether equal content means equal bytes, whatever the library versions.
+    spliced = False
+    # Whether a loaded column costs enough to be worth keeping for a second pass.
+    slow_to_load = True
+    # The distributions, besides pyarrow, that read or write this format.
+    libraries: tuple[str, ...] = ()
+
+    @abstractmethod
+    def partitions(self, chunk_size: int | None, store: Store) -> Iterator[Partition]:
+        """At least one partition, of `chunk_size` records each where that is given."""
+
+    @abstractmethod
+    def provenance(self) -> Provenance:
+        """The identity of the bytes or values that `partitions` handed out."""
+
+    @abstractmethod
+    def writer(self, sink: Sink, schema: Schema, timestamp: datetime) -> Writer:
+        """A writer for the parts that this source's partitions render."""
+
+    def reopen(self, options: ReadOptions) -> Source:
+        """The same input under other layout options. What is not a file has no layout."""
+        return self
+
+    @property
+    def schema(self) -> Schema:
+        return Schema(self.columns, len(self.columns))
+
+
+def refuse_options(options: ReadOptions, name: str, *allowed: str) -> None:
+    """An option that a format would ignore is a mistake worth telling."""
+    if foreign := sorted(options.given().keys() - VALUE_OPTIONS - {"format", *allowed}):
+        raise InputError(f"the read option `{foreign[0]}` does not apply to {name}.", "OPTION")
+
+
+def check_width(count: int, name: str) -> None:
+    if count > MAX_COLUMNS:
+        message = f"{name} has {count:,} columns; the limit is {MAX_COLUMNS:,}."
+        raise InputError(message, "LIMIT_EXCEEDED")
+
+
+def name_diagnostics(written: Sequence[str], names: Sequence[str]) -> list[Diagnostic]:
+    """What was done about blank and repeated names."""
+    found = []
+    for place, (was, name) in enumerate(zip(written, names, strict=True), 1):
+        if not was.strip():
+            found.append(
+                Diagnostic(
+                    "BLANK_NAME",
+                    f"Column {place} has no name; it is called '{name}'.",
+                    "warn",
+                    name,
+                )
+            )
+        elif was.strip() != name:
+            found.append(
+                Diagnostic(
+                    "REPEATED_NAME",
+                    f"Column {place} repeats the name '{was.strip()}'; it is called '{name}'.",
+                    "warn",
+                    name,
+                )
+            )
+    if len(names) == 1:
+        found.append(Diagnostic("ONE_COLUMN", "The table has only one column.", "warn"))
+    return found

@@ -1,0 +1,125 @@
+"""The bytes of an input, and proof that every pass saw the same ones."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+
+from dcc.errors import InputError
+from dcc.model.arrays import Bytes
+
+# Blocks are read, not mapped: mapped pages count as resident, and a file that shrinks under a
+# mapping kills the process.
+CHUNK = 4 << 20
+
+
+@dataclass(frozen=True)
+class Blob:
+    """A file, or a copy of it in memory."""
+
+    name: str
+    size: int
+    path: str | None = None
+    held: pa.Buffer | None = None
+    modified: int = 0
+
+    @classmethod
+    def at(cls, path: str | os.PathLike[str], hold_up_to: int = 0) -> Blob:
+        """The file at `path`. One of at most `hold_up_to` bytes is copied into memory."""
+        name = os.fspath(path)
+        with _reading(name):
+            status = os.stat(name)
+        if not stat.S_ISREG(status.st_mode):
+            raise InputError(f"{name} is not a regular file.", "INPUT_UNREADABLE")
+        blob = cls(name, status.st_size, os.path.abspath(name), None, status.st_mtime_ns)
+        if status.st_size > hold_up_to:
+            return blob
+        held = pa.py_buffer(blob.read(0, blob.size))
+        blob.confirm_unchanged()
+        return cls(name, blob.size, blob.path, held)
+
+    @classmethod
+    def of(cls, data: bytes, name: str) -> Blob:
+        return cls(name, len(data), held=pa.py_buffer(data))
+
+    def open(self) -> pa.NativeFile:
+        with _reading(self.name):
+            return pa.OSFile(self.path) if self.held is None else pa.BufferReader(self.held)
+
+    def read(self, offset: int, length: int) -> Bytes:
+        """Up to `length` bytes; fewer only at the end."""
+        length = max(0, min(length, self.size - offset))
+        with self.open() as file, _reading(self.name):
+            file.seek(min(offset, file.size()))
+            data = np.frombuffer(file.read_buffer(length), np.uint8)
+        if len(data) < length:
+            raise self.changed()
+        return data
+
+    def chunks(self, start: int = 0, stop: int | None = None) -> Iterator[Bytes]:
+        stop = self.size if stop is None else stop
+        for offset in range(start, stop, CHUNK):
+            yield self.read(offset, min(CHUNK, stop - offset))
+
+    def sha256(self) -> str:
+        digest = hashlib.sha256()
+        for chunk in self.chunks():
+            digest.update(chunk.data)
+        self.confirm_unchanged()
+        return digest.hexdigest()
+
+    def span(self, offset: int, data: Bytes) -> Span:
+        """A handle on `data`, which was just read at `offset`."""
+        fingerprint = xxhash.xxh3_64_intdigest(data.data) if self.held is None else None
+        return Span(self, offset, len(data), fingerprint)
+
+    def line_at(self, offset: int, newline: int) -> int:
+        """The number of the line that holds this byte. It reads all before it, so is for errors."""
+        return 1 + sum(int(np.count_nonzero(chunk == newline)) for chunk in self.chunks(0, offset))
+
+    def confirm_unchanged(self) -> None:
+        if self.held is None and self.path:
+            with _reading(self.name):
+                status = os.stat(self.path)
+            if (status.st_size, status.st_mtime_ns) != (self.size, self.modified):
+                raise self.changed()
+
+    def changed(self) -> InputError:
+        message = f"{self.name} changed while it was being read. Wait until it is complete."
+        return InputError(message, "INPUT_CHANGED")
+
+
+@dataclass(frozen=True)
+class Span:
+    """A range of a blob's bytes."""
+
+    blob: Blob
+    offset: int
+    length: int
+    fingerprint: int | None
+
+    def read(self) -> Bytes:
+        data = self.blob.read(self.offset, self.length)
+        if self.fingerprint is not None and self.fingerprint != xxhash.xxh3_64_intdigest(data.data):
+            raise self.blob.changed()
+        return data
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[Any]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise InputError(f"there is no file {name}. Check the path.", "INPUT_NOT_FOUND") from None
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno else error
+        raise InputError(f"cannot read {name}: {reason}.", "INPUT_UNREADABLE") from error

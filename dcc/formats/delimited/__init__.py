@@ -1,0 +1,1 @@
+"""Delimited text: find the layout, cut it into blocks, read cells, splice changes."""

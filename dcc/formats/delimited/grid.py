@@ -1,0 +1,186 @@
+"""Where each record and each field of a block lies.
+
+Knowing that, a column becomes text only when asked for, exactly as it was typed, and the writer
+can replace one cell's bytes and leave the rest alone.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dcc.formats.delimited.quotes import CR, Dialect, find_quotes, outside_mask
+from dcc.model import arrays
+from dcc.model.arrays import Bytes, Ints, Mask
+from dcc.model.cells import EMPTY, OTHER
+from dcc.model.lazy import lazy
+
+
+class Malformed(Exception):
+    """A fault at a byte of the block. The partition knows which line of the file that is."""
+
+    def __init__(self, offset: int, message: str, code: str) -> None:
+        self.offset, self.message, self.code = offset, message, code
+
+
+class Lines:
+    """A block cut at the line ends that are outside quotes."""
+
+    def __init__(self, data: Bytes, dialect: Dialect) -> None:
+        self.size = len(data)
+        if len(data) and data[-1] != dialect.newline:
+            data = np.append(data, np.uint8(dialect.newline))
+        self.data, self.dialect = data, dialect
+        self.quotes = find_quotes(data, dialect)
+        self._is_break = data == dialect.newline
+        self._outside = None if self.quotes is None else outside_mask(self.quotes, len(data))
+        if self._outside is not None:
+            self._is_break &= self._outside
+        self.breaks = np.flatnonzero(self._is_break)
+        self.starts = np.append(0, self.breaks + 1)[:-1]
+
+    def check_quotes(self) -> None:
+        """Refuse a quote that would swallow the records after it."""
+        if self.quotes is None:
+            return
+        opens, closes, literal, _ = self.quotes
+        unclosed = opens[len(closes) :]
+        index, opened = arrays.locate(opens[: len(closes)], literal)
+        if opened.any():
+            # It ran into some later field's opening quote, which is why text follows its "close".
+            newlines = np.flatnonzero(self.data == self.dialect.newline)
+            first, last = (np.searchsorted(newlines, at[index[opened]]) for at in (opens, closes))
+            unclosed = np.append(literal[opened][first != last], unclosed)
+        if len(unclosed):
+            raise Malformed(
+                int(unclosed[0]),
+                "a quote opens here and never closes. Close or double it, or set the read option "
+                '`quote` to "" if the file does not quote its fields.',
+                "UNCLOSED_QUOTE",
+            )
+
+    def records(self, width: int) -> Ints:
+        """Which lines are records. In a table of one column, a blank line is a missing value."""
+        if width == 1:
+            return np.arange(len(self.starts))
+        delimiter, quote, _ = self.dialect
+        void = np.zeros(256, bool)
+        void[[delimiter, *b" \t\r\n\x1a", *([] if quote is None else [quote])]] = True
+        blank = void[self.data[self.starts]] & void[self.data.take(self.starts + 1, mode="clip")]
+        blank |= self.starts == self.breaks
+        if blank.any():
+            empty_quotes = "" if quote is None else rf"|\x{quote:02x} *\x{quote:02x}"
+            field = rf"([ \t\r\x1a]*{empty_quotes})"
+            lines = arrays.spans(self.data, self.starts[blank], self.breaks[blank]).view(
+                pa.binary()
+            )
+            pattern = rf"^{field}(\x{delimiter:02x}{field})*\r?$"
+            blank[blank] = arrays.to_mask(pc.match_substring_regex(lines, pattern))
+        return np.flatnonzero(~blank)
+
+    def separators(self) -> Mask:
+        """The bytes that end a field."""
+        mask: Mask = self.data == self.dialect.delimiter
+        if self._outside is not None:
+            mask &= self._outside
+        mask |= self._is_break
+        return mask
+
+    def joined(self, chosen: Ints) -> Bytes:
+        """The bytes of some lines, as the file has them."""
+        stops = np.minimum(self.breaks[chosen] + 1, self.size)
+        return arrays.content(arrays.spans(self.data, self.starts[chosen], stops))
+
+    def text(self, starts: Ints, stops: Ints) -> pa.Array:
+        """The values of the fields at these bytes, without their quotes; null where empty."""
+        if self.quotes is None or self.dialect.quote is None:
+            return arrays.spans(self.data, starts, stops, stops > starts)
+        quoted = self.is_quoted(starts)
+        starts, stops = starts + quoted, stops - quoted
+        text = arrays.spans(self.data, starts, stops, stops > starts)
+        quote = chr(self.dialect.quote)
+        if not arrays.holds_any(text, quote):
+            return text
+        return pc.if_else(
+            arrays.from_numpy(quoted), pc.replace_substring(text, 2 * quote, quote), text
+        )
+
+    def is_quoted(self, starts: Ints) -> Mask:
+        quoted: Mask = self.data[starts] == self.dialect.quote
+        if self.quotes is not None and len(self.quotes.literal):
+            quoted &= ~arrays.locate(self.quotes.literal, starts)[1]
+        return quoted
+
+    def before_return(self, starts: Ints, stops: Ints) -> Ints:
+        """The ends of last fields, without the CR of a CRLF."""
+        return stops - ((stops > starts) & (self.data[stops - 1] == CR))  # type: ignore[no-any-return]
+
+
+class Grid:
+    """The fields of some lines, each of which must have `width` of them."""
+
+    def __init__(self, lines: Lines, chosen: Ints, width: int) -> None:
+        whole = len(chosen) == len(lines.starts)
+        self.lines = lines if whole else Lines(lines.joined(chosen), lines.dialect)
+        # Added to a position here, it gives the position in the block that the lines came from.
+        self.shift = lines.starts[chosen] - self.lines.starts
+        self.size, self.width = len(chosen), width
+        self._separators = self.lines.separators()
+        ends, breaks = np.flatnonzero(self._separators), self.lines.breaks
+        if len(ends) != width * self.size or (ends[width - 1 :: width] != breaks).any():
+            counts = np.diff(np.searchsorted(ends, breaks), prepend=-1)
+            ragged = int((counts != width).argmax())
+            raise Malformed(
+                int(lines.starts[chosen[ragged]]),
+                f"expected {width} fields, found {counts[ragged]}. Mend or quote that line; if the "
+                "layout was misread, set the read option `delimiter`, `skip` or `header_rows`.",
+                "RAGGED_ROW",
+            )
+        self._ends = ends.reshape(self.size, width)
+
+    def bounds(self, column: int, rows: Ints | None = None) -> tuple[Ints, Ints]:
+        """Where a column's fields start and stop, quotes included."""
+        chosen = slice(None) if rows is None else rows
+        starts = self._ends[chosen, column - 1] + 1 if column else self.lines.starts[chosen]
+        stops = self._ends[chosen, column]
+        if column == self.width - 1:
+            return starts, self.lines.before_return(starts, stops)
+        return starts, np.ascontiguousarray(stops)
+
+    def cell_bounds(self, rows: Ints, columns: Ints) -> tuple[Ints, Ints]:
+        """Where single cells of any columns start and stop."""
+        ends, cells = self._ends.ravel(), rows * self.width + columns
+        starts, stops = np.where(cells > 0, ends[cells - 1] + 1, 0), ends[cells]
+        last = columns == self.width - 1
+        return starts, np.where(last, self.lines.before_return(starts, stops), stops)
+
+    def text(self, column: int, rows: Ints | None = None) -> pa.Array:
+        return self.lines.text(*self.bounds(column, rows))
+
+    def digits(self, column: int) -> Bytes | None:
+        """The column as `Cells` takes one-digit answers, if most of its cells are that short."""
+        return self._digits[column] if self._is_narrow[column] else None
+
+    @lazy
+    def _is_narrow(self) -> Mask:
+        sample = slice(None, None, max(1, self.size // 32))
+        widths = np.diff(self._ends[sample], prepend=self.lines.starts[sample, None] - 1) - 1
+        last_bytes = self.lines.data[self._ends[sample] - 1] - np.uint8(ord("0"))
+        narrow: Mask = 2 * ((widths == 1) & (last_bytes < 10)).sum(0) > (widths > 0).sum(0)
+        return narrow
+
+    @lazy
+    def _digits(self) -> Bytes:
+        # Each byte is coded as if it were a field's last. One gather then reads all columns at once.
+        data, is_separator = self.lines.data, self._separators
+        codes = np.empty(len(data) + 1, np.uint8)
+        codes[0], last = EMPTY, codes[1:]
+        np.subtract(data, ord("0"), out=last)
+        scratch = last < 10
+        scratch[1:] &= is_separator[:-1]
+        flags = scratch.view(np.uint8)
+        flags -= 1
+        last |= flags
+        last ^= np.multiply(is_separator.view(np.uint8), OTHER ^ EMPTY, out=flags)
+        return np.ascontiguousarray(codes.take(self._ends, mode="wrap").T)

@@ -1,0 +1,100 @@
+"""A byte range of a delimited file, cut at record boundaries."""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+
+import pyarrow as pa
+
+from dcc.errors import InputError
+from dcc.formats.base import Partition, Rendered
+from dcc.formats.blob import Blob, Span
+from dcc.formats.delimited.grid import Grid, Lines, Malformed
+from dcc.formats.delimited.quotes import Dialect
+from dcc.formats.delimited.splice import needs_quotes, splice
+from dcc.formats.encoding import to_utf8, undecodable, unencodable
+from dcc.model.arrays import Bytes, Mask
+from dcc.model.batch import Block, Overlay
+from dcc.model.cells import Cells
+from dcc.model.schema import Column, Schema
+
+
+@dataclass(frozen=True)
+class Layout:
+    dialect: Dialect
+    width: int
+    # The encoding of the bytes that are cut and spliced, and of the file. They differ for a file
+    # that is worked on as a copy in UTF-8.
+    encoding: str
+    file_encoding: str
+
+    def as_in_file(self, data: Bytes) -> Bytes | bytes:
+        if self.encoding == self.file_encoding:
+            return data
+        return codecs.decode(data.data).encode(self.file_encoding)
+
+
+@contextmanager
+def locating(blob: Blob, offset: int, data: Bytes, dialect: Dialect) -> Iterator[None]:
+    """Gives a fault in `data`, whose first line is at `offset` of the file, its line number."""
+    try:
+        yield
+    except Malformed as fault:
+        line = (
+            blob.line_at(offset, dialect.newline) + (data[: fault.offset] == dialect.newline).sum()
+        )
+        raise InputError(f"{blob.name}, line {line}: {fault.message}", fault.code) from None
+
+
+@dataclass(frozen=True)
+class GridBlock:
+    grid: Grid
+    size: int
+    blank_rows: int
+
+    def cells(self, column: Column) -> Cells:
+        return Cells(
+            column, self.size, partial(self.grid.text, column.key), self.grid.digits(column.key)
+        )
+
+
+@dataclass(frozen=True)
+class TextPartition(Partition):
+    span: Span
+    layout: Layout
+
+    def load(self) -> Block:
+        blob, offset, layout = self.span.blob, self.span.offset, self.layout
+        try:
+            data = to_utf8(self.span.read(), layout.encoding)
+        except UnicodeDecodeError as error:
+            line = blob.line_at(offset + error.start, layout.dialect.newline)
+            raise undecodable(blob.name, line, layout.encoding) from None
+        with locating(blob, offset, data, layout.dialect):
+            lines = Lines(data, layout.dialect)
+            lines.check_quotes()
+            records = lines.records(layout.width)
+            grid = Grid(lines, records, layout.width)
+        return GridBlock(grid, len(records), len(lines.starts) - len(records))
+
+    def render(self, schema: Schema, overlay: Overlay) -> Rendered:
+        data, layout = self.span.read(), self.layout
+        excluded = data[:0]
+        if len(overlay.excluded) or overlay.changed or overlay.added or len(schema) != layout.width:
+            lines = Lines(data, layout.dialect)
+            records = lines.records(layout.width)
+            excluded = lines.joined(records[overlay.excluded])
+            data = splice(lines, records, layout.width, schema, overlay, layout.encoding)
+        return Rendered(layout.as_in_file(data), layout.as_in_file(excluded))
+
+    def unfit(self, column: Column, text: pa.Array) -> tuple[Mask, str] | None:
+        dialect, encoding = self.layout.dialect, self.layout.file_encoding
+        if (lacking := unencodable(text, encoding)).any():
+            return lacking, f"the file's encoding, {encoding}, lacks one of its characters"
+        if dialect.quote is None and (bare := needs_quotes(text, dialect)).any():
+            return bare, "it would need quotes, which the read option `quote` turns off"
+        return None

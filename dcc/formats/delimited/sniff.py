@@ -1,0 +1,129 @@
+"""Works out a delimited file's dialect from its first lines."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from dcc.errors import InputError
+from dcc.formats.base import MAX_RECORD, check_width
+from dcc.formats.blob import Blob
+from dcc.formats.delimited.grid import Lines
+from dcc.formats.delimited.quotes import CR, LF, Dialect
+from dcc.formats.encoding import to_utf8, undecodable
+from dcc.formats.header import usual_width
+from dcc.model.arrays import Bytes, Ints
+from dcc.model.options import ReadOptions
+from dcc.model.schema import Locale
+
+BOM = b"\xef\xbb\xbf"
+# Where two fit equally well, the earlier wins: a comma is the likeliest to be part of a value.
+_DELIMITERS = "\t;|,"
+_SAMPLE_LINES = 200
+_NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
+_DECIMAL = re.compile(r"[+-]?[\d.,]*\d([.,])(\d{1,2}|\d{4,})")
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The first lines of a file, as bytes and as fields."""
+
+    dialect: Dialect
+    data: Bytes
+    # Where each line starts in `data`, and where the last one ends.
+    offsets: Ints
+    rows: list[list[str]]
+
+    @property
+    def locale(self) -> Locale:
+        if self.dialect.delimiter == ord(","):
+            return "comma_separated"
+        cells = (cell.strip() for row in self.rows for cell in row[:500])
+        marks = {match[1] for cell in cells if (match := _DECIMAL.fullmatch(cell))}
+        if len(marks) == 1:
+            return "comma" if "," in marks else "point"
+        return "unsure" if self.dialect.delimiter == ord(";") and not marks else "unknown"
+
+
+def _byte(option: str, given: str) -> int:
+    mark = _NAMED.get(given.lower(), given)
+    if len(mark) != 1 or not mark.isascii() or mark.isalnum() or mark in "\r\n":
+        message = f"the read option `{option}` must be one ASCII sign or `tab`, not {given!r}."
+        raise InputError(message, "OPTION")
+    return ord(mark)
+
+
+def sniff(blob: Blob, options: ReadOptions, encoding: str) -> Sample:
+    """Reads on until there are enough whole lines to tell the layout."""
+    size = 1 << 16
+    wanted = (options.skip or 0) + (options.header_rows or 0)
+    while True:
+        data = blob.read(0, size)
+        sample = _best_sample(blob, data, options, encoding, wanted + _SAMPLE_LINES)
+        spare = len(sample.rows) - wanted
+        if size >= blob.size or spare > 60 or (spare > 3 and size >= 1 << 20):
+            return sample
+        if size > 4 * MAX_RECORD or size - sample.offsets[-1] > MAX_RECORD:
+            return sample
+        size *= 4 if size < MAX_RECORD else 2
+
+
+def _best_sample(blob: Blob, data: Bytes, options: ReadOptions, encoding: str, most: int) -> Sample:
+    start = bytes(data[:4096])
+    first_break = re.search(rb"\r*\n|\r", re.sub(rb'"[^"]*"', b"", bytes(data[: 1 << 20])))
+    newline = CR if first_break and first_break[0] == b"\r" else LF
+    quote = None if options.quote == "" else _byte("quote", options.quote or '"')
+    declared = re.match(rb'(?i)(?:\xef\xbb\xbf)?"?sep=([\t -/:-@|~^])"?[,;\t]*[\r\n]', start)
+    if options.delimiter is not None:
+        candidates = [_byte("delimiter", options.delimiter)]
+    elif declared:
+        candidates = [declared[1][0]]
+    else:
+        candidates = [
+            mark for mark in _DELIMITERS.encode() if mark == ord(",") or (data == mark).any()
+        ]
+    if quote in candidates:
+        raise InputError("the read options `quote` and `delimiter` must differ.", "OPTION")
+    samples = [
+        _split(blob, data, Dialect(mark, quote, newline), encoding, most) for mark in candidates
+    ]
+
+    def fit(sample: Sample) -> tuple[bool, float, int]:
+        rows, sizes = sample.rows[options.skip or 0 :], np.diff(sample.offsets)[options.skip or 0 :]
+        width, count = usual_width(rows)
+        filled = [(len(row), size) for row, size in zip(rows, sizes, strict=True) if any(row)]
+        if width > 1 and (2 * count >= len(filled) or filled[0][0] == width):
+            # By bytes, since the wrong delimiter cuts quoted line breaks into many short lines.
+            return True, sum(size for n, size in filled if n == width) / sizes.sum(), width
+        # One column. A comma then makes any line with more fields an error instead of a value.
+        return False, sample.dialect.delimiter == ord(","), 0
+
+    best = max(samples, key=fit)
+    if declared:
+        best.rows[0] = [""]
+    return best
+
+
+def _split(blob: Blob, data: Bytes, dialect: Dialect, encoding: str, most: int) -> Sample:
+    start = len(BOM) if bytes(data[:3]) == BOM else 0
+    breaks = Lines(data[start:], dialect).breaks
+    if len(data) < blob.size:
+        breaks = breaks[breaks < len(data) - start]
+    offsets = np.minimum(np.append(0, breaks[:most] + 1) + start, len(data))
+    try:
+        lines = Lines(to_utf8(data[start : offsets[-1]], encoding), dialect)
+    except UnicodeDecodeError as error:
+        raise undecodable(
+            blob.name, blob.line_at(start + error.start, dialect.newline), encoding
+        ) from None
+    stops = np.flatnonzero(lines.separators())
+    edges = np.append(0, np.searchsorted(stops, lines.breaks) + 1)
+    if len(edges) > 1:
+        check_width(int(np.diff(edges).min()), blob.name)
+    starts = np.append(0, stops + 1)[:-1]
+    stops[edges[1:] - 1] = lines.before_return(starts[edges[1:] - 1], lines.breaks)
+    cells = lines.text(starts, stops).fill_null("").to_pylist()
+    return Sample(dialect, data, offsets, [cells[first:last] for first, last in pairwise(edges)])

@@ -1,0 +1,135 @@
+"""Writes a block by copying its bytes and replacing only those that the plan names."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dcc.formats.delimited.grid import Grid, Lines
+from dcc.formats.delimited.quotes import Dialect
+from dcc.formats.encoding import from_utf8
+from dcc.model import arrays, values
+from dcc.model.arrays import Bytes, Ints, Mask
+from dcc.model.batch import Overlay
+from dcc.model.numbers import matching
+from dcc.model.schema import Column, Schema
+
+
+class Edit(NamedTuple):
+    starts: Ints
+    stops: Ints
+    text: pa.Array | None = None
+
+
+def splice(
+    lines: Lines, records: Ints, width: int, schema: Schema, overlay: Overlay, encoding: str
+) -> Bytes:
+    """The block with the overlay applied and the columns of `schema`."""
+    gone = records[overlay.excluded]
+    edits = [Edit(lines.starts[gone], np.minimum(lines.breaks[gone] + 1, lines.size))]
+    kept_keys = {column.key for column in schema}
+    added = [column for column in schema if column.key >= width]
+    changed = {
+        key: change for key, change in overlay.changed.items() if key < width and key in kept_keys
+    }
+    touched = np.full(len(records), bool(added) or len(schema) != width)
+    for positions, _ in changed.values():
+        touched[positions] = True
+    touched[overlay.excluded] = False
+    if touched.any():
+        chosen = np.flatnonzero(touched)
+        grid = Grid(lines, records[chosen], width)
+        if changed:
+            edits.append(_new_cells(grid, chosen, changed, alone=len(schema) == 1))
+        edits += _dropped_columns(grid, kept_keys)
+        if added:
+            edits.append(_added_columns(grid, chosen, added, overlay))
+    return apply_edits(lines.data[: lines.size], edits, encoding)
+
+
+def _new_cells(
+    grid: Grid, chosen: Ints, changed: dict[int, tuple[Ints, pa.Array]], alone: bool
+) -> Edit:
+    keys = np.repeat(list(changed), [len(positions) for positions, _ in changed.values()])
+    rows, kept = arrays.locate(
+        chosen, np.concatenate([positions for positions, _ in changed.values()])
+    )
+    text = arrays.take(
+        pa.concat_arrays([text for _, text in changed.values()]), np.flatnonzero(kept)
+    )
+    starts, stops = grid.cell_bounds(rows[kept], keys[kept])
+    # An empty line at the end of a one-column file would not be a record.
+    quoted = np.where(arrays.present(text), grid.lines.is_quoted(starts), alone)
+    shift = grid.shift[rows[kept]]
+    return Edit(starts + shift, stops + shift, as_fields(text, grid.lines.dialect, quoted))
+
+
+def _dropped_columns(grid: Grid, kept_keys: set[int]) -> Iterator[Edit]:
+    for kept, run in groupby(range(grid.width), kept_keys.__contains__):
+        if not kept:
+            keys = list(run)
+            starts, stops = grid.bounds(keys[0])[0], grid.bounds(keys[-1])[1]
+            # One delimiter goes too: the one before the run, or after it at the line's start.
+            step = -1 if keys[0] else 1
+            yield Edit(starts + grid.shift + min(step, 0), stops + grid.shift + max(step, 0))
+
+
+def _added_columns(grid: Grid, chosen: Ints, added: list[Column], overlay: Overlay) -> Edit:
+    dialect, parts = grid.lines.dialect, []
+    for column in added:
+        stored = overlay.added[column.key]
+        text = values.to_text(stored)
+        if column.key in overlay.changed:
+            text = arrays.replace(text, *overlay.changed[column.key])
+        if column.locale == "comma" and pa.types.is_floating(stored.type):
+            text = pc.replace_substring(text, ".", ",")
+        parts += [chr(dialect.delimiter), as_fields(arrays.take(text, chosen), dialect)]
+    ends = grid.bounds(grid.width - 1)[1] + grid.shift
+    return Edit(ends, ends, arrays.concat(*parts))
+
+
+def needs_quotes(text: pa.Array, dialect: Dialect) -> Mask:
+    marks = [dialect.delimiter, *b"\r\n", *([] if dialect.quote is None else [dialect.quote])]
+    if not arrays.holds_any(text, "".join(map(chr, marks))):
+        return np.zeros(len(text), bool)
+    return matching(text, "[" + "".join(rf"\x{mark:02x}" for mark in marks) + "]")
+
+
+def as_fields(text: pa.Array, dialect: Dialect, quoted: Mask | bool = False) -> pa.Array:
+    """Values as they are written: in quotes where they need them, or where `quoted` says so."""
+    text = text.fill_null(arrays.literal("")) if text.null_count else text
+    wrapped = needs_quotes(text, dialect) | quoted
+    if dialect.quote is None or not wrapped.any():
+        return text
+    quote = chr(dialect.quote)
+    in_quotes = arrays.concat(quote, pc.replace_substring(text, quote, 2 * quote), quote)
+    return pc.if_else(arrays.from_numpy(wrapped), in_quotes, text)
+
+
+def apply_edits(data: Bytes, edits: list[Edit], encoding: str) -> Bytes:
+    """`data` with byte ranges replaced. Edits that start at one byte keep the order they come in."""
+    starts = np.concatenate([edit.starts for edit in edits])
+    if not len(starts):
+        return data
+    order = np.argsort(starts, kind="stable")
+    offsets = np.empty(2 * len(starts) + 2, np.int32)
+    offsets[0], offsets[-1] = 0, len(data)
+    offsets[1:-1:2] = starts[order]
+    offsets[2:-1:2] = np.concatenate([edit.stops for edit in edits])[order]
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    old = pa.Array.from_buffers(pa.binary(), len(offsets) - 1, buffers)
+    new = [
+        pa.nulls(len(edit.starts), pa.binary())
+        if edit.text is None
+        else from_utf8(edit.text, encoding)
+        for edit in edits
+    ]
+    # Even pieces are the bytes between edits; each odd one gives way to its replacement.
+    pieces = np.arange(len(old))
+    pieces[1::2] = len(old) + order
+    return arrays.content(arrays.take(pa.concat_arrays([old, *new]), pieces))

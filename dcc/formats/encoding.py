@@ -1,0 +1,150 @@
+"""A text file's encoding, and moving between it and UTF-8."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from dcc.errors import InputError
+from dcc.formats.base import MAX_RECORD
+from dcc.formats.blob import Blob
+from dcc.model import arrays
+from dcc.model.arrays import Bytes
+from dcc.model.numbers import matching
+
+UTF8 = "utf-8"
+_SAMPLE = 1 << 16
+# In order of preference, where several fit equally well.
+_CANDIDATES = [
+    "utf_8",
+    "utf_16",
+    "utf_16_le",
+    "utf_16_be",
+    "utf_32",
+    "cp1252",
+    "gb18030",
+    "cp932",
+    "cp1251",
+]
+_NON_ASCII_LINE = re.compile(rb"(?<![^\r\n])[^\r\n\x80-\xff]*+[\x80-\xff][^\r\n]*")
+# Here an ASCII byte always stands for itself, so records can be cut and spliced without decoding.
+_SELF_EVIDENT = re.compile(r"utf-8|ascii|cp125\d|cp437|cp8[5-7]\d|iso8859-\d+|koi8-.|mac-.+|euc_..")
+# Here that holds for bytes below `@` other than digits.
+_DOUBLE_BYTE = re.compile(r"gb.+|cp9(32|49|50)|big5.*|shift_jis")
+
+
+def resolve_encoding(blob: Blob, given: str | None) -> tuple[str, bool]:
+    """The encoding's canonical name, and whether it is a guess."""
+    name = given or _detect(blob)
+    try:
+        "".encode(name)
+        canonical = codecs.lookup(name).name
+    except LookupError:
+        message = f"there is no text encoding '{name}'. Try utf-8, cp1252, gbk or utf-16."
+        raise InputError(message, "OPTION") from None
+    # The byte order mark stays in the text, so that it is written back as it came.
+    if canonical in ("utf-16", "utf-32"):
+        canonical += (
+            "-be" if bytes(blob.read(0, 4)).lstrip(b"\0").startswith(b"\xfe\xff") else "-le"
+        )
+    canonical = canonical.removesuffix("-sig")
+    return canonical, not given and not canonical.startswith("utf")
+
+
+def _detect(blob: Blob) -> str:
+    sample = _sample(blob)
+    if not sample:
+        return UTF8
+    from charset_normalizer import from_bytes
+
+    matches = from_bytes(
+        sample, cp_isolation=_CANDIDATES, threshold=1.0, preemptive_behaviour=False
+    )
+    fitting = {name: match.chaos for match in matches for name in match.could_be_from_charset}
+    if not fitting:
+        message = f"{blob.name} is not text in a known encoding. Set the read option `encoding` or `format`."
+        raise InputError(message, "ENCODING")
+    if "utf_8" in fitting and b"\0" not in sample:
+        return UTF8
+    return min((name for name in _CANDIDATES if name in fitting), key=fitting.__getitem__)
+
+
+def _sample(blob: Blob) -> bytes:
+    """The lines that tell encodings apart, wherever in the file they are."""
+    start = bytes(blob.read(0, 4096))
+    if b"\0" in start:
+        return start
+    lines, size, rest = [], 0, b""
+    for chunk in blob.chunks():
+        if rest or chunk.max() > 127:
+            text = rest + bytes(chunk)
+            cut = max(text.rfind(b"\n"), text.rfind(b"\r")) + 1
+            if len(text) - cut > MAX_RECORD:
+                break
+            rest = b"" if text[cut:].isascii() else text[cut:]
+            for line in _NON_ASCII_LINE.finditer(text, 0, cut):
+                lines.append(line[0])
+                if (size := size + len(line[0])) > _SAMPLE:
+                    return b"\n".join(lines)
+    return b"\n".join([*lines, rest] if rest else lines)
+
+
+def splices_in_place(encoding: str, separators: str = "") -> bool:
+    """Whether line ends, quotes and these separators can be found in the undecoded bytes."""
+    safe = all(mark < "@" and not mark.isdigit() for mark in separators)
+    return bool(_SELF_EVIDENT.fullmatch(encoding) or (safe and _DOUBLE_BYTE.fullmatch(encoding)))
+
+
+def to_utf8(data: Bytes, encoding: str) -> Bytes:
+    """Whole lines as valid UTF-8. Raises `UnicodeDecodeError` rather than replace a character."""
+    if data.max(initial=0) < 128:
+        return data
+    text = codecs.decode(data.data, encoding)
+    return data if encoding == UTF8 else np.frombuffer(text.encode(), np.uint8)
+
+
+def from_utf8(text: pa.Array, encoding: str) -> pa.Array:
+    """Texts without nulls in an encoding that splices in place, as one binary array."""
+    if encoding == UTF8 or arrays.content(text).max(initial=0) < 128:
+        return text.view(pa.binary())
+    joined = codecs.decode(arrays.content(arrays.concat(text, "\0")).data).encode(encoding)
+    data = np.frombuffer(joined, np.uint8)
+    stops = np.flatnonzero(data == 0)
+    return arrays.spans(data, np.append(0, stops[:-1] + 1), stops).view(pa.binary())
+
+
+def unencodable(text: pa.Array, encoding: str) -> arrays.Mask:
+    """Which texts hold a character that the encoding lacks."""
+    if encoding.startswith("utf") or arrays.content(text).max(initial=0) < 128:
+        return np.zeros(len(text), bool)
+    used = set(codecs.decode(arrays.content(text.drop_null()).data))
+    lacking = {mark for mark in used if mark.encode(encoding, "ignore").decode(encoding) != mark}
+    return matching(text, "[" + "".join(f"\\x{{{ord(mark):x}}}" for mark in {*lacking, "\0"}) + "]")
+
+
+def undecodable(name: str, line: int, encoding: str) -> InputError:
+    return InputError(
+        f"{name}, line {line}: these bytes are not {encoding}. "
+        "Set the read option `encoding`, or save the file in one encoding throughout.",
+        "ENCODING",
+    )
+
+
+def transcode(blob: Blob, encoding: str, path: str) -> Blob:
+    """A copy of the blob in UTF-8 at `path`, under the same name."""
+    decoder, line = codecs.getincrementaldecoder(encoding)(), 1
+    with open(path, "wb") as copy:
+        try:
+            for chunk in blob.chunks():
+                text = decoder.decode(bytes(chunk))
+                copy.write(text.encode())
+                line += text.count("\n")
+            decoder.decode(b"", final=True)
+        except UnicodeDecodeError as error:
+            line += error.object[: error.start].count(b"\n")
+            raise undecodable(blob.name, line, encoding) from None
+    return replace(Blob.at(path), name=blob.name)

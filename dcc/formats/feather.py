@@ -1,0 +1,62 @@
+"""Feather, which is the Arrow IPC file format."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from datetime import datetime
+
+import numpy as np
+import pyarrow as pa
+
+from dcc.formats.base import Partition, Writer, refuse_options
+from dcc.formats.blob import Blob
+from dcc.formats.files import ColumnarFile, decoding
+from dcc.formats.tables import TableWriter
+from dcc.model.arrays import from_numpy
+from dcc.model.lazy import lazy
+from dcc.model.options import ReadOptions
+from dcc.model.schema import Schema
+from dcc.runtime.output import Sink
+from dcc.runtime.store import Store
+
+
+class FeatherSource(ColumnarFile):
+    format, suffix = "feather", ".feather"
+    slow_to_load = False
+
+    def __init__(self, blob: Blob, options: ReadOptions) -> None:
+        super().__init__(blob, options)
+        refuse_options(options, "Feather")
+        with decoding(blob, "Feather"), blob.open() as file:
+            schema = pa.ipc.open_file(file).schema
+        categorical = any(pa.types.is_dictionary(field.type) for field in schema)
+        self.describe(schema, next(self._stream(), None) if categorical else None)
+
+    def _stream(self) -> Iterator[pa.Table]:
+        with decoding(self.blob, "Feather"), self.blob.open() as file:
+            reader = pa.ipc.open_file(file)
+            for number in range(reader.num_record_batches):
+                batch = reader.get_batch(number)
+                batch.validate(full=True)  # Kernels trust offsets, and a file may hold wrong ones.
+                yield pa.Table.from_batches([batch])
+
+    def partitions(self, chunk_size: int | None, store: Store) -> Iterator[Partition]:
+        yield from self.spooled(self._stream(), chunk_size, store)
+        self.provenance()
+
+    def writer(self, sink: Sink, schema: Schema, timestamp: datetime) -> Writer:
+        return FeatherWriter(sink, self.output_schema(schema), schema.columns)
+
+
+class FeatherWriter(TableWriter):
+    @lazy
+    def _file(self) -> pa.ipc.RecordBatchFileWriter:
+        options = pa.ipc.IpcWriteOptions(compression="lz4", emit_dictionary_deltas=True)
+        return pa.ipc.new_file(self.sink, self.target, options=options)
+
+    def emit(self, block: pa.Table) -> None:
+        # IPC stores whatever lies under a null or past a slice, and `take` clears both.
+        self._file.write_table(block.take(from_numpy(np.arange(block.num_rows))))
+
+    def finish(self) -> None:
+        self._file.close()

@@ -1,0 +1,164 @@
+"""Finds the header among the first rows of a text file or a sheet."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from dcc.errors import InputError, plural
+from dcc.formats.base import name_diagnostics
+from dcc.model.options import ReadOptions
+from dcc.model.provenance import Diagnostic
+from dcc.model.schema import Column, Locale, distinct_names
+
+Row: TypeAlias = Sequence[str]
+
+_MOST_TITLE_ROWS = 50
+_NUMERIC = re.compile(r"[+-]?[\d.,]*\d([eE][+-]?\d+)?%?|\d+[-/.]\d+[-/.]\d+([ T].*)?")
+_TOTAL = re.compile(r"(?i)((grand |sub-?)?totals?|totale|sum|summe|gesamt|合计|总计|合計):?")
+_SURVEYMONKEY = {"Response", "Open-Ended Response", "Other (please specify)"}
+_QUALTRICS = '{"ImportId":'
+
+
+@dataclass(frozen=True)
+class Header:
+    skip: int
+    rows: int
+    columns: tuple[Column, ...]
+    diagnostics: tuple[Diagnostic, ...]
+
+
+def _filled(row: Row) -> list[str]:
+    return [cell.strip() for cell in row if cell.strip()]
+
+
+def _has_data(row: Row) -> bool:
+    return any(_NUMERIC.fullmatch(cell) for cell in _filled(row))
+
+
+def usual_width(rows: Sequence[Row]) -> tuple[int, int]:
+    """The commonest number of fields, and how many rows have it. A single field counts last."""
+    widths = Counter(len(row) for row in rows if _filled(row))
+    return max(widths.items(), key=lambda item: (item[0] > 1, item[1], item[0]), default=(1, 0))
+
+
+def _title_rows(rows: Sequence[Row]) -> int:
+    """How many rows stand above the header. In doubt, none: a ragged row is an error, not a loss."""
+    first = next((place for place, row in enumerate(rows) if _filled(row)), 0)
+    width, _ = usual_width(rows)
+    for place in range(first, min(len(rows), first + _MOST_TITLE_ROWS)):
+        row, filled = rows[place], _filled(rows[place])
+        remark = len(filled) <= 1 or row[0].lstrip().startswith("#")
+        pair = len(filled) == 2 and (width > 3 or row[0].rstrip().endswith(":") or _has_data(row))
+        if len(row) != width:
+            if remark or pair or 2 * len(filled) <= width:
+                continue
+            return first
+        if not filled or (
+            len(filled) < width and (remark or (pair and _filled(row[:2]) == filled))
+        ):
+            if width == 2 and not row[0].strip() and filled:
+                return place  # An unnamed index column, as pandas and R write it.
+            continue
+        # Numbers may be names, such as years, but only where no row above could be the header.
+        above = rows[first:place]
+        could_be_header = any(len(_filled(title)) > 1 or len(title) >= width - 1 for title in above)
+        return first if _has_data(row) and could_be_header else place
+    return first
+
+
+def _header_rows(rows: Sequence[Row]) -> tuple[int, str | None]:
+    if len(rows) > 2 and any(cell.startswith(_QUALTRICS) for cell in rows[2]):
+        return 3, "Qualtrics"
+    if len(rows) > 1 and len(rows[1]) == len(rows[0]):
+        if list(rows[0][:2]) == ["V1", "V2"] and rows[1][0] == "ResponseID":
+            return 2, "Qualtrics"
+        by_id = rows[0][0].replace(" ", "").lower() == "respondentid"
+        if (
+            not rows[1][0].strip()
+            and (by_id or _SURVEYMONKEY & set(rows[1]))
+            and not _has_data(rows[1][:4])
+        ):
+            return 2, "SurveyMonkey"
+    return 1, None
+
+
+def _surveymonkey_names(questions: Row, choices: Row) -> list[str]:
+    """A question that spans several columns is named only above the first."""
+    names, question = [], ""
+    for place, (written, choice) in enumerate(zip(questions, choices, strict=True)):
+        question = written.strip() or question
+        spans = not written.strip() or not "".join(questions[place + 1 : place + 2] or "x").strip()
+        names.append(f"{question} - {choice.strip()}" if spans and choice.strip() else question)
+    return names
+
+
+def find_header(rows: Sequence[Row], options: ReadOptions, name: str, locale: Locale) -> Header:
+    """The layout of a table whose first rows are `rows`."""
+    notes = []
+    skip = options.skip
+    if skip is None:
+        skip = 0 if options.names and not options.header_rows else _title_rows(rows)
+        if any(map(_filled, rows[:skip])):
+            notes.append(
+                Diagnostic("TITLE_ROWS", f"Skipped {plural(skip, 'line')} above the header.")
+            )
+    rows = rows[skip:]
+    count, tool = _header_rows(rows)
+    if options.header_rows is not None or options.names:
+        count = options.header_rows or 0
+    elif tool:
+        notes.append(Diagnostic("HEADER_ROWS", f"Read the {count} header rows of a {tool} export."))
+    if len(rows) < count or not (options.names or any(map(_filled, rows))):
+        raise InputError(
+            f"{name} has no header and no data{f' after line {skip}' if skip else ''}.",
+            "INPUT_EMPTY",
+        )
+    written: Row = rows[0] if count else [""] * len(options.names or rows[0])
+    labels = rows[1] if count > 1 and len(rows[1]) == len(written) else None
+    if tool == "SurveyMonkey" and labels:
+        written = labels = _surveymonkey_names(written, labels)
+    if options.names and len(options.names) != len(written):
+        message = f"`names` lists {len(options.names)} columns, but {name} has {len(written)}."
+        raise InputError(message, "OPTION")
+    written = options.names or written
+    names = distinct_names(written)
+    columns = tuple(
+        Column(
+            key=key,
+            name=text,
+            label=(labels[key].strip() or None) if labels else None,
+            locale=locale,
+        )
+        for key, text in enumerate(names)
+    )
+    notes += name_diagnostics(written if count else names, names) + _units_row(
+        [row for row in rows[count:] if any(row)]
+    )
+    return Header(skip, count, columns, tuple(notes))
+
+
+def _units_row(records: Sequence[Row]) -> list[Diagnostic]:
+    if len(records) < 3 or _has_data(records[0]):
+        return []
+    words = [
+        cell.strip() not in ("", "NA", "N/A") and _has_data([second]) and _has_data([third])
+        for cell, second, third in zip(*records[:3], strict=False)
+    ]
+    message = (
+        "The first record has words where the next ones have numbers. "
+        "If it holds units or labels, raise the read option `header_rows`."
+    )
+    return [Diagnostic("UNITS_ROW", message, "warn")] if any(words) else []
+
+
+def totals_row(last: Row) -> list[Diagnostic]:
+    """A warning if the table's last row seems to add up the others."""
+    message = (
+        "The last record looks like a row of totals. It is read as data; a rule can exclude it."
+    )
+    is_total = any(_TOTAL.fullmatch(cell) for cell in _filled(last)[:1])
+    return [Diagnostic("TOTALS_ROW", message, "warn")] if is_total else []

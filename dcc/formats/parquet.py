@@ -1,0 +1,139 @@
+"""Parquet: a partition is some row groups, and a column is read when a check asks for it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from dcc.formats.base import Partition, Writer, refuse_options
+from dcc.formats.blob import Blob
+from dcc.formats.files import ColumnarFile, decoding
+from dcc.formats.tables import PARTITION_ROWS, ColumnarPartition, TableWriter
+from dcc.model import arrays
+from dcc.model.batch import Block
+from dcc.model.cells import Cells
+from dcc.model.lazy import lazy
+from dcc.model.options import ReadOptions
+from dcc.model.schema import Column, Schema
+from dcc.runtime.output import Sink
+from dcc.runtime.store import Store
+
+# A row group with more values than this is streamed instead of being loaded whole.
+_MOST_VALUES = 12_000_000
+_CODECS = {"UNCOMPRESSED": "none", "ZSTD": "zstd", "GZIP": "gzip", "BROTLI": "brotli", "LZ4": "lz4"}
+
+
+@dataclass(frozen=True)
+class RowGroups(ColumnarPartition):
+    blob: Blob
+    groups: tuple[int, ...]
+    size: int
+    columns: tuple[Column, ...]
+    # Parsed once for all threads; a copy in another process reads the footer again.
+    metadata: Any = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RowGroups, (self.blob, self.groups, self.size, self.columns)
+
+    def load(self) -> Block:
+        return _RowGroupBlock(self)
+
+
+class _RowGroupBlock:
+    blank_rows = 0
+
+    def __init__(self, partition: RowGroups) -> None:
+        self._partition, self.size = partition, partition.size
+
+    @lazy
+    def _reader(self) -> tuple[Any, dict[str, list[int]]]:
+        file = pq.ParquetFile(self._partition.blob.open(), metadata=self._partition.metadata)
+        leaves: dict[str, list[int]] = {}
+        for leaf, path in enumerate(file.reader.column_paths):
+            leaves.setdefault(path[0], []).append(leaf)
+        return file.reader, leaves
+
+    def cells(self, column: Column) -> Cells:
+        partition = self._partition
+        name = partition.columns[column.key].stored_as.name
+        with decoding(partition.blob, "Parquet"):
+            reader, leaves = self._reader
+            table = reader.read_row_groups(list(partition.groups), leaves[name], use_threads=False)
+        # Columns that share a name come back together.
+        twins = table.num_columns > 1
+        place = (
+            sum(c.stored_as.name == name for c in partition.columns[: column.key]) if twins else 0
+        )
+        return Cells.of(arrays.single(table.column(place)), column)
+
+
+class ParquetSource(ColumnarFile):
+    format, suffix = "parquet", ".parquet"
+
+    def __init__(self, blob: Blob, options: ReadOptions) -> None:
+        super().__init__(blob, options)
+        refuse_options(options, "Parquet")
+        with decoding(blob, "Parquet"), blob.open() as file:
+            opened = pq.ParquetFile(file)
+            self._metadata, schema, first = opened.metadata, opened.schema_arrow, None
+            if any(pa.types.is_dictionary(field.type) for field in schema):
+                first = pa.Table.from_batches(islice(opened.iter_batches(1), 1), schema)
+        self.describe(schema, first)
+
+    def partitions(self, chunk_size: int | None, store: Store) -> Iterator[Partition]:
+        metadata = self._metadata
+        sizes = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
+        if chunk_size or not sum(sizes) or max(sizes) * len(self.columns) > _MOST_VALUES:
+            yield from self.spooled(self._stream(), chunk_size, store)
+        else:
+            first = rows = 0
+            for last, size in enumerate(sizes):
+                rows += size
+                if 2 * rows >= PARTITION_ROWS or last == len(sizes) - 1:
+                    groups = tuple(range(first, last + 1))
+                    yield RowGroups(self.blob, groups, rows, self.columns, metadata)
+                    first, rows = last + 1, 0
+        self.provenance()
+
+    def _stream(self) -> Iterator[pa.Table]:
+        with decoding(self.blob, "Parquet"), self.blob.open() as file:
+            opened = pq.ParquetFile(file, metadata=self._metadata, buffer_size=1 << 16)
+            for batch in opened.iter_batches():
+                yield pa.Table.from_batches([batch])
+
+    def writer(self, sink: Sink, schema: Schema, timestamp: datetime) -> Writer:
+        metadata = self._metadata
+        codec = metadata.row_group(0).column(0).compression if metadata.num_row_groups else ""
+        compression = _CODECS.get(codec, "snappy")
+        return ParquetWriter(
+            sink, self.output_schema(schema), schema.columns, compression=compression
+        )
+
+
+class ParquetWriter(TableWriter):
+    def __init__(
+        self,
+        sink: Sink,
+        target: pa.Schema,
+        columns: Sequence[Column],
+        unhashed: Iterable[str] = (),
+        **options: Any,
+    ) -> None:
+        super().__init__(sink, target, columns, unhashed)
+        self._options = options
+
+    @lazy
+    def _file(self) -> pq.ParquetWriter:
+        return pq.ParquetWriter(self.sink, self.target, **self._options)
+
+    def emit(self, block: pa.Table) -> None:
+        self._file.write_table(block)
+
+    def finish(self) -> None:
+        self._file.close()

@@ -1,0 +1,196 @@
+"""What all formats share that are read into Arrow tables and written from them."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dcc.errors import InputError
+from dcc.formats.base import Partition, Rendered, Source, check_width, name_diagnostics
+from dcc.model import arrays, values
+from dcc.model.batch import Batch, Block, Overlay
+from dcc.model.cells import Cells
+from dcc.model.hashing import BLOCK_ROWS, ContentHash, Regrouper, regroup
+from dcc.model.schema import Column, Schema, distinct_names
+from dcc.runtime.output import Sink
+from dcc.runtime.store import Store, Stored
+
+PARTITION_ROWS = 2 * BLOCK_ROWS
+
+
+@dataclass(frozen=True)
+class TableBlock:
+    table: pa.Table
+    blank_rows: int = 0
+
+    @property
+    def size(self) -> int:
+        return int(self.table.num_rows)
+
+    def cells(self, column: Column) -> Cells:
+        return Cells.of(arrays.single(self.table.column(column.key)), column)
+
+
+def stored_table(batch: Batch) -> pa.Table:
+    """A batch's values in plain layouts, as table writers take them."""
+    return pa.table([batch[name].stored for name in batch.schema.names], batch.schema.names)
+
+
+class ColumnarPartition(Partition):
+    """A partition that is written as values rather than as bytes."""
+
+    columns: tuple[Column, ...]
+
+    def render(self, schema: Schema, overlay: Overlay) -> Rendered:
+        block = self.load()
+        original = Schema(self.columns, len(self.columns))
+        source = Batch.over(block.cells, original, Overlay(), 0, block.size)
+
+        def as_read(column: Column) -> Cells:
+            return source[self.columns[column.key].name]
+
+        cleaned = Batch.over(
+            lambda column: Cells.of(as_read(column).stored, column), schema, overlay, 0, block.size
+        )
+        return Rendered(stored_table(cleaned), stored_table(source.take(overlay.excluded)))
+
+
+@dataclass(frozen=True)
+class TablePartition(ColumnarPartition):
+    table: pa.Table | Stored
+    columns: tuple[Column, ...]
+
+    def load(self) -> Block:
+        return TableBlock(self.table.get() if isinstance(self.table, Stored) else self.table)
+
+
+class ColumnarSource(Source):
+    """A source of typed columns."""
+
+    arrow_schema: pa.Schema
+
+    def describe(self, schema: pa.Schema, first: pa.Table | None = None) -> None:
+        """Take the columns from an Arrow schema, and their categories from the first rows."""
+        check_width(len(schema), self.name)
+        if not len(schema):
+            raise InputError(f"{self.name} has no columns.", "INPUT_EMPTY")
+        names = distinct_names(schema.names)
+
+        def categories(key: int) -> pa.Array | None:
+            if not pa.types.is_dictionary(schema.field(key).type) or first is None:
+                return None
+            chunks = first.column(key).chunks
+            return values.plain(chunks[0].dictionary) if chunks else None
+
+        self.arrow_schema = schema
+        self.columns = tuple(
+            Column(key=key, name=names[key], stored_as=field, categories=categories(key))
+            for key, field in enumerate(schema)
+        )
+        self.diagnostics += tuple(name_diagnostics(schema.names, names))
+
+    def output_schema(self, schema: Schema) -> pa.Schema:
+        """The source's Arrow schema, with the renamed, dropped and added columns of `schema`."""
+        fields = []
+        for column in schema:
+            field = (
+                pa.field(column.name, arrays.TEXT) if column.stored_as is None else column.stored_as
+            )
+            kept = column.key < len(self.columns) and self.columns[column.key].name == column.name
+            fields.append(field if kept else field.with_name(column.name))
+        metadata = dict(self.arrow_schema.metadata or {})
+        if [field.name for field in fields] != self.arrow_schema.names:
+            metadata.pop(b"pandas", None)  # It lists the old columns.
+        return pa.schema(fields, metadata or None)
+
+    def sliced(self, table: pa.Table, chunk_size: int | None) -> Iterator[Partition]:
+        """The partitions of a table that is in memory."""
+        rows = chunk_size or PARTITION_ROWS
+        for start in range(0, max(table.num_rows, 1), rows):
+            yield TablePartition(table.slice(start, rows), self.columns)
+
+    def spooled(
+        self, tables: Iterable[pa.Table], chunk_size: int | None, store: Store
+    ) -> Iterator[Partition]:
+        """The partitions of a stream that can only be read from its start."""
+        empty = True
+        for table in regroup(tables, chunk_size or BLOCK_ROWS):
+            empty = False
+            yield TablePartition(store.put(table), self.columns)
+        if empty:
+            yield TablePartition(self.arrow_schema.empty_table(), self.columns)
+
+
+class Conformer:
+    """Gives tables of plain values the types of a schema again.
+
+    A dictionary starts as the source's and only ever grows, in order of appearance, so categories
+    keep their order and the bytes do not depend on the chunks.
+    """
+
+    def __init__(self, target: pa.Schema, columns: Sequence[Column]) -> None:
+        self._target = target
+        self._categories = [column.categories for column in columns]
+
+    def __call__(self, table: pa.Table) -> pa.Table:
+        columns = [self._column(place, column) for place, column in enumerate(table.columns)]
+        return pa.Table.from_arrays(columns, schema=self._target)
+
+    def _column(self, place: int, column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+        kind = self._target.field(place).type
+        if not pa.types.is_dictionary(kind):
+            return column if column.type == kind else column.cast(kind)
+        column, known = arrays.single(column), self._categories[place]
+        known = column[:0] if known is None else known
+        fresh = pc.unique(column.filter(pc.invert(pc.is_in(column, known)))).drop_null()
+        known = self._categories[place] = pa.concat_arrays([known, fresh])
+        if len(known) > np.iinfo(kind.index_type.to_pandas_dtype()).max + 1:
+            name = self._target.names[place]
+            raise InputError(f"column '{name}' gets more categories than its type {kind} can hold.")
+        indices = pc.index_in(column, known, skip_nulls=True).cast(kind.index_type)
+        return pa.DictionaryArray.from_arrays(
+            indices, known.cast(kind.value_type), ordered=kind.ordered
+        )
+
+
+class TableWriter(ABC):
+    """Hashes the values and hands them to `emit` in blocks of a fixed length."""
+
+    def __init__(
+        self,
+        sink: Sink,
+        target: pa.Schema,
+        columns: Sequence[Column],
+        unhashed: Iterable[str] = (),
+    ) -> None:
+        self.sink, self.target, self.columns = sink, target, columns
+        self._conform = Conformer(target, columns)
+        self._hash = ContentHash(target, unhashed)
+        self._regrouper = Regrouper()
+
+    @abstractmethod
+    def emit(self, block: pa.Table) -> None: ...
+
+    @abstractmethod
+    def finish(self) -> None: ...
+
+    def write(self, part: pa.Table) -> None:
+        for block in self._regrouper.push(part):
+            self._take(block)
+
+    def _take(self, block: pa.Table) -> None:
+        self._hash.update(block)
+        if self.sink.path:
+            self.emit(self._conform(block))
+
+    def close(self) -> str:
+        for block in self._regrouper.flush():
+            self._take(block)
+        if self.sink.path:
+            self.finish()
+        return self._hash.hexdigest()

@@ -1,0 +1,1 @@
+"""Frozen values and the meaning of a cell. Nothing here does I/O."""

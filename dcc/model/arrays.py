@@ -1,0 +1,205 @@
+"""Bridges between NumPy, which holds masks and numbers, and Arrow, which holds text."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+Mask: TypeAlias = NDArray[np.bool_]
+Ints: TypeAlias = NDArray[Any]
+Numbers: TypeAlias = NDArray[Any]
+Bytes: TypeAlias = NDArray[np.uint8]
+
+TEXT = pa.string()
+_ACCURATE_INTEGERS = 2.0**53
+
+
+@lru_cache(maxsize=4096)
+def literal(text: str | None) -> pa.Scalar:
+    """A text scalar. Cached, since building one costs more than a kernel on a few findings."""
+    return pa.scalar(text, TEXT)
+
+
+def texts(values: Sequence[str | None]) -> pa.Array:
+    return pa.array(values, TEXT)
+
+
+def single(values: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if isinstance(values, pa.ChunkedArray):
+        return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
+    return values
+
+
+def to_numpy(values: pa.Array | pa.ChunkedArray) -> Numbers:
+    """The values of a numeric array without a copy. What stands under a null is undefined."""
+    values = single(values)
+    dtype = np.dtype(values.type.to_pandas_dtype())
+    if not len(values):
+        return np.empty(0, dtype)
+    return np.frombuffer(values.buffers()[1], dtype, len(values), values.offset * dtype.itemsize)
+
+
+def _bits(buffer: pa.Buffer, offset: int, size: int) -> Mask:
+    packed = np.frombuffer(buffer, np.uint8)[offset // 8 :]
+    return np.unpackbits(packed, count=offset % 8 + size, bitorder="little")[offset % 8 :].view(
+        bool
+    )
+
+
+def present(values: pa.Array) -> Mask:
+    """Where an array is not null."""
+    if values.null_count in (0, len(values)):
+        return np.full(len(values), values.null_count == 0)
+    return _bits(values.buffers()[0], values.offset, len(values))
+
+
+def to_mask(truths: pa.Array | pa.ChunkedArray) -> Mask:
+    """Where a boolean array is true; null counts as false."""
+    truths = single(truths)
+    if not len(truths):
+        return np.zeros(0, bool)
+    mask = _bits(truths.buffers()[1], truths.offset, len(truths))
+    return mask & present(truths) if truths.null_count else mask
+
+
+def bitmap(mask: Mask) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(mask, bitorder="little"))
+
+
+def from_numpy(values: Numbers, valid: Mask | None = None) -> pa.Array:
+    """An Arrow array over `values`, null where `valid` is false."""
+    data = bitmap(values) if values.dtype == bool else pa.py_buffer(np.ascontiguousarray(values))
+    validity = None if valid is None else bitmap(valid)
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [validity, data])
+
+
+def take(values: pa.Array, positions: Ints, valid: Mask | None = None) -> pa.Array:
+    """The values at `positions`, null where `valid` is false."""
+    return pc.call_function("array_take", [values, from_numpy(positions, valid)])
+
+
+def only(text: pa.Array, keep: Mask) -> pa.Array:
+    """`text`, null where `keep` is false, sharing its bytes."""
+    _, offsets, data = text.buffers()
+    buffers = [bitmap(keep & present(text)), offsets and offsets.slice(4 * text.offset), data]
+    return pa.Array.from_buffers(TEXT, len(text), buffers)
+
+
+def scatter(values: pa.Array, positions: Ints, size: int) -> pa.Array:
+    """An array of `size` nulls with `values` at `positions`."""
+    index = np.full(size, -1)
+    index[positions] = np.arange(len(positions))
+    return take(values, index, index >= 0)
+
+
+def replace(base: pa.Array, positions: Ints, values: pa.Array) -> pa.Array:
+    """`base` with `values` at `positions`."""
+    index = np.arange(len(base))
+    index[positions] = np.arange(len(base), len(base) + len(values))
+    return take(pa.concat_arrays([base, values]), index)
+
+
+def layout(text: pa.Array) -> tuple[Ints, Bytes]:
+    """A text array's offsets, and the bytes that they point into."""
+    _, offsets, data = text.buffers()
+    if not len(text):
+        return np.zeros(1, np.int32), np.empty(0, np.uint8)
+    return (
+        np.frombuffer(offsets, np.int32, len(text) + 1, 4 * text.offset),
+        np.frombuffer(data or b"", np.uint8),
+    )
+
+
+def content(text: pa.Array) -> Bytes:
+    """All the bytes of a text array, end to end."""
+    offsets, data = layout(text)
+    return data[offsets[0] : offsets[-1]]
+
+
+def spans(data: Bytes, starts: Ints, stops: Ints, valid: Mask | None = None) -> pa.Array:
+    """The byte ranges of `data` as text. They must ascend and not overlap."""
+    if not len(starts):
+        return pa.nulls(0, TEXT)
+    offsets = np.empty(2 * len(starts), np.int32)
+    offsets[0::2], offsets[1::2] = starts, stops
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    with_gaps = pa.Array.from_buffers(TEXT, len(offsets) - 1, buffers)
+    return take(with_gaps, np.arange(0, len(offsets), 2, dtype=np.int32), valid)
+
+
+def concat(*parts: str | pa.Array) -> pa.Array:
+    """Join literal text and arrays element by element; a null contributes nothing."""
+    arguments = [literal(part) if isinstance(part, str) else part for part in parts]
+    return pc.call_function("binary_join_element_wise", [*arguments, literal("")], _SKIP_NULLS)
+
+
+_SKIP_NULLS = pc.JoinOptions("replace", "")
+
+
+def same_text(left: pa.Array, right: pa.Array) -> Mask:
+    """Where two arrays hold the same text, or are both null."""
+    return to_mask(pc.equal(left, right)) | ~(present(left) | present(right))
+
+
+def number_text(numbers: Numbers, digits: int | None = None) -> pa.Array:
+    """Numbers as people write them: `3`, not `3.0`, and no exponent on a long integer."""
+    if numbers.dtype.kind in "iu":
+        return from_numpy(numbers).cast(TEXT)
+    if digits is not None:
+        numbers = np.round(numbers, digits)
+    whole = (np.abs(numbers) <= _ACCURATE_INTEGERS) & (np.floor(numbers) == numbers)
+    integers = from_numpy(np.where(whole, numbers, 0).astype(np.int64)).cast(TEXT)
+    if whole.all():
+        return integers
+    others = from_numpy(numbers, ~np.isnan(numbers) & ~whole).cast(TEXT)
+    return pc.if_else(from_numpy(whole), integers, others)
+
+
+def encode(values: pa.Array | pa.ChunkedArray) -> tuple[Ints, pa.Array]:
+    """A code per value and the distinct values in order of appearance. Null is a value."""
+    encoded = single(pc.dictionary_encode(values, null_encoding="encode"))
+    return to_numpy(encoded.indices), encoded.dictionary
+
+
+def run_starts(ordered: Numbers) -> Mask:
+    """Where a value differs from the one before it."""
+    starts = np.ones(len(ordered), bool)
+    starts[1:] = ordered[1:] != ordered[:-1]
+    return starts
+
+
+def occurrence(keys: Ints) -> Ints:
+    """For each key, how many equal keys come before it."""
+    order = np.argsort(keys, kind="stable")
+    index = np.arange(len(keys))
+    counts = np.empty_like(index)
+    counts[order] = index - np.maximum.accumulate(index * run_starts(keys[order]))
+    return counts
+
+
+def locate(haystack: Ints, needles: Ints) -> tuple[Ints, Mask]:
+    """Where each needle stands in an ascending haystack, and whether it is there at all."""
+    if not len(haystack):
+        return np.zeros(len(needles), np.intp), np.zeros(len(needles), bool)
+    index = np.minimum(np.searchsorted(haystack, needles), len(haystack) - 1)
+    return index, haystack[index] == needles
+
+
+def holds_any(text: pa.Array, characters: str) -> bool:
+    """Whether any of these ASCII characters occurs at all; far cheaper than a regular expression."""
+    data = content(text)
+    return any((data == ord(character)).any() for character in characters)
+
+
+def escape(text: pa.Array, characters: str, prefix: str = "\\") -> pa.Array:
+    """`text` with `prefix` before each of `characters`, of which the first must be the prefix."""
+    if holds_any(text, characters):
+        for character in characters:
+            text = pc.replace_substring(text, character, prefix + character)
+    return text

@@ -1,0 +1,143 @@
+"""The records of one partition, as a step sees them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dcc.model import arrays
+from dcc.model.arrays import Ints, Mask
+from dcc.model.cells import Cells
+from dcc.model.lazy import lazy
+from dcc.model.schema import Column, Schema
+
+
+class Block(Protocol):
+    """A loaded partition. It reads a column only when asked for it."""
+
+    @property
+    def size(self) -> int: ...
+
+    @property
+    def blank_rows(self) -> int: ...
+
+    def cells(self, column: Column) -> Cells: ...
+
+
+@dataclass(frozen=True)
+class Overlay:
+    """What the steps so far did to one partition, by column key and position in the partition."""
+
+    excluded: Ints = field(default_factory=lambda: np.empty(0, np.int32))
+    # The changed positions, ascending, and their latest text.
+    changed: Mapping[int, tuple[Ints, pa.Array]] = field(default_factory=dict)
+    added: Mapping[int, pa.Array] = field(default_factory=dict)
+    not_administered: Mapping[int, Mask] = field(default_factory=dict)
+
+
+class Batch:
+    """Some records of a partition: those not yet excluded, or a selection of them."""
+
+    def __init__(
+        self,
+        schema: Schema,
+        read: Callable[[Column], Cells],
+        overlay: Overlay,
+        first_row: int,
+        span: int,
+        positions: Ints | None = None,
+    ) -> None:
+        self.schema, self.overlay = schema, overlay
+        self.first_row, self.span = first_row, span
+        self.size = span if positions is None else len(positions)
+        self._read, self._positions = read, positions
+        self._cells: dict[str, Cells] = {}
+
+    @classmethod
+    def over(
+        cls,
+        source: Callable[[Column], Cells],
+        schema: Schema,
+        overlay: Overlay,
+        first_row: int,
+        span: int,
+    ) -> Batch:
+        """The records of a partition of `span` records that `overlay` leaves, with its changes."""
+
+        def read(column: Column) -> Cells:
+            added = overlay.added.get(column.key)
+            cells = source(column) if added is None else Cells.of(added, column)
+            cells.sensitive = column.key in schema.sensitive
+            if column.key in overlay.changed:
+                return cells.patched(*overlay.changed[column.key])
+            return cells
+
+        whole = cls(schema, read, overlay, first_row, span)
+        if not len(overlay.excluded):
+            return whole
+        kept = np.ones(span, bool)
+        kept[overlay.excluded] = False
+        return whole.take(np.flatnonzero(kept))
+
+    def __getitem__(self, name: str) -> Cells:
+        if name not in self._cells:
+            self._cells[name] = self._read(self.schema[name])
+        return self._cells[name]
+
+    def take(self, index: Ints) -> Batch:
+        """The records at these ascending places in this batch."""
+
+        def read(column: Column) -> Cells:
+            return self[column.name].take(index)
+
+        return Batch(
+            self.schema, read, self.overlay, self.first_row, self.span, self.positions_of(index)
+        )
+
+    def positions_of(self, index: Ints) -> Ints:
+        """From places in this batch to positions in the partition."""
+        return index if self._positions is None else self._positions[index]
+
+    def places_of(self, positions: Ints) -> Ints:
+        """From positions in the partition, which this batch must hold, to places in it."""
+        return positions if self._positions is None else np.searchsorted(self._positions, positions)
+
+    @property
+    def rows(self) -> Ints:
+        """Each record's row in the source, from 1."""
+        return self.first_row + self.positions_of(np.arange(self.size))
+
+    def not_administered(self, name: str) -> Mask | None:
+        """The cells of a column that were never put to the respondent; None if there are none."""
+        mask = self.overlay.not_administered.get(self.schema[name].key)
+        return mask if mask is None or self._positions is None else mask[self._positions]
+
+    def cleared(self, name: str) -> Mask:
+        """The cells of a column that an earlier step emptied."""
+        mask = np.zeros(self.span, bool)
+        if change := self.overlay.changed.get(self.schema[name].key):
+            mask[change[0]] = ~arrays.present(change[1])
+        return mask if self._positions is None else mask[self._positions]
+
+    @lazy
+    def ids(self) -> pa.Array:
+        """Each record's id; null if a part of it is missing. Without an id column, the row."""
+        if not self.schema.id_keys:
+            return arrays.number_text(self.rows)
+        parts = [self[name].text for name in self.schema.id_names]
+        return parts[0] if len(parts) == 1 else _joined(parts, "emit_null")
+
+    def keys(self, names: Sequence[str]) -> pa.Array:
+        """One text per record that is equal where these columns are. Missing is a value."""
+        parts = [self[name].key for name in names]
+        return parts[0].fill_null("") if len(parts) == 1 else _joined(parts, "replace")
+
+
+def _joined(parts: Sequence[pa.Array], nulls: str) -> pa.Array:
+    escaped = [arrays.escape(part, "\\|", "\\") for part in parts]
+    return pc.binary_join_element_wise(*escaped, "|", null_handling=nulls)

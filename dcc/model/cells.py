@@ -1,0 +1,325 @@
+"""One column of one batch, and every way in which a check may read it.
+
+Missing, number and date are defined here, once, and cell by cell.
+"""
+
+from __future__ import annotations
+
+import operator
+import unicodedata
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from functools import cache
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dcc.model import arrays, spelling, values
+from dcc.model.arrays import Bytes, Ints, Mask, Numbers, only, present, to_mask, to_numpy
+from dcc.model.dates import ISO, parse_dates
+from dcc.model.lazy import lazy
+from dcc.model.numbers import SPELLED, matching, parse_numbers, plain_spelling, typed_number
+from dcc.model.schema import Column
+
+Value: TypeAlias = str | int | float
+Fetch: TypeAlias = Callable[[Ints | None], pa.Array]
+Comparison: TypeAlias = Callable[[Any, Any], Any]
+
+TOKENS = ("NA", "N/A", "NULL", "NaN", "#N/A")
+MASKED = "***"
+# In `digits`, 0 to 9 stand for themselves, EMPTY for an empty cell, and anything else for the rest.
+EMPTY = 10
+OTHER = 255
+_EXACT_FLOATS = 2**53
+
+
+class Reading(NamedTuple):
+    """Cells read as numbers or dates. `values` is undefined where `valid` is false."""
+
+    values: Numbers
+    valid: Mask
+    # Cells that hold something, but not what was asked for. None if there is no such cell.
+    invalid: Mask | None = None
+
+    @property
+    def missing(self) -> Mask:
+        return ~self.valid if self.invalid is None else ~(self.valid | self.invalid)
+
+    def floats(self) -> Numbers:
+        """The values, with NaN for every cell that has none."""
+        return np.where(self.valid, self.values, np.float64("nan"))
+
+
+def normalise(text: str) -> str:
+    """Text from a rule, as checks would see it in a cell."""
+    return unicodedata.normalize("NFC", text.strip())
+
+
+class Cells:
+    """Views of a column's cells, each worked out on first use.
+
+    `fetch` gives the stored values, all or at ascending positions. `digits` is a shortcut that a
+    reader may offer for columns of one-digit answers, which then never become text.
+    """
+
+    def __init__(
+        self,
+        column: Column,
+        size: int,
+        fetch: Fetch,
+        digits: Bytes | None = None,
+        sensitive: bool = False,
+    ) -> None:
+        self.column, self.size, self.sensitive = column, size, sensitive
+        self._fetch, self._digits = fetch, digits
+
+    @classmethod
+    def of(cls, stored: pa.Array, column: Column | None = None) -> Cells:
+        """Cells over an array. Without a column, text is read as plainly spelled."""
+        column = column or Column(key=-1, name="value", decimal=spelling.PLAIN, date_format=ISO)
+
+        def fetch(positions: Ints | None) -> pa.Array:
+            if positions is None:
+                return values.plain(stored)
+            if stored.type in (pa.string_view(), pa.binary_view()):
+                return arrays.take(values.plain(stored), positions)
+            return values.plain(arrays.take(stored, positions))
+
+        return cls(column, len(stored), fetch)
+
+    def take(self, positions: Ints) -> Cells:
+        """The cells at ascending positions."""
+        digits = None if self._digits is None else self._digits[positions]
+
+        def fetch(inner: Ints | None) -> pa.Array:
+            return self._stored_at(positions if inner is None else positions[inner])
+
+        return Cells(self.column, len(positions), fetch, digits, self.sensitive)
+
+    def patched(self, positions: Ints, text: pa.Array) -> Cells:
+        """These cells with new text at some positions."""
+        digits = None if self._digits is None else self._digits.copy()
+        if digits is not None:
+            digits[positions] = np.where(present(text), OTHER, EMPTY)
+
+        def fetch(wanted: Ints | None) -> pa.Array:
+            base = self._stored_at(wanted)
+            new = values.from_text(text, base.type)
+            if wanted is None:
+                return arrays.replace(base, positions, new)
+            index, hit = arrays.locate(wanted, positions)
+            return arrays.replace(base, index[hit], arrays.take(new, np.flatnonzero(hit)))
+
+        return Cells(self.column, self.size, fetch, digits, self.sensitive)
+
+    def _stored_at(self, positions: Ints | None) -> pa.Array:
+        if positions is None:
+            return self.stored
+        if "stored" in self.__dict__:
+            return arrays.take(self.stored, positions)
+        return self._fetch(positions)
+
+    def raw_at(self, positions: Ints) -> pa.Array:
+        """The exact text of a few cells, without reading the others."""
+        if self._digits is not None:
+            digits = self._digits[positions]
+            if not len(digits) or digits.max() <= EMPTY:
+                return arrays.take(_digit_texts(), digits)
+        return values.to_text(self._stored_at(positions))
+
+    @lazy
+    def stored(self) -> pa.Array:
+        """The values as the source has them: text, or the values of a typed column."""
+        return self._fetch(None)
+
+    @lazy
+    def raw(self) -> pa.Array:
+        """The exact text; null for an empty cell."""
+        return values.to_text(self.stored)
+
+    @lazy
+    def trimmed(self) -> pa.Array:
+        """The text without surrounding spaces and in one Unicode form; null if nothing is left."""
+        text = self.raw
+        data = arrays.content(text)
+        if not len(data) or (data.min() > ord(" ") and data.max() < 128):
+            return text
+        text = pc.utf8_trim_whitespace(text)
+        # Nothing below U+0300 combines, so most Latin text needs no normalising.
+        return values.to_text(pc.utf8_normalize(text, "NFC") if data.max() >= 0xCC else text)
+
+    @lazy
+    def text(self) -> pa.Array:
+        """What a check that compares text sees: trimmed, and null for a declared missing value."""
+        declared = self._declared
+        if not declared:
+            return self.trimmed
+        return only(self.trimmed, ~self.spelled_as(declared))
+
+    @property
+    def _declared(self) -> tuple[str, ...]:
+        return (*(self.column.missing or ()), *self.column.codes)
+
+    def spelled_as(self, codes: Sequence[str]) -> Mask:
+        """Where the trimmed text is one of `codes`; `-99` also stands for `-99.0`."""
+        mark = "," if self.column.decimal == "," else "."
+        spellings = [normalise(code) for code in codes]
+        for code in spellings[:]:
+            if (number := typed_number(code)) is not None:
+                whole, _, fraction = f"{Decimal(str(number)):f}".partition(".")
+                fraction = fraction.rstrip("0")
+                spellings += [f"{whole}{mark}{fraction}{'0' * n}".rstrip(mark) for n in range(9)]
+        return to_mask(pc.is_in(self.trimmed, arrays.texts(spellings)))
+
+    @lazy
+    def tokens(self) -> Mask:
+        """Cells such as `NA`, whose meaning the user has not declared."""
+        if self.column.missing is not None or self.is_typed_number or self.only_digits:
+            return np.zeros(self.size, bool)
+        return to_mask(pc.is_in(self.text, arrays.texts(TOKENS)))
+
+    @lazy
+    def missing(self) -> Mask:
+        """Cells without a value, undeclared tokens included."""
+        if self.only_digits or self.is_typed_number:
+            return self.numbers.missing
+        return ~present(self.text) | self.tokens
+
+    @lazy
+    def key(self) -> pa.Array:
+        """Text for grouping, in which `3.0` is `3`."""
+        text = self.text
+        data = arrays.content(text)
+        mark = "," if self.column.decimal == "," else "."
+        if not (data == ord(mark)).any():
+            return text
+        zeros = rf"^(-?\d+)(?:[{mark}]0*|([{mark}]\d*[1-9])0+)$"
+        return pc.replace_substring_regex(text, zeros, r"\1\2")
+
+    @property
+    def is_typed_number(self) -> bool:
+        storage = self.column.storage
+        return storage is not None and (pa.types.is_integer(storage) or storage == pa.float64())
+
+    @lazy
+    def only_digits(self) -> bool:
+        return self._digits is not None and self._digits.max(initial=0) <= EMPTY
+
+    @lazy
+    def numbers(self) -> Reading:
+        """The cells as numbers, in the narrowest type that came to hand."""
+        if self._digits is not None:
+            return self._numbers_from_digits(self._digits)
+        if self.is_typed_number:
+            numbers, valid = to_numpy(self.stored), present(self.stored)
+            if numbers.dtype.kind == "f":
+                valid = valid & ~np.isnan(numbers)
+            return Reading(numbers, self._undeclared(numbers, valid))
+        mark = self.column.decimal
+        if mark is None and self.column.locale in ("comma", "unsure"):
+            self._settle_if("decimal", matching(self.text, r"^[+-]?[\d.]*\.\d*$").any())
+        reading = self._reading(*parse_numbers(self.text, mark))
+        if mark is None and reading.invalid is not None:
+            others = self.text.filter(arrays.from_numpy(reading.invalid))
+            self._settle_if("decimal", matching(others, "|".join(SPELLED.values())).any())
+        if mark == spelling.AMBIGUOUS:
+            self._refuse("decimal", matching(self.text, r"^[+-]?\d+[.,]\d{3}$"))
+            return self._reading(*parse_numbers(self.text, ","))
+        return reading
+
+    def _numbers_from_digits(self, digits: Bytes) -> Reading:
+        numbers: Numbers = digits.view(np.int8)
+        valid = self._undeclared(numbers, digits < EMPTY)
+        if self.only_digits:
+            return Reading(numbers, valid)
+        others = np.flatnonzero(digits > EMPTY)
+        rest = Cells(self.column, self.size, self._stored_at, None, self.sensitive).take(others)
+        found = np.where(rest.numbers.valid, rest.numbers.values, 0)
+        if np.abs(found).max() > 127 or (found % 1).any():
+            numbers = numbers.astype(np.float64)
+        numbers = numbers.copy()
+        numbers[others], valid[others] = found, rest.numbers.valid
+        if rest.numbers.invalid is None:
+            return Reading(numbers, valid)
+        invalid = np.zeros(self.size, bool)
+        invalid[others] = rest.numbers.invalid
+        return Reading(numbers, valid, invalid)
+
+    def _undeclared(self, numbers: Numbers, valid: Mask) -> Mask:
+        for code in self._declared:
+            if (number := typed_number(normalise(code))) is not None:
+                valid = valid & (numbers != number)
+        return valid
+
+    def _reading(self, parsed: Numbers, valid: Mask) -> Reading:
+        if np.count_nonzero(valid) == self.size - self.text.null_count:
+            return Reading(parsed, valid)
+        invalid = present(self.text) & ~valid & ~self.tokens
+        return Reading(parsed, valid, invalid if invalid.any() else None)
+
+    def _settle_if(self, aspect: spelling.Aspect, needed: Any) -> None:
+        if needed:
+            raise spelling.Unsettled(aspect, self.column.key)
+
+    def _refuse(self, aspect: spelling.Aspect, doubtful: Mask) -> None:
+        if doubtful.any():
+            raise spelling.ambiguity(aspect, self.column, self.example(doubtful))
+
+    def example(self, where: Mask) -> str:
+        """The first of these cells, fit to be shown in a message."""
+        return MASKED if self.sensitive else repr(self.text[int(where.argmax())].as_py()[:60])
+
+    @lazy
+    def dates(self) -> Reading:
+        """The cells as microseconds since 1970. ISO dates count in a column of any format."""
+        storage, written = self.column.storage, self.column.date_format
+        if storage is not None and (pa.types.is_timestamp(storage) or pa.types.is_date(storage)):
+            moments = self.stored.cast(pa.timestamp("us", getattr(storage, "tz", None)), safe=False)
+            return Reading(to_numpy(moments.view(pa.int64())), present(moments))
+        if written in (None, ISO, spelling.AMBIGUOUS):
+            reading = self._reading(*parse_dates(self.text))
+            if written != ISO and reading.invalid is not None:
+                self._settle_if("date_format", written is None)
+                doubtful = matching(self.text, r"^\d\d?[/-]\d\d?[/-]\d\d")
+                self._refuse("date_format", reading.invalid & doubtful)
+            return reading
+        moments, valid = parse_dates(self.text, written)
+        in_iso, is_iso = parse_dates(only(self.text, ~valid))
+        return self._reading(np.where(valid, moments, in_iso), valid | is_iso)
+
+    def compare(self, comparison: Comparison, number: int | float) -> Mask:
+        """Where the cell is a number that stands in this relation to `number`, judged exactly."""
+        reading = self.numbers
+        result: Mask = comparison(reading.values, number) & reading.valid
+        if abs(number) >= _EXACT_FLOATS and reading.values.dtype.kind == "f":
+            # Long integers that round to the same float are told apart by their digits.
+            close = np.flatnonzero(reading.valid & (reading.values == float(number)))
+            close_text = plain_spelling(arrays.take(self.text, close), self.column.decimal)
+            codes, distinct = arrays.encode(close_text)
+            exact = [comparison(Decimal(d.as_py()), Decimal(str(number))) for d in distinct]
+            result[close] = np.array(exact, bool)[codes]
+        return result
+
+    def among(self, listed: Sequence[Value]) -> Mask:
+        """Where the cell is one of `listed`: numbers compare as numbers, text as text."""
+        words = [normalise(value) for value in listed if isinstance(value, str)]
+        numbers = [value for value in listed if not isinstance(value, str)]
+        found = np.zeros(self.size, bool)
+        if words and self.column.storage == pa.bool_():
+            words = [word.lower() for word in words]
+        if words:
+            found |= to_mask(pc.is_in(self.text, arrays.texts(words)))
+        if len(numbers) > 8:
+            short = [number for number in numbers if abs(number) < _EXACT_FLOATS]
+            found |= np.isin(self.numbers.values, short) & self.numbers.valid
+            numbers = [number for number in numbers if abs(number) >= _EXACT_FLOATS]
+        for number in numbers:
+            found |= self.compare(operator.eq, number)
+        return found
+
+
+@cache
+def _digit_texts() -> pa.Array:
+    return arrays.texts([*"0123456789", None])

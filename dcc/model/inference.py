@@ -1,0 +1,140 @@
+"""Column types for `Dataset.table`. Checks never use these: they judge cells."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Literal, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dcc.errors import InputError
+from dcc.model import arrays
+from dcc.model.arrays import Mask, Numbers, from_numpy, only, present
+from dcc.model.cells import Cells
+from dcc.model.dates import DAY
+from dcc.model.numbers import matching, plain_spelling
+from dcc.model.options import TypeName
+
+# `tokens` holds nothing but the likes of `NA`; a `long` integer would not survive as a float.
+Kind: TypeAlias = TypeName | Literal["empty", "tokens", "long"]
+
+ARROW_TYPES: dict[Kind, pa.DataType] = {
+    "integer": pa.int64(),
+    "long": pa.int64(),
+    "number": pa.float64(),
+    "boolean": pa.bool_(),
+    "date": pa.date32(),
+    "datetime": pa.timestamp("us"),
+}
+_WIDER: dict[frozenset[Kind], Kind] = {
+    frozenset(["integer", "number"]): "number",
+    frozenset(["integer", "long"]): "long",
+    frozenset(["date", "datetime"]): "datetime",
+}
+_DECIMAL = r"^-?((0|[1-9]\d{0,14})?\.\d+|0|[1-9]\d{0,14})([eE][+-]\d{1,3})?$"
+_DIGITS_OF_A_FLOAT = 17
+
+
+def infer(cells: Cells) -> Kind:
+    """The narrowest kind that holds every one of these cells without loss."""
+    if cells.column.declared_type:
+        return cells.column.declared_type
+    filled = ~cells.missing
+    if not filled.any():
+        return "tokens" if cells.tokens.any() else "empty"
+    # The first value rules out most kinds, which saves parsing text columns as numbers and dates.
+    first = cells.take(np.array([filled.argmax()])).text[0].as_py()
+    try:
+        if first.lower() in ("true", "false"):
+            return "boolean" if _truths(cells)[1].sum() == filled.sum() else "text"
+        if first[0] in "0123456789-.," and cells.numbers.invalid is None:
+            return _number_kind(cells)
+        looks_like_date = 6 <= len(first) <= 45 and any(map(str.isdigit, first[:13]))
+        if looks_like_date and not first.isdigit() and cells.dates.invalid is None:
+            if matching(cells.text, r"^\d+$|[.,]\d{6}0*[1-9]").any():
+                return "text"
+            return "datetime" if matching(cells.text, ":").any() else "date"
+    except InputError:
+        pass  # An ambiguous spelling stays text.
+    return "text"
+
+
+def _number_kind(cells: Cells) -> Kind:
+    numbers = cells.numbers
+    if numbers.values.dtype == np.int8 and cells.only_digits:
+        return "integer"
+    text = plain_spelling(only(cells.text, numbers.valid), cells.column.decimal)
+    offsets, data = arrays.layout(text)
+    starts = offsets[:-1] + (data.take(offsets[:-1], mode="clip") == ord("-"))
+    first, second = (data.take(starts + step, mode="clip") for step in (0, 1))
+    lengths = offsets[1:] - starts
+    is_code = (first == ord("+")) | ((first == ord("0")) & (lengths > 1) & (second != ord(".")))
+    if (is_code & numbers.valid).any():
+        return "text"
+    text = text.drop_null()
+    long = (lengths > 15) & numbers.valid
+    if not arrays.holds_any(text, ".eE"):
+        if not long.any():
+            return "integer"
+        try:
+            integers = arrays.to_numpy(text.cast(pa.int64()))
+        except pa.ArrowInvalid:
+            return "text"
+        return "long" if ((integers >= 10**15) | (integers <= -(10**15))).any() else "integer"
+    if long.any() or arrays.holds_any(text, "eE"):
+        digits = pc.replace_substring_regex(text, r"^[-0.]+|\.|0*[eE].*|0+$", "")
+        too_fine = arrays.to_numpy(pc.binary_length(digits)) > _DIGITS_OF_A_FLOAT
+        vanished = (numbers.values[numbers.valid] == 0) & matching(digits, "[1-9]")
+        if not matching(text, _DECIMAL).all() or too_fine.any() or vanished.any():
+            return "text"
+    return "number"
+
+
+def _truths(cells: Cells) -> tuple[Numbers, Mask]:
+    lowered = pc.ascii_lower(cells.text)
+    true = arrays.to_mask(pc.equal(lowered, "true"))
+    return true, true | arrays.to_mask(pc.equal(lowered, "false"))
+
+
+def common(kinds: Iterable[Kind]) -> Kind:
+    """The kind of a column whose stretches have these kinds."""
+    found = frozenset(kinds) - {"empty", "tokens"}
+    return next(iter(found)) if len(found) == 1 else _WIDER.get(found, "text")
+
+
+def convert(cells: Cells, kind: Kind) -> pa.Array:
+    """The cells as an array of that kind. Raises if a declared type would lose a value."""
+    if kind not in ARROW_TYPES:
+        declared = cells.column.missing or cells.column.codes
+        return (
+            only(cells.raw, present(cells.text) | ~present(cells.trimmed))
+            if declared
+            else cells.raw
+        )
+    if kind == "boolean":
+        converted, valid = _truths(cells)
+    elif kind in ("date", "datetime"):
+        moments, valid, _ = cells.dates
+        converted = (moments // DAY).astype(np.int32) if kind == "date" else moments
+        valid = valid & (moments % DAY == 0) if kind == "date" else valid
+    else:
+        numbers, valid, _ = cells.numbers
+        numbers = np.where(valid, numbers, 0)
+        if kind == "number":
+            converted = numbers.astype(np.float64)
+        elif numbers.dtype.kind == "f" and np.abs(numbers).max(initial=0) >= 2**53:
+            text = plain_spelling(only(cells.text, valid), cells.column.decimal)
+            valid = valid & matching(text, r"^-?\d+$") & (np.abs(numbers) <= 2**63)
+            converted = arrays.to_numpy(only(text, valid).cast(pa.int64()))
+        else:
+            converted = numbers.astype(np.int64)
+            valid = valid & (converted == numbers)
+    if cells.column.declared_type and (lost := ~valid & ~cells.missing).any():
+        raise InputError(
+            f"column '{cells.column.name}' is declared as {kind}, but {cells.example(lost)} is none. "
+            "List that value under `missing`, clean it first, or leave the column as text.",
+            "TYPE_MISMATCH",
+        )
+    return from_numpy(converted, valid).view(ARROW_TYPES[kind])

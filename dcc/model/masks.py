@@ -1,0 +1,52 @@
+"""Hides sensitive values in findings and audit rows that are about to be shown."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dcc.model import arrays
+from dcc.model.cells import MASKED
+
+
+class StepMask(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What is sensitive in one step: record ids, columns, and the checks that read those columns."""
+
+    ids: bool = False
+    variables: tuple[str, ...] = ()
+    checks: tuple[str, ...] = ()
+
+
+def masked(table: pa.Table, masks: Mapping[int, StepMask]) -> pa.Table:
+    """A table of findings, dispositions or audit rows without its sensitive values."""
+    if all(mask == StepMask() for mask in masks.values()):
+        return table
+    ids, cells, checks = (np.zeros(table.num_rows, bool) for _ in range(3))
+    steps = arrays.to_numpy(table["step"])
+    for number, mask in masks.items():
+        own = steps == number
+        ids |= own & mask.ids
+        cells |= own & arrays.to_mask(pc.is_in(table["variable"], arrays.texts(mask.variables)))
+        checks |= own & arrays.to_mask(pc.is_in(table["check_id"], arrays.texts(mask.checks)))
+    has_row = arrays.present(arrays.single(table["row"]))
+    # An audit row without a row number holds column names, not values.
+    is_value = has_row | ("old_value" not in table.column_names)
+    hidden = {
+        "record_id": ids,
+        "finding_id": ids | (checks & ~has_row),
+        "value": cells,
+        "old_value": cells & is_value,
+        "new_value": (cells | checks) & is_value,
+        "evidence": cells | checks,
+        "method": (cells | checks) & is_value,
+    }
+    for name, where in hidden.items():
+        if name in table.column_names:
+            column = arrays.single(table[name])
+            column = pc.if_else(arrays.from_numpy(where & arrays.present(column)), MASKED, column)
+            table = table.set_column(table.column_names.index(name), name, column)
+    return table

@@ -1,0 +1,67 @@
+"""Which text is a number, and which number it is."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dcc.model.arrays import Mask, Numbers, layout, only, present, to_mask, to_numpy
+
+PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_GAP = " '\u2019\u00a0\u202f"
+# A number by its decimal mark; the other mark, a space or an apostrophe may group its thousands.
+SPELLED = {
+    mark: rf"^[+-]?(([1-9]\d{{0,2}}([{other}{_GAP}]\d{{3}})+|\d+)([{mark}]\d*)?|[{mark}]\d+)"
+    r"([eE][+-]?\d+)?$"
+    for mark, other in (".,", ",.")
+}
+_OPENS_NUMBER = np.isin(np.arange(256), list(b"0123456789+-.,"))
+_TYPED_NUMBER = re.compile(r"[+-]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
+
+
+def typed_number(text: str) -> int | float | None:
+    """The number that a rule's author typed. `01000` is a code, not a number."""
+    if len(text) > 300 or not _TYPED_NUMBER.fullmatch(text):
+        return None
+    if text.lstrip("+-").isdigit():
+        return int(text)
+    return float(text) if np.isfinite(float(text)) else None
+
+
+def matching(text: pa.Array, pattern: str) -> Mask:
+    return to_mask(pc.match_substring_regex(text, pattern))
+
+
+def candidates(text: pa.Array) -> pa.Array:
+    """`text`, null wherever the first character rules out a number."""
+    offsets, data = layout(text)
+    if not len(data):
+        return text
+    return only(text, _OPENS_NUMBER.take(data.take(offsets[:-1], mode="clip")))
+
+
+def plain_spelling(text: pa.Array, mark: str | None) -> pa.Array:
+    """Numbers written with the decimal mark `mark`, rewritten with a point and no grouping."""
+    if mark not in SPELLED:
+        return text
+    text = only(text, matching(text, SPELLED[mark]))
+    text = pc.replace_substring_regex(text, f"[{'.' if mark == ',' else ','}{_GAP}]", "")
+    return pc.replace_substring(text, ",", ".") if mark == "," else text
+
+
+def parse_numbers(text: pa.Array, mark: str | None = None) -> tuple[Numbers, Mask]:
+    """The value of each text, and whether it is a finite number."""
+    text = plain_spelling(candidates(text), mark)
+    parsed = None
+    with suppress(pa.ArrowInvalid):
+        # A cast that fails is slow, so a few cells say first whether it is worth trying.
+        text.slice(0, 64).cast(pa.float64())
+        parsed = text.cast(pa.float64())
+    if parsed is None:
+        parsed = only(text, matching(text, PLAIN)).cast(pa.float64())
+    values = to_numpy(parsed)
+    return values, present(parsed) & np.isfinite(values)

@@ -1,0 +1,61 @@
+"""The read options, shared by the rule file, `dcc.read` and the command line."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal, TypeAlias
+
+import msgspec
+from msgspec import Meta
+
+TypeName: TypeAlias = Literal["text", "integer", "number", "date", "datetime", "boolean"]
+DecimalMark: TypeAlias = Literal[".", ","]
+
+# These say what cells mean. The others say where cells are, and so need the file opened again.
+VALUE_OPTIONS = frozenset({"decimal", "missing", "types", "date_format"})
+
+
+def doc(description: str) -> Meta:
+    """Describes a key of the rule file, for editors and the reference."""
+    return Meta(description=description)
+
+
+class ReadOptions(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """How to read the data. Whatever is left out is worked out from the file."""
+
+    format: Annotated[str | None, doc("The file format, where its name does not tell.")] = None
+    encoding: Annotated[str | None, doc("The text encoding, such as `cp1252`.")] = None
+    delimiter: Annotated[str | None, doc("The character between fields, or `tab`.")] = None
+    quote: Annotated[str | None, doc("The quote character; empty for none.")] = None
+    decimal: Annotated[
+        DecimalMark | dict[str, DecimalMark] | None,
+        doc("The decimal mark, for all columns or per column."),
+    ] = None
+    skip: Annotated[Annotated[int, Meta(ge=0)] | None, doc("Lines above the header.")] = None
+    header_rows: Annotated[
+        Annotated[int, Meta(ge=0)] | None, doc("Header rows; 0 by default if `names` is given.")
+    ] = None
+    names: Annotated[tuple[str, ...] | None, doc("The column names, in order.")] = None
+    missing: Annotated[
+        tuple[str, ...] | dict[str, tuple[str, ...]] | None,
+        doc("Values that mean missing, for all columns or per column."),
+    ] = None
+    types: Annotated[dict[str, TypeName] | None, doc("Column types for `Dataset.table`.")] = None
+    date_format: Annotated[
+        str | dict[str, str] | None,
+        doc("How dates are written, such as `%d/%m/%Y`, for all columns or per column."),
+    ] = None
+    sheet: Annotated[str | None, doc("The workbook's sheet.")] = None
+    range: Annotated[str | None, doc("The sheet's cells, such as `B3:F90`.")] = None
+    widths: Annotated[
+        tuple[Annotated[int, Meta(gt=0)], ...] | None, doc("Field widths of a fixed-width file.")
+    ] = None
+    member: Annotated[str | None, doc("The file inside a zip archive.")] = None
+
+    def given(self) -> dict[str, object]:
+        """The options that are set."""
+        values = msgspec.structs.asdict(self)
+        return {name: value for name, value in values.items() if value is not None}
+
+    def over(self, defaults: ReadOptions) -> ReadOptions:
+        """These options, with `defaults` for those that are not set."""
+        return msgspec.structs.replace(defaults, **self.given())

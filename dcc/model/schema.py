@@ -1,0 +1,188 @@
+"""Columns, and how the names in rules find them."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
+
+import msgspec
+import pyarrow as pa
+
+from dcc.errors import RuleError, suggest
+from dcc.model.options import TypeName
+
+MAX_COLUMNS = 50_000
+
+# What the rest of the file says about decimal marks. A semicolon alone leaves us `unsure`.
+Locale: TypeAlias = Literal["comma_separated", "point", "comma", "unsure", "unknown"]
+
+
+class Column(msgspec.Struct, frozen=True, kw_only=True):
+    """A column and what its cells mean.
+
+    `key` never changes: it is the position in the source, or past the last one for an added column.
+    """
+
+    key: int
+    name: str
+    label: str | None = None
+    value_labels: dict[str, str] = {}
+    # The Arrow field of a typed column; None for a column of text whose cells are judged one by one.
+    stored_as: Any = None
+    # The dictionary of a categorical column, kept so that its order survives cleaning.
+    categories: Any = None
+    # The user's missing values. None leaves tokens such as `NA` to be judged by their use.
+    missing: tuple[str, ...] | None = None
+    # Missing codes that the file or a codebook declares, each with its reason.
+    codes: dict[str, str] = {}
+    # None until the whole column has been consulted: see `dcc.model.spelling`.
+    decimal: str | None = None
+    date_format: str | None = None
+    locale: Locale = "unknown"
+    declared_type: TypeName | None = None
+
+    def but(self, **changes: Any) -> Column:
+        return msgspec.structs.replace(self, **changes)
+
+    @property
+    def storage(self) -> pa.DataType | None:
+        """The type of a typed column's values."""
+        if self.stored_as is None:
+            return None
+        stored = self.stored_as.type
+        return stored.value_type if pa.types.is_dictionary(stored) else stored
+
+    @property
+    def holds_text(self) -> bool:
+        return self.storage in (None, pa.string(), pa.large_string(), pa.string_view())
+
+    @property
+    def readable(self) -> bool:
+        """Whether the cells have a text, which lists and binary data do not."""
+        storage = self.storage
+        return storage is None or not (
+            storage.num_fields
+            or "binary" in str(storage)
+            or isinstance(storage, pa.BaseExtensionType)
+        )
+
+
+def fold(name: str) -> str:
+    """A name without what people do not mean: letter case, spaces and Unicode form."""
+    return "".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def distinct_names(names: Sequence[str]) -> list[str]:
+    """Names for a table: `col_3` for a blank third one, `Amount_2` for a second `Amount`."""
+    wanted = [name.strip() or f"col_{place}" for place, name in enumerate(names, 1)]
+    taken, counts, result = set(wanted), dict[str, int](), []
+    for name in wanted:
+        count = counts.get(name, 0) + 1
+        while count > 1 and f"{name}_{count}" in taken:
+            count += 1
+        counts[name] = count
+        result.append(name if count == 1 else f"{name}_{count}")
+        taken.add(result[-1])
+    return result
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns of a dataset at one step."""
+
+    columns: tuple[Column, ...]
+    next_key: int
+    id_keys: tuple[int, ...] = ()
+    sensitive: frozenset[int] = field(default_factory=frozenset)
+
+    def __iter__(self) -> Iterator[Column]:
+        return iter(self.columns)
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._by_name
+
+    def __getitem__(self, name: str) -> Column:
+        return self._by_name[name]
+
+    @cached_property
+    def _by_name(self) -> dict[str, Column]:
+        return {column.name: column for column in self.columns}
+
+    @cached_property
+    def by_key(self) -> dict[int, Column]:
+        return {column.key: column for column in self.columns}
+
+    @cached_property
+    def _by_folded_name(self) -> dict[str, list[str]]:
+        names: dict[str, list[str]] = {}
+        for column in self.columns:
+            names.setdefault(fold(column.name), []).append(column.name)
+        return names
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._by_name)
+
+    @property
+    def id_names(self) -> list[str]:
+        return [self.by_key[key].name for key in self.id_keys]
+
+    def is_sensitive(self, names: Iterable[str]) -> bool:
+        """Whether any of these columns is sensitive."""
+        return any(self[name].key in self.sensitive for name in names if name in self)
+
+    def updated(self, changed: Iterable[Column]) -> Schema:
+        """This schema with some columns described anew."""
+        return replace(self, columns=tuple((self.by_key | {c.key: c for c in changed}).values()))
+
+    def matches(self, name: str) -> list[str]:
+        """The columns that `name` may mean."""
+        if name in self:
+            return [name]
+        return self._by_folded_name.get(fold(name), [])
+
+    def resolve(self, name: str) -> str:
+        """The column that `name` means, despite letter case and spaces."""
+        found = self.matches(name)
+        if len(found) == 1:
+            return found[0]
+        if found:
+            message = f"'{name}' could mean any of {', '.join(found)}. Spell it as the header does."
+            raise RuleError(message, "COLUMN_AMBIGUOUS")
+        hint = suggest(name, self.names, "columns")
+        raise RuleError(f"the data has no column '{name}'. {hint}", "COLUMN_UNKNOWN")
+
+    def expand(self, names: Iterable[str]) -> tuple[str, ...]:
+        """The columns of a list that may hold spans (`q1:q20`) and patterns (`q*`), each once."""
+        return tuple(dict.fromkeys(column for name in names for column in self._expand_one(name)))
+
+    def _expand_one(self, name: str) -> list[str]:
+        if self.matches(name) or not ("*" in name or ":" in name):
+            return [self.resolve(name)]
+        if "*" in name:
+            return self._matching(name)
+        cuts = [(name[: cut.start()], name[cut.end() :]) for cut in re.finditer(":", name)]
+        ends = next((cut for cut in cuts if all(map(self.matches, cut))), cuts[0])
+        first, last = (self.names.index(self.resolve(end)) for end in ends)
+        if first > last:
+            raise RuleError(
+                f"the span '{name}' runs backwards: '{ends[1]}' comes first in the data"
+            )
+        return self.names[first : last + 1]
+
+    def _matching(self, pattern: str) -> list[str]:
+        from fnmatch import translate
+
+        # As with a plain name, the spelling as typed wins; letter case is ignored only failing that.
+        for spell in (str, fold):
+            glob = re.compile(translate(re.sub(r"([\[?])", r"[\1]", spell(pattern))))
+            if found := [name for name in self.names if glob.match(spell(name))]:
+                return found
+        raise RuleError(f"the pattern '{pattern}' matches no column", "COLUMN_UNKNOWN")

@@ -1,0 +1,114 @@
+"""How a column spells its numbers and dates.
+
+Most columns are plain, so cells are read as plain until one looks otherwise. That cell raises
+`Unsettled`; the engine then counts votes over the whole column, settles it, and starts again.
+The outcome therefore never depends on where the data is cut.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Literal, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from dcc.errors import InputError
+from dcc.model import numbers
+from dcc.model.arrays import encode, only
+from dcc.model.dates import ISO, parse_dates
+from dcc.model.numbers import SPELLED, candidates, matching
+from dcc.model.schema import Column
+
+Aspect: TypeAlias = Literal["decimal", "date_format"]
+PLAIN = "plain"
+AMBIGUOUS = "ambiguous"
+
+_EITHER_ORDER = {
+    f"%d{mark}%m{mark}{year}": f"%m{mark}%d{mark}{year}" for year in ("%Y", "%y") for mark in "/-"
+}
+DATE_FORMATS = (
+    *_EITHER_ORDER,
+    *_EITHER_ORDER.values(),
+    *("%d.%m.%Y", "%d.%m.%y", "%d. %m. %Y", "%Y/%m/%d", "%Y.%m.%d", "%Y年%m月%d日", "%Y%m%d"),
+    *("%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%d %b %y", "%d%b%Y", "%b %d, %Y", "%b %d %Y"),
+)
+# A column that contradicts its own day-month order more often than this has no order.
+_STRAY_SHARE = 0.1
+
+
+class Unsettled(Exception):
+    """A cell cannot be read until its whole column has been consulted."""
+
+    def __init__(self, aspect: Aspect, key: int) -> None:
+        super().__init__(aspect, key)
+        self.aspect, self.key = aspect, key
+
+
+def ambiguity(aspect: Aspect, column: Column, example: str) -> InputError:
+    if aspect == "decimal":
+        return InputError(
+            f"column '{column.name}': the mark in numbers like {example} could be a decimal mark "
+            'or a thousands separator. Set the read option `decimal` to "." or ",".',
+            "NUMBER_AMBIGUOUS",
+        )
+    return InputError(
+        f"column '{column.name}': dates like {example} could be day-first or month-first. "
+        'Set the read option `date_format`, such as "%d/%m/%Y" or "%m/%d/%Y".',
+        "DATE_AMBIGUOUS",
+    )
+
+
+def votes(aspect: Aspect, text: pa.Array) -> Counter[str]:
+    """What one stretch of a column says. Votes of several stretches add up."""
+    codes, distinct = encode(text)
+    weights = np.bincount(codes, minlength=len(distinct))
+    if aspect == "decimal":
+        distinct = candidates(distinct)
+        point, comma = (matching(distinct, SPELLED[mark]) for mark in ".,")
+        has_point, has_comma = matching(distinct, r"\."), matching(distinct, ",")
+        ballots = {
+            "not plain": (point | comma) & ~matching(distinct, numbers.PLAIN),
+            ".": point & ~comma,
+            ",": comma & ~point,
+            "grouped by points": comma & ~point & has_point,
+            "open point": point & comma & has_point,
+            "open comma": point & comma & has_comma,
+        }
+    else:
+        distinct = only(distinct, matching(distinct, r"^.{0,12}\d.{3,40}$"))
+        ballots = {spelling: parse_dates(distinct, spelling)[1] for spelling in DATE_FORMATS}
+        for day_first, month_first in _EITHER_ORDER.items():
+            ballots[f"open {day_first}"] = ballots[day_first] & ballots[month_first]
+    return Counter({name: int(weights[mask].sum()) for name, mask in ballots.items()})
+
+
+def settle(aspect: Aspect, column: Column, tally: Counter[str]) -> Column:
+    if aspect == "decimal":
+        mark = _decimal_mark(column, tally)
+        return column.but(decimal=PLAIN if mark == "." and not tally["not plain"] else mark)
+    return column.but(date_format=_date_format(tally))
+
+
+def _decimal_mark(column: Column, tally: Counter[str]) -> str:
+    if column.locale == "comma_separated":
+        return PLAIN if tally[","] and tally["open comma"] else "."
+    if tally[","] > tally["."]:
+        return AMBIGUOUS if tally["open point"] and not tally["grouped by points"] else ","
+    if tally["."]:
+        return PLAIN if tally[","] and tally["open comma"] else "."
+    if tally["open comma"]:
+        by_locale = {"comma": ",", "point": "."}.get(column.locale, AMBIGUOUS)
+        return AMBIGUOUS if tally["open point"] else by_locale
+    return AMBIGUOUS if tally["open point"] and column.locale in ("comma", "unsure") else "."
+
+
+def _date_format(tally: Counter[str]) -> str:
+    best = max(DATE_FORMATS, key=tally.__getitem__)
+    for day_first, month_first in _EITHER_ORDER.items():
+        if tally[best] and best in (day_first, month_first):
+            shared = tally[f"open {day_first}"]
+            against, in_favour = sorted(tally[order] - shared for order in (day_first, month_first))
+            if not in_favour or against > _STRAY_SHARE * in_favour:
+                return AMBIGUOUS
+    return best if tally[best] else ISO

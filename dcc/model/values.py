@@ -1,0 +1,82 @@
+"""Between a typed column's values and their text."""
+
+from __future__ import annotations
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dcc.model.arrays import TEXT, Mask, encode, number_text, only, present, to_mask, to_numpy
+from dcc.model.numbers import matching
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return bool(kind in (TEXT, pa.large_string(), pa.string_view()))
+
+
+def plain(values: pa.Array) -> pa.Array:
+    """`values` in a layout that every kernel takes: no dictionary and no views."""
+    if pa.types.is_dictionary(values.type):
+        return plain(values.dictionary).take(values.indices)
+    if values.type == pa.binary_view():
+        return values.cast(pa.binary())
+    return values.cast(TEXT) if values.type != TEXT and is_text(values.type) else values
+
+
+def to_text(values: pa.Array) -> pa.Array:
+    """The text of each value, the same as a person would have typed it. Empty text is null."""
+    if values.type == TEXT:
+        filled = to_numpy(pc.binary_length(values)) > 0
+        return values if filled.all() else only(values, filled)
+    if pa.types.is_floating(values.type):
+        numbers = to_numpy(values)
+        nan = np.isnan(numbers)
+        text = number_text(numbers)
+        return only(text.fill_null("NaN") if nan.any() else text, present(values))
+    text = values.cast(TEXT)
+    if pa.types.is_timestamp(values.type) or pa.types.is_time(values.type):
+        return pc.replace_substring_regex(text, r"\.0+(Z|[+-]\d+)?$", r"\1")
+    return text
+
+
+def from_text(text: pa.Array, kind: pa.DataType) -> pa.Array:
+    """The values that `text` stands for. Raises `ArrowInvalid` if the type cannot hold one."""
+    if is_text(kind):
+        return text
+    if text.null_count == len(text):
+        return pa.nulls(len(text), kind)
+    if pa.types.is_null(kind):
+        raise pa.ArrowInvalid("the column can hold no value")
+    if pa.types.is_integer(kind):
+        text = pc.replace_substring_regex(text, r"^\+?(.*?)(\.0*)?$", r"\1")
+        if matching(text, "[xX]").any():
+            raise pa.ArrowInvalid("hexadecimal is not an integer")
+    if pa.types.is_time(kind):
+        return pc.binary_join_element_wise("1970-01-01", text, " ").cast("timestamp[ns]").cast(kind)
+    if pa.types.is_duration(kind):
+        return text.cast(pa.int64()).cast(kind)
+    if pa.types.is_timestamp(kind) and kind.tz:
+        # A moment without a zone is in UTC, as everywhere in the expression language.
+        text = pc.replace_substring_regex(text, r"^(\d+-\d+-\d+)$", r"\1 00:00")
+        text = pc.replace_substring_regex(text, r"^(\d+-\d+-\d+[ T][\d:.]+)$", r"\1Z")
+    values = text.cast(kind)
+    if pa.types.is_floating(kind) and np.isinf(to_numpy(values)[present(values)]).any():
+        raise pa.ArrowInvalid("the number is too large")
+    return values
+
+
+def unfit(text: pa.Array, field: pa.Field, kind: pa.DataType) -> Mask:
+    """Which texts a typed column cannot hold. Stops after the first few distinct ones."""
+    codes, distinct = encode(text)
+    bad = np.zeros(len(distinct), bool) if field.nullable else ~to_mask(pc.is_valid(distinct))
+    pending = [(0, len(distinct))]
+    while pending and bad.sum() < 5:
+        start, stop = pending.pop()
+        try:
+            from_text(distinct[start:stop], kind)
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            if stop - start == 1:
+                bad[start] = True
+            else:
+                pending += [((start + stop) // 2, stop), (start, (start + stop) // 2)]
+    return bad[codes]

@@ -1,0 +1,81 @@
+"""Output that is hashed as it is written, appears whole or not at all, and replaces nothing."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from dcc.errors import InputError
+
+
+class Sink(io.RawIOBase):
+    """A write-only file with a running SHA-256. Without a path it only hashes."""
+
+    def __init__(self, path: Path | None = None) -> None:
+        self._file = None
+        self._hash = hashlib.sha256()
+        self.path, self.size = path, 0
+        self._file = path.open("xb") if path else None
+
+    def writable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self.size
+
+    def write(self, data: Any) -> int:
+        self._hash.update(data)
+        if self._file:
+            self._file.write(data)
+        size = memoryview(data).nbytes
+        self.size += size
+        return size
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+
+    @property
+    def sha256(self) -> str:
+        return self._hash.hexdigest()
+
+
+def file_sha256(path: str | Path) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _taken(path: Path) -> InputError:
+    message = f"{path} already exists, and dcc never replaces anything. Choose another name."
+    return InputError(message, "OUTPUT_EXISTS")
+
+
+@contextmanager
+def staged(target: str | os.PathLike[str]) -> Iterator[Path]:
+    """A hidden path at which to build a file or folder, which becomes `target` if all goes well."""
+    final = Path(target)
+    if os.path.lexists(final):
+        raise _taken(final)
+    nearest = next(parent for parent in final.absolute().parents if parent.exists())
+    staging = nearest / f".dcc-partial-{os.urandom(6).hex()}"
+    draft = staging / "draft"
+    try:
+        staging.mkdir()
+        yield draft
+        final.parent.mkdir(parents=True, exist_ok=True)
+        if os.path.lexists(final):
+            raise _taken(final)
+        draft.rename(final)
+    except OSError as error:
+        if os.path.lexists(final):
+            raise _taken(final) from error
+        reason = os.strerror(error.errno) if error.errno else error
+        raise InputError(f"cannot write {final}: {reason}.", "OUTPUT_FAILED") from error
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)

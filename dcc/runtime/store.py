@@ -1,0 +1,87 @@
+"""Tables that one pass leaves for the next: in memory up to a budget, then on disk."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+import threading
+import weakref
+from typing import Any
+
+import pyarrow as pa
+
+MEMORY_BUDGET = 160 << 20
+
+
+class Stored:
+    """A handle on a stored table. Once the table is on disk, the handle is small to pickle."""
+
+    def __init__(self, held: pa.Table | str, rows: int, size: int, owner: Store | None) -> None:
+        self._held, self.num_rows, self.nbytes = held, rows, size
+        self._owner = owner  # Keeps the folder alive.
+
+    def get(self) -> pa.Table:
+        if not isinstance(self._held, str):
+            return self._held
+        # Mapped, so that a slice or a single column costs only the pages that it touches.
+        with pa.memory_map(self._held) as mapped:
+            return pa.ipc.open_stream(mapped).read_all()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Stored, (self._held, self.num_rows, self.nbytes, None)
+
+
+class Store:
+    """Holds tables while it lives. A copy sent to another process writes to the same folder."""
+
+    def __init__(self, parent: str | None = None, budget: int | None = None) -> None:
+        self._parent = parent
+        self._free = MEMORY_BUDGET if budget is None else budget
+        self._folder: str | None = None
+        self._lock = threading.RLock()
+
+    @property
+    def folder(self) -> str:
+        with self._lock:
+            if self._folder is None:
+                self._folder = tempfile.mkdtemp(prefix=".dcc-scratch-", dir=self._parent)
+                self._remove = weakref.finalize(self, shutil.rmtree, self._folder, True)
+            return self._folder
+
+    def new_file(self) -> str:
+        return os.path.join(self.folder, os.urandom(12).hex())
+
+    def put(self, table: pa.Table) -> Stored:
+        size = table.get_total_buffer_size()
+        with self._lock:
+            fits = size <= self._free or not table.num_rows
+            self._free -= size * fits
+        if fits:
+            stored = Stored(table, table.num_rows, size, None)
+            weakref.finalize(stored, _release, weakref.ref(self), size).atexit = False
+            return stored
+        path = self.new_file()
+        with pa.OSFile(path, "wb") as file, pa.ipc.new_stream(file, table.schema) as writer:
+            writer.write_table(table)
+        return Stored(path, table.num_rows, size, self)
+
+    def close(self) -> None:
+        """Remove the folder now rather than when the last user is gone."""
+        if hasattr(self, "_remove"):
+            self._remove()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _borrowed, (self.folder,)
+
+
+def _release(reference: weakref.ref[Store], size: int) -> None:
+    if store := reference():
+        with store._lock:
+            store._free += size
+
+
+def _borrowed(folder: str) -> Store:
+    store = Store(budget=0)
+    store._folder = folder
+    return store
