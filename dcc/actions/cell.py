@@ -1,0 +1,125 @@
+"""Actions that write a cell."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pyarrow.compute as pc
+
+from dcc.actions.base import CellAction, Targets
+from dcc.errors import RuleError
+from dcc.expr.expression import Expression
+from dcc.expr.verdicts import Computed, compute_text
+from dcc.model import arrays
+from dcc.model.cells import Cells, normalise
+from dcc.model.dates import ISO
+from dcc.model.numbers import typed_number
+from dcc.model.schema import Schema
+from dcc.model.spelling import PLAIN
+from dcc.model.values import to_text
+
+
+class SetNa(CellAction):
+    """Empties the cell."""
+
+    name = "set_na"
+
+
+class Recode(CellAction):
+    """Maps the cell's value to a new one; null empties it. The map must cover every value found."""
+
+    name = "recode"
+    argument: ClassVar[dict[str, Any]] = {
+        "type": "object",
+        "additionalProperties": {"type": ["string", "number", "boolean", "null"]},
+    }
+    must_cover, shortfall = True, "the recode map has no entry for"
+
+    def __init__(self, mapping: Mapping[str, str | None]) -> None:
+        self.mapping = dict(mapping)
+
+    @classmethod
+    def with_argument(cls, argument: object) -> Self:
+        scalar = str | int | float
+        if (
+            not isinstance(argument, Mapping)
+            or not argument
+            or not all(
+                isinstance(old, scalar) and isinstance(new, scalar | None)
+                for old, new in argument.items()
+            )
+        ):
+            raise RuleError("recode takes a map from old values to new ones: {recode: {de: DE}}")
+        mapping = {
+            normalise(str(old)): None if new in (None, "") else str(new)
+            for old, new in argument.items()
+        }
+        if len(mapping) < len(argument):
+            raise RuleError("the recode map names one value twice")
+        return cls(mapping)
+
+    def to_rule(self) -> object:
+        return {self.name: self.mapping}
+
+    def new_values(self, targets: Targets) -> Computed:
+        column = targets.column.but(
+            stored_as=None, decimal=targets.column.decimal or PLAIN, date_format=ISO
+        )
+        cells = Cells.of(targets.values, column)
+        entry = pc.index_in(cells.text.fill_null(""), arrays.texts(list(self.mapping)))
+        index, covered = arrays.to_numpy(entry), arrays.present(entry)
+        numbered = {place: typed_number(old) for place, old in enumerate(self.mapping)}
+        numbers = {place: n for place, n in numbered.items() if n is not None and abs(n) < 2**53}
+        if numbers and not covered.all():
+            # The text as typed comes first; failing that, `5.0` is `5`.
+            order = np.array(sorted(numbers, key=numbers.__getitem__))
+            at, found = arrays.locate(
+                np.array(sorted(numbers.values()), float), cells.numbers.floats()
+            )
+            index, covered = np.where(covered, index, order[at]), covered | found
+        return Computed(
+            arrays.take(arrays.texts(list(self.mapping.values())), index, covered), ~covered
+        )
+
+
+class SetValue(CellAction):
+    """Writes the value of an expression, in which `value` is the cell."""
+
+    name = "set"
+    argument: ClassVar[dict[str, Any]] = Expression.json_schema
+    shortfall = "the expression has no value for"
+
+    def __init__(self, expression: Expression) -> None:
+        self.expression = expression
+
+    @classmethod
+    def with_argument(cls, argument: object) -> Self:
+        return cls(Expression.from_rule(argument))
+
+    def to_rule(self) -> object:
+        return {self.name: self.expression.text}
+
+    def bind(self, schema: Schema, cell: str) -> Self:
+        return type(self)(self.expression.bind(schema, cell))
+
+    def expressions(self) -> tuple[Expression, ...]:
+        return (self.expression,)
+
+    def describe(self) -> str:
+        return f"set to {self.expression}"
+
+    def new_values(self, targets: Targets) -> Computed:
+        return compute_text(self.expression, targets.records(), targets.aggregates, targets.column)
+
+
+class Repair(CellAction):
+    """Writes the value that the check suggests. A finding without a suggestion stays unhandled."""
+
+    name = "repair"
+    shortfall = "the check suggests nothing for"
+
+    def new_values(self, targets: Targets) -> Computed:
+        # An empty suggestion empties the cell; a null one is no suggestion.
+        return Computed(to_text(targets.suggestions), ~arrays.present(targets.suggestions))

@@ -1,0 +1,204 @@
+"""What every check has in common, and what the engine asks of one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Self, TypeAlias
+
+import msgspec
+import pyarrow as pa
+
+from dcc.actions import Action
+from dcc.checks.results import Conclusions, Yield
+from dcc.errors import RuleError
+from dcc.expr.expression import Condition, Expression
+from dcc.expr.nodes import Call
+from dcc.model.arrays import Mask
+from dcc.model.batch import Batch
+from dcc.model.options import doc
+from dcc.model.schema import Schema
+from dcc.model.side_file import SideFile
+from dcc.model.tables import Severity
+from dcc.runtime.summaries import Summaries
+
+# The key that is wrong, and what is wrong with it.
+Fault: TypeAlias = tuple[str, str]
+Names: TypeAlias = Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a check may know besides its batch."""
+
+    # The whole-column figures of the step's expressions.
+    aggregates: Mapping[Call, float]
+    # What this check's `fit` gave.
+    fitted: Any = None
+    # For a check that `follows` others: which of the batch's records one of them found.
+    found: Callable[[str], Mask] | None = None
+
+
+class Check(
+    msgspec.Struct, frozen=True, kw_only=True, tag_field="type", forbid_unknown_fields=True
+):
+    """A check names its columns and evaluates one batch at a time.
+
+    A cross-record check also has `summarise`, for each partition, and `fit`, whose result reaches
+    `evaluate`. What `fit` gives must not depend on where the partitions are cut.
+    """
+
+    id: Annotated[
+        str, msgspec.Meta(min_length=1, description="A name for the check, unique in the file.")
+    ]
+    severity: Annotated[Severity, doc("How much a finding matters.")] = "warn"
+    dimension: Annotated[str | None, doc("The quality dimension, if not the type's own.")] = None
+    label: Annotated[str | None, doc("What to call the check in reports.")] = None
+    action: Annotated[Action | None, doc("What to do about a finding.")] = None
+    when: Annotated[Condition | None, doc("Check only the records for which this is true.")] = None
+
+    default_dimension: ClassVar[str] = "validity"
+    # The keys that hold one column, a list of columns, or a mapping from columns.
+    column_keys: ClassVar[tuple[str, ...]] = ()
+    # Whether findings come with a value for `repair`.
+    suggests: ClassVar[bool] = False
+    # Whether it runs before the step's other checks, to tell them what was not administered.
+    prepares: ClassVar[bool] = False
+    # Whether its evidence may hold a record id, which matters where ids are sensitive.
+    cites_ids: ClassVar[bool] = False
+    # The name under which the R package DCC reports this detector.
+    detector: ClassVar[str | None] = None
+
+    @property
+    def type(self) -> str:
+        return str(self.__struct_config__.tag)
+
+    @property
+    def cross_record(self) -> bool:
+        return False
+
+    @property
+    def follows(self) -> tuple[str, ...]:
+        """The checks of the same step whose findings this one reads."""
+        return ()
+
+    @property
+    def cell(self) -> str | None:
+        """The column of a bound check's findings; None if they are on whole records."""
+        return None
+
+    def but(self, **changes: Any) -> Self:
+        return msgspec.structs.replace(self, **changes)
+
+    def faults(self) -> Iterator[Fault]:
+        """What is wrong with the check whatever the data."""
+        return iter(())
+
+    def bound_faults(self) -> Iterator[Fault]:
+        """What is wrong with it once its lists of columns are spelled out."""
+        return iter(())
+
+    def bind(self, schema: Schema) -> list[Self]:
+        """The check with its names resolved; several, where it stands for one per variable."""
+        changes = {
+            key: keyed(key, _resolved, schema, getattr(self, key)) for key in self.column_keys
+        }
+        bound = self.but(**changes)
+        for key, value in msgspec.structs.asdict(self).items():
+            if isinstance(value, Expression):
+                changes[key] = keyed(key, value.bind, schema, bound.cell)
+        return [self.but(**changes)]
+
+    def expressions(self) -> tuple[Expression, ...]:
+        return tuple(
+            value for value in msgspec.structs.astuple(self) if isinstance(value, Expression)
+        )
+
+    def side_files(self) -> tuple[SideFile, ...]:
+        return tuple(
+            value for value in msgspec.structs.astuple(self) if isinstance(value, SideFile)
+        )
+
+    def columns(self) -> tuple[str, ...]:
+        """Every column that a bound check reads."""
+        values = [getattr(self, key) or () for key in self.column_keys]
+        values += [expression.columns() for expression in self.expressions()]
+        return tuple(
+            dict.fromkeys(
+                n for value in values for n in ([value] if isinstance(value, str) else value)
+            )
+        )
+
+    def describe(self) -> str:
+        """What it finds, in a few words for a report."""
+        return self.type.replace("_", " ")
+
+    def summarise(self, batch: Batch, context: Context) -> pa.Table:
+        """What `fit` needs of this batch. See `Summaries` for a column called `position`."""
+        return pa.table({})
+
+    def fit(self, summaries: Summaries) -> Any:
+        return None
+
+    def evaluate(self, batch: Batch, context: Context) -> Iterable[Yield]:
+        return ()
+
+    def conclude(self, fitted: Any) -> Iterable[Conclusions]:
+        """Findings on groups or on the table, which come after those on records."""
+        return ()
+
+
+class CellCheck(Check, frozen=True, kw_only=True):
+    """A check on each cell of one column, or of each of several."""
+
+    variable: Annotated[str | None, doc("The column to check.")] = None
+    variables: Annotated[
+        Names | None, doc("Several columns, with spans (`q1:q9`) and patterns (`q*`).")
+    ] = None
+
+    needs_variable: ClassVar[bool] = True
+    column_keys: ClassVar[tuple[str, ...]] = ("variable",)
+
+    @property
+    def cell(self) -> str | None:
+        return self.variable
+
+    def faults(self) -> Iterator[Fault]:
+        if self.variable is not None and self.variables is not None:
+            yield "variables", "give `variable` or `variables`, not both"
+        if self.needs_variable and self.variable is None and self.variables is None:
+            yield "variable", "say which column to check, with `variable` or `variables`"
+
+    def bind(self, schema: Schema) -> list[Self]:
+        if self.variables is None:
+            return Check.bind(self, schema)
+        names = keyed("variables", schema.expand, self.variables)
+        return [Check.bind(self.but(variable=name, variables=None), schema)[0] for name in names]
+
+
+def keyed(key: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Calls `function`, and makes a RuleError name the key that it is about."""
+    try:
+        return function(*arguments)
+    except RuleError as error:
+        raise RuleError(f"{key}: {error.message}", error.code, error.problems) from None
+
+
+def _resolved(schema: Schema, names: Any) -> Any:
+    if isinstance(names, dict):
+        return {column: value for name, value in names.items() for column in schema.expand([name])}
+    if isinstance(names, str):
+        return schema.resolve(names)
+    return names and schema.expand(names)
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """A short list for a description."""
+    shown = [str(item) for item in items]
+    return ", ".join(
+        shown if len(shown) <= most else [*shown[: most - 1], f"and {len(shown) - most + 1} more"]
+    )
+
+
+def figure(number: float) -> str:
+    return str(number) if isinstance(number, int) else f"{number:.15g}"

@@ -1,0 +1,94 @@
+"""Checks that relate the cells of one record."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Annotated, ClassVar, Self
+
+import msgspec
+import numpy as np
+
+from dcc.checks.base import CellCheck, Check, Context, Fault, Names, keyed, listing
+from dcc.checks.results import Hits, NotAdministered, Yield, unreadable_in
+from dcc.expr.expression import Condition
+from dcc.expr.verdicts import judge
+from dcc.model import arrays
+from dcc.model.batch import Batch
+from dcc.model.cells import Value
+from dcc.model.options import doc
+from dcc.model.schema import Schema
+
+_CELLS_IN_EVIDENCE = 6
+
+
+class Expr(CellCheck, frozen=True, kw_only=True, tag="expr"):
+    """Finds the records for which an expression is true; with `variable`, that cell of them."""
+
+    expr: Annotated[Condition, doc("True for a faulty record.")]
+
+    default_dimension: ClassVar[str] = "consistency"
+    needs_variable: ClassVar[bool] = False
+
+    def describe(self) -> str:
+        return self.expr.text
+
+    def evaluate(self, batch: Batch, context: Context) -> Iterator[Yield]:
+        verdict = judge(self.expr, batch, context.aggregates)
+        places = np.flatnonzero(verdict.holds)
+        if len(places):
+            parts = [self.expr.text]
+            for number, name in enumerate(self.expr.columns()[:_CELLS_IN_EVIDENCE]):
+                parts += [
+                    f"{', ' if number else ', with '}{name} = ",
+                    batch[name].raw_at(places).fill_null("(empty)"),
+                ]
+            yield Hits(
+                places=places,
+                code="EXPRESSION_TRUE",
+                evidence=arrays.concat(*parts) if len(parts) > 1 else self.expr.text,
+                variable=self.variable,
+                values=None if self.variable is None else batch[self.variable].raw_at(places),
+                doubtful=None if verdict.doubtful is None else verdict.doubtful[places],
+            )
+        yield from unreadable_in(batch, verdict.unreadable)
+
+
+class Branch(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The answer that sends a respondent past some items."""
+
+    variable: Annotated[str, doc("The question that decides.")]
+    equals: Annotated[Value | tuple[Value, ...], doc("The answer, or a list of answers.")]
+
+    @property
+    def answers(self) -> tuple[Value, ...]:
+        return self.equals if isinstance(self.equals, tuple) else (self.equals,)
+
+
+class SkipLogic(Check, frozen=True, kw_only=True, tag="skip_logic"):
+    """Finds nothing. It marks items as not administered, so that they do not count as missing."""
+
+    when: Annotated[Branch, doc("The answer that skips the items.")]  # type: ignore[assignment]
+    then_not_required: Annotated[Names, doc("The items that are skipped.")]
+
+    default_dimension: ClassVar[str] = "completeness"
+    column_keys: ClassVar[tuple[str, ...]] = ("then_not_required",)
+    prepares: ClassVar[bool] = True
+
+    def faults(self) -> Iterator[Fault]:
+        if not self.when.answers:
+            yield "when", "`equals` lists no answer"
+
+    def bind(self, schema: Schema) -> list[Self]:
+        branch = Branch(keyed("when", schema.resolve, self.when.variable), self.when.equals)
+        return Check.bind(self.but(when=branch), schema)
+
+    def columns(self) -> tuple[str, ...]:
+        return (self.when.variable,)
+
+    def describe(self) -> str:
+        return f"{listing(self.then_not_required)} not asked where {self.when.variable} is {listing(self.when.answers)}"
+
+    def evaluate(self, batch: Batch, context: Context) -> Iterator[Yield]:
+        skipped = batch[self.when.variable].among(self.when.answers)
+        for name in self.then_not_required:
+            yield NotAdministered(name, skipped)

@@ -1,0 +1,235 @@
+"""Checks of a number against the other records' numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Annotated, ClassVar, Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec import Meta
+
+from dcc.checks.base import Check, Context, Fault, figure, listing
+from dcc.checks.results import Conclusions, Hits, Unjudged, Yield, unreadable
+from dcc.model import arrays
+from dcc.model.arrays import Ints, Numbers, number_text
+from dcc.model.batch import Batch
+from dcc.model.options import doc
+from dcc.model.statistics import Sorted
+from dcc.runtime.summaries import Summaries
+
+Positive = Annotated[float, Meta(gt=0)]
+
+
+class ResponseTime(Check, frozen=True, kw_only=True, tag="response_time"):
+    """Finds respondents who were too quick, by a fixed limit or against the median."""
+
+    time_var: Annotated[str, doc("The column of durations, in seconds.")]
+    min_seconds: Annotated[float | None, doc("A shorter time is a finding.")] = None
+    min_median_ratio: Annotated[
+        Positive | None,
+        doc("A time under this share of the median is a finding; null turns it off."),
+    ] = 1 / 3
+
+    default_dimension: ClassVar[str] = "accuracy"
+    column_keys: ClassVar[tuple[str, ...]] = ("time_var",)
+    detector: ClassVar[str] = "Q_RESPONSE_TIME"
+
+    @property
+    def cell(self) -> str:
+        return self.time_var
+
+    @property
+    def cross_record(self) -> bool:
+        return self.min_median_ratio is not None
+
+    def faults(self) -> Iterator[Fault]:
+        if self.min_seconds is None and self.min_median_ratio is None:
+            yield (
+                "min_seconds",
+                "with neither this nor `min_median_ratio`, the check can never fire",
+            )
+
+    def describe(self) -> str:
+        limits = [] if self.min_seconds is None else [f"{figure(self.min_seconds)} seconds"]
+        limits += (
+            [f"{self.min_median_ratio:.3g} of the median time"] if self.min_median_ratio else []
+        )
+        return f"under {' or under '.join(limits)}"
+
+    def summarise(self, batch: Batch, context: Context) -> pa.Table:
+        times = batch[self.time_var].numbers
+        return pa.table({"value": arrays.from_numpy(times.values[times.valid].astype(np.float64))})
+
+    def fit(self, summaries: Summaries) -> float:
+        return Sorted.of(summaries.whole()["value"]).figure("median")
+
+    def evaluate(self, batch: Batch, context: Context) -> Iterator[Yield]:
+        cells = batch[self.time_var]
+        times = cells.numbers
+        limit, why = -np.inf if self.min_seconds is None else self.min_seconds, "the minimum"
+        if self.min_median_ratio and self.min_median_ratio * context.fitted > limit:
+            limit = self.min_median_ratio * context.fitted
+            why = f"{self.min_median_ratio:.3g} of the median, {context.fitted:.6g}"
+        places = np.flatnonzero((times.values < limit) & times.valid)
+        found = cells.raw_at(places)
+        evidence = arrays.concat("time ", found, f" is under {limit:.6g} ({why})")
+        yield Hits(
+            places=places, code="TOO_FAST", evidence=evidence, variable=self.time_var, values=found
+        )
+        yield from unreadable(cells, times.invalid)
+        yield Unjudged(batch.size - int(np.count_nonzero(times.valid)))
+
+
+class Groups(NamedTuple):
+    """One entry per group that has a score, in the order of their keys."""
+
+    keys: pa.Array
+    counts: Ints
+    means: Numbers
+    squares: Numbers
+    sds: Numbers
+    low: Numbers
+    high: Numbers
+
+
+class ScoreAnomaly(Check, frozen=True, kw_only=True, tag="score_anomaly"):
+    """Finds scores far from their group's, and then groups whose mean is far from everyone's."""
+
+    score_var: Annotated[str, doc("The column of scores.")]
+    group_vars: Annotated[tuple[str, ...] | None, doc("The columns that make the groups.")] = None
+    method: Annotated[
+        Literal["iqr", "zscore"], doc("Fences around the quartiles, or z-scores.")
+    ] = "iqr"
+    k: Annotated[float, Meta(ge=0), doc("How many IQRs or standard deviations are too far.")] = 1.5
+    group_mean_z: Annotated[
+        Positive | None,
+        doc("How many overall standard deviations a group's mean may be off; null turns it off."),
+    ] = 2
+
+    default_dimension: ClassVar[str] = "accuracy"
+    column_keys: ClassVar[tuple[str, ...]] = ("score_var", "group_vars")
+    detector: ClassVar[str] = "Q_SCORE_OUTLIER"
+
+    @property
+    def cell(self) -> str:
+        return self.score_var
+
+    @property
+    def cross_record(self) -> bool:
+        return True
+
+    def describe(self) -> str:
+        far = (
+            "IQRs outside the quartiles"
+            if self.method == "iqr"
+            else "standard deviations from the mean"
+        )
+        return f"over {figure(self.k)} {far}" + (
+            f", by {listing(self.group_vars)}" if self.group_vars else ""
+        )
+
+    def _groups(self, batch: Batch) -> tuple[Ints, pa.Array]:
+        if not self.group_vars:
+            return np.zeros(batch.size, np.int32), arrays.texts([""])
+        return arrays.encode(batch.keys(self.group_vars))
+
+    def summarise(self, batch: Batch, context: Context) -> pa.Table:
+        scores, valid, _ = batch[self.score_var].numbers
+        codes, keys = self._groups(batch)
+        groups = pa.DictionaryArray.from_arrays(arrays.from_numpy(codes[valid]), keys, safe=False)
+        return pa.table(
+            {"group": groups, "value": arrays.from_numpy(scores[valid].astype(np.float64))}
+        )
+
+    def fit(self, summaries: Summaries) -> Groups:
+        buckets = summaries.buckets("group") if self.group_vars else [summaries.whole()]
+        keys, *figures = zip(*map(self._fit_groups, buckets), strict=True)
+        every_key = pa.concat_arrays(keys)
+        order = arrays.to_numpy(pc.sort_indices(every_key))
+        return Groups(
+            arrays.take(every_key, order), *(np.concatenate(parts)[order] for parts in figures)
+        )
+
+    def _fit_groups(self, table: pa.Table) -> Groups:
+        groups = arrays.single(table["group"])
+        codes = arrays.to_numpy(groups.indices)
+        used = np.bincount(codes, minlength=len(groups.dictionary)) > 0
+        scores = Sorted.of(
+            table["value"], (np.cumsum(used) - 1)[codes] if self.group_vars else None
+        )
+        first, third = scores.quantile(0.25), scores.quantile(0.75)
+        reach = self.k * (third - first)
+        keys = arrays.take(groups.dictionary, np.flatnonzero(used))
+        return Groups(
+            keys,
+            scores.counts,
+            scores.mean,
+            scores.squares,
+            scores.sd,
+            first - reach,
+            third + reach,
+        )
+
+    def evaluate(self, batch: Batch, context: Context) -> Iterator[Yield]:
+        cells, fitted = batch[self.score_var], context.fitted
+        scores, valid, invalid = cells.numbers
+        yield from unreadable(cells, invalid)
+        if not valid.any():
+            yield Unjudged(batch.size)
+            return
+        codes, keys = self._groups(batch)
+        group = arrays.to_numpy(pc.index_in(keys, fitted.keys).fill_null(0))[codes]
+        if self.method == "iqr":
+            low, high = fitted.low[group], fitted.high[group]
+            places = np.flatnonzero(((scores < low) | (scores > high)) & valid)
+            detail = (
+                " outside the fences [",
+                number_text(low[places], 4),
+                ", ",
+                number_text(high[places], 4),
+                "]",
+            )
+        else:
+            sds = fitted.sds[group]
+            valid = valid & (sds > 0)
+            z = (scores - fitted.means[group]) / sds
+            places = np.flatnonzero((np.abs(z) > self.k) & valid)
+            detail = " has z = ", number_text(z[places], 2), ", beyond ", figure(self.k), ""
+        found = cells.raw_at(places)
+        within = (" in group ", arrays.take(keys, codes[places])) if self.group_vars else ()
+        evidence = arrays.concat("value ", found, *detail, *within)
+        yield Hits(
+            places=places,
+            code="SCORE_OUTLIER",
+            evidence=evidence,
+            variable=self.score_var,
+            values=found,
+        )
+        yield Unjudged(batch.size - int(np.count_nonzero(valid)))
+
+    def conclude(self, fitted: Groups) -> Iterator[Conclusions]:
+        total = fitted.counts.sum()
+        if not self.group_vars or self.group_mean_z is None or len(fitted.keys) < 2:
+            return
+        mean = fitted.means[0] + (fitted.counts * (fitted.means - fitted.means[0])).sum() / total
+        squares = fitted.squares.sum() + (fitted.counts * (fitted.means - mean) ** 2).sum()
+        z = (fitted.means - mean) / np.sqrt(squares / (total - 1))
+        far = np.flatnonzero(np.abs(z) > self.group_mean_z)
+        keys = arrays.take(fitted.keys, far)
+        evidence = arrays.concat(
+            "group ",
+            keys,
+            " has mean ",
+            number_text(fitted.means[far], 4),
+            f" against {mean:.6g} overall, z = ",
+            number_text(z[far], 2),
+        )
+        yield Conclusions(
+            groups=keys,
+            code="GROUP_MEAN_OUTLIER",
+            evidence=evidence,
+            variable=self.score_var,
+            dimension="consistency",
+        )

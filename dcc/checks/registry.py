@@ -1,0 +1,27 @@
+"""The check types. A type's module is imported when a rule file first names it."""
+
+from __future__ import annotations
+
+from pkgutil import resolve_name
+
+from dcc.checks.base import Check
+from dcc.errors import RuleError, suggest
+
+CHECKS = {
+    "range": "dcc.checks.bounds:Range",
+    "set": "dcc.checks.bounds:Set",
+    "expr": "dcc.checks.logic:Expr",
+    "skip_logic": "dcc.checks.logic:SkipLogic",
+    "missing_items": "dcc.checks.items:MissingItems",
+    "straightlining": "dcc.checks.items:Straightlining",
+    "trap_items": "dcc.checks.items:TrapItems",
+    "response_time": "dcc.checks.outliers:ResponseTime",
+    "score_anomaly": "dcc.checks.outliers:ScoreAnomaly",
+}
+
+
+def check_class(name: str) -> type[Check]:
+    if name not in CHECKS:
+        raise RuleError(f"there is no check type '{name}'. {suggest(name, CHECKS, 'types')}")
+    found: type[Check] = resolve_name(CHECKS[name])
+    return found

@@ -1,0 +1,118 @@
+"""What a check's `evaluate` yields. Places count from 0 in the batch that it was given."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from dcc.expr.nodes import Kind
+from dcc.model import arrays
+from dcc.model.arrays import Ints, Mask
+from dcc.model.batch import Batch
+from dcc.model.cells import Cells
+from dcc.model.tables import Severity
+
+
+@dataclass(kw_only=True, slots=True)
+class _Findings:
+    code: str
+    evidence: pa.Array | str
+    variable: str | None = None
+    # The source's exact text.
+    values: pa.Array | None = None
+    # These override the check's own.
+    severity: Severity | None = None
+    dimension: str | None = None
+    # False for findings that are only reported, whatever the check's action.
+    actionable: bool = True
+
+
+@dataclass(kw_only=True, slots=True)
+class Hits(_Findings):
+    """Findings of one kind on records, or with `variable` on their cells. `places` ascend."""
+
+    places: Ints
+    # What `repair` writes: empty text empties the cell, and null is no suggestion.
+    suggestions: pa.Array | None = None
+    # The findings that rest on taking a token such as `NA` as missing.
+    doubtful: Mask | None = None
+    # The name of an action without an argument, to be taken instead of the check's.
+    action: str | None = None
+    # Text for the audit log's `method`, such as a reviewer's reason.
+    methods: pa.Array | None = None
+
+
+@dataclass(kw_only=True, slots=True)
+class Conclusions(_Findings):
+    """Findings without a row: one per group, one per id that the data lacks, or one on the table."""
+
+    groups: pa.Array | None = None
+    record_ids: pa.Array | None = None
+
+
+@dataclass(slots=True)
+class Unjudged:
+    """So many records could not be evaluated, which is not the same as passing."""
+
+    count: int
+
+
+@dataclass(slots=True)
+class NotAdministered:
+    """These cells of a column were never put to the respondent."""
+
+    variable: str
+    mask: Mask
+
+
+@dataclass(slots=True)
+class Produced:
+    """The values of a column that the step adds."""
+
+    variable: str
+    values: pa.Array
+
+
+Yield: TypeAlias = Hits | Unjudged | NotAdministered | Produced
+
+
+def on_cells(
+    cells: Cells, where: Mask, code: str, after: str, actionable: bool = True
+) -> Iterator[Hits]:
+    """A finding on each of these cells, with the evidence "value X" and then `after`."""
+    places = np.flatnonzero(where)
+    if len(places):
+        found = cells.raw_at(places)
+        yield Hits(
+            places=places,
+            code=code,
+            evidence=arrays.concat("value ", found, after),
+            variable=cells.column.name,
+            values=found,
+            actionable=actionable,
+        )
+
+
+_UNREADABLE = {
+    Kind.NUMBER: "INVALID_NUMERIC",
+    Kind.DATE: "INVALID_DATE",
+    Kind.TRUTH: "INVALID_BOOLEAN",
+}
+
+
+def unreadable(
+    cells: Cells, where: Mask | None, kind: Kind = Kind.NUMBER, actionable: bool = False
+) -> Iterator[Hits]:
+    """A finding on each cell that is not of the kind that the check needs."""
+    if where is not None:
+        yield from on_cells(cells, where, _UNREADABLE[kind], f" is not {kind.value}", actionable)
+
+
+def unreadable_in(batch: Batch, noted: Mapping[tuple[str, Kind], Mask]) -> Iterator[Hits]:
+    """`unreadable` for all that an expression noted, in an order that no batch can change."""
+    for name, kind in sorted(noted, key=lambda entry: (batch.schema[entry[0]].key, entry[1].name)):
+        yield from unreadable(batch[name], noted[name, kind], kind)

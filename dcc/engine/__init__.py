@@ -1,0 +1,1 @@
+"""Detect, plan and apply, over partitions."""

@@ -1,0 +1,259 @@
+"""An immutable table: a source, and the steps that have been applied to it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import msgspec
+import pyarrow as pa
+
+from dcc.engine.pieces import Opened, Piece
+from dcc.errors import InputError, RuleError, plural
+from dcc.formats.base import Source
+from dcc.model.dates import date_pattern
+from dcc.model.display import printable
+from dcc.model.lazy import lazy
+from dcc.model.options import VALUE_OPTIONS, ReadOptions
+from dcc.model.provenance import Diagnostic, Provenance
+from dcc.model.schema import Schema
+from dcc.runtime.store import Store
+from dcc.runtime.workers import Runtime
+
+if TYPE_CHECKING:
+    from dcc.engine.plan import Outcome
+
+R = TypeVar("R")
+
+
+@dataclass
+class Scan:
+    """The partitions of a source. The first pass over it fills them in, whatever else it does."""
+
+    chunk_size: int | None = None
+    pieces: Sequence[Piece] | None = None
+    blank_rows: int = 0
+    # Holds what the pieces refer to.
+    stores: tuple[Store, ...] = ()
+
+
+def _visit(task: Callable[..., R], schema: Schema, item: tuple[Any, ...]) -> tuple[int, int, R]:
+    piece, *extras = item
+    opened = Opened(piece, schema)
+    try:
+        result = task(opened, *extras)
+        return opened.size, opened.block.blank_rows if piece.size is None else 0, result
+    finally:
+        opened.release()
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """A table with its provenance. It is never changed: cleaning gives a new one.
+
+    Any library that takes an Arrow stream takes a Dataset.
+    """
+
+    source: Source
+    schema: Schema
+    # The read options that the user or a rule file gave.
+    options: ReadOptions
+    scan: Scan = field(default_factory=Scan)
+    history: tuple[Outcome, ...] = ()
+
+    @classmethod
+    def of(cls, source: Source, options: ReadOptions) -> Dataset:
+        return cls(source, _described(source.schema, options), options)
+
+    def with_options(self, defaults: ReadOptions | None) -> Dataset:
+        """This dataset with a rule file's read options, wherever it has none of its own."""
+        new = {
+            k: v
+            for k, v in (defaults or ReadOptions()).given().items()
+            if getattr(self.options, k) is None
+        }
+        moves_cells = any(
+            k not in VALUE_OPTIONS and getattr(self.source.options, k) != v for k, v in new.items()
+        )
+        if not new:
+            return self
+        options = msgspec.structs.replace(self.options, **new)
+        # A table in memory, or one already cleaned, has been read: only its values can be re-read.
+        if (
+            moves_cells
+            and not self.history
+            and (source := self.source.reopen(options)) is not self.source
+        ):
+            return replace(Dataset.of(source, options), scan=Scan(self.scan.chunk_size)).with_ids(
+                self.schema.id_names
+            )
+        return replace(self, schema=_described(self.schema, ReadOptions(**new)), options=options)  # type: ignore[arg-type]
+
+    def with_ids(self, names: Sequence[str] | None) -> Dataset:
+        if not names:
+            return self
+        try:
+            keys = tuple(self.schema[self.schema.resolve(name)].key for name in names)
+        except RuleError as error:
+            raise RuleError(f"id_var: {error.message}", error.code) from None
+        return replace(self, schema=replace(self.schema, id_keys=keys))
+
+    def chunked(self, chunk_size: int | None) -> Dataset:
+        """This dataset cut into partitions of that many records, unless it has been cleaned."""
+        if chunk_size in (None, self.scan.chunk_size) or self.history:
+            return self
+        return replace(self, scan=Scan(chunk_size))
+
+    def map(
+        self, runtime: Runtime, stage: str, task: Callable[..., R], *extras: Sequence[Any]
+    ) -> Iterator[R]:
+        """`task(opened, *extras[i])` for each partition, in order. `task` must be picklable."""
+        visit, scan = partial(_visit, task, self.schema), self.scan
+        if scan.pieces is not None:
+            items = list(zip(scan.pieces, *extras, strict=True))
+            yield from (result for _, _, result in runtime.map(stage, visit, items))
+            return
+        pieces: list[Piece] = []
+
+        def unscanned() -> Iterator[tuple[Piece]]:
+            for partition in self.source.partitions(scan.chunk_size, runtime.store):
+                pieces.append(Piece(partition))
+                yield (pieces[-1],)
+
+        first_row, blank_rows = 1, 0
+        for number, (size, blanks, result) in enumerate(runtime.map(stage, visit, unscanned())):
+            pieces[number] = replace(pieces[number], first_row=first_row, size=size)
+            first_row, blank_rows = first_row + size, blank_rows + blanks
+            yield result
+        scan.pieces, scan.blank_rows, scan.stores = pieces, blank_rows, (runtime.store,)
+
+    def pieces(self, runtime: Runtime | None = None) -> Sequence[Piece]:
+        if self.scan.pieces is None:
+            for _ in self.map(runtime or Runtime(), "Reading", _nothing):
+                pass
+        return self.scan.pieces or ()
+
+    def with_pieces(self, pieces: Sequence[Piece], store: Store) -> Dataset:
+        return replace(
+            self, scan=replace(self.scan, pieces=pieces, stores=(*self.scan.stores, store))
+        )
+
+    @property
+    def source_rows(self) -> int:
+        """The number of records before any was excluded."""
+        return sum(piece.size or 0 for piece in self.pieces())
+
+    @property
+    def n_rows(self) -> int:
+        return self.source_rows - sum(outcome.excluded for outcome in self.history)
+
+    @property
+    def columns(self) -> list[str]:
+        return self.schema.names
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """The label of each column that has one, such as a question's text."""
+        return {column.name: column.label for column in self.schema if column.label}
+
+    @lazy
+    def table(self) -> pa.Table:
+        """All the data, in memory. A column of a text file has the type that fits all its values."""
+        from dcc.engine.typed import typed_table
+
+        return typed_table(self, Runtime())
+
+    @property
+    def provenance(self) -> Provenance:
+        """The input's identity, and read options under which it reads the same without a guess."""
+        found = self.source.provenance()
+        given = (self.history[0].detection.dataset if self.history else self).options
+        values = {name: value for name, value in given.given().items() if name in VALUE_OPTIONS}
+        return msgspec.structs.replace(
+            found, options=msgspec.structs.replace(found.options, **values)
+        )
+
+    @property
+    def layout_diagnostics(self) -> tuple[Diagnostic, ...]:
+        """The diagnostics that need no pass of their own."""
+        found = list(self.source.diagnostics)
+        if not self.source_rows:
+            found.append(Diagnostic("NO_ROWS", "The table has no records.", "warn"))
+        if blank := self.scan.blank_rows:
+            found.append(Diagnostic("EMPTY_ROWS", f"Passed over {plural(blank, 'empty row')}."))
+        return tuple(found)
+
+    @lazy
+    def diagnostics(self) -> tuple[Diagnostic, ...]:
+        """What the reader decided, and what is odd about the table's structure."""
+        empty = set(self.schema.names) if self.n_rows else set()
+        # Tasks see the set shrink, so that a column is read only until its first value.
+        for filled in self.map(Runtime(), "Reading", partial(_filled_columns, empty)):
+            empty.difference_update(filled)
+            if not empty:
+                break
+        notes = (
+            Diagnostic("EMPTY_COLUMN", f"Column '{name}' is empty.", "warn", name)
+            for name in self.columns
+            if name in empty
+        )
+        return (*self.layout_diagnostics, *notes)
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.table.__arrow_c_stream__(requested_schema)
+
+    def __len__(self) -> int:
+        return self.n_rows
+
+    def __repr__(self) -> str:
+        names = ", ".join(self.columns[:12]) + (", ..." if len(self.schema) > 12 else "")
+        cleaned = f", after {plural(len(self.history), 'step')}" if self.history else ""
+        heading = (
+            f"Dataset of {plural(self.n_rows, 'record')} and {plural(len(self.schema), 'column')}"
+        )
+        lines = [f"{heading}, from {self.source.name}{cleaned}", f"  {names}"]
+        return printable("\n".join(lines + [f"  {note}" for note in self.layout_diagnostics[:10]]))
+
+
+def _nothing(opened: Opened) -> None:
+    return None
+
+
+def _filled_columns(candidates: set[str], opened: Opened) -> list[str]:
+    batch = opened.batch
+    return [name for name in candidates.copy() if batch[name].stored.null_count < batch.size]
+
+
+def _described(schema: Schema, options: ReadOptions) -> Schema:
+    """The schema with what the options say about the meaning of cells."""
+    for option, attribute in (
+        ("missing",) * 2,
+        ("decimal",) * 2,
+        ("date_format",) * 2,
+        ("types", "declared_type"),
+    ):
+        given = getattr(options, option)
+        if given is None:
+            continue
+        try:
+            pairs = given.items() if isinstance(given, Mapping) else [(None, given)]
+            settings = {
+                name: value
+                for key, value in pairs
+                for name in (schema.names if key is None else schema.expand([key]))
+            }
+            if option == "date_format":
+                for written in set(settings.values()):
+                    date_pattern(written)
+        except RuleError as error:
+            raise InputError(f"read option `{option}`: {error.message}", error.code) from None
+        # A typed column's numbers have no spelling.
+        columns = (
+            schema[name] for name in settings if option != "decimal" or schema[name].holds_text
+        )
+        schema = schema.updated(
+            column.but(**{attribute: settings[column.name]}) for column in columns
+        )
+    return schema

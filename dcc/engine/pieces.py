@@ -1,0 +1,159 @@
+"""A partition together with what the steps so far did to it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from dcc.formats.base import Partition, Rendered
+from dcc.model import arrays
+from dcc.model.arrays import Ints
+from dcc.model.batch import Batch, Block, Overlay
+from dcc.model.cells import Cells
+from dcc.model.lazy import lazy
+from dcc.model.schema import Column, Schema
+from dcc.runtime.store import Store, Stored
+
+# In a patch, this stands where a column's key would, for a record that is excluded.
+EXCLUDED = -1
+
+
+class Edit(NamedTuple):
+    """One step's effect on one partition."""
+
+    # Rows of `position`, `key` and `text`.
+    patch: Stored | None = None
+    # These two have a column per key, as long as the partition.
+    added: Stored | None = None
+    not_administered: Stored | None = None
+
+
+def patch_table(positions: Ints, keys: Ints, text: pa.Array) -> pa.Table:
+    columns = [arrays.from_numpy(numbers.astype(np.int32)) for numbers in (positions, keys)]
+    return pa.table([*columns, text], ["position", "key", "text"])
+
+
+def store_by_key(store: Store, columns: Mapping[int, pa.Array]) -> Stored | None:
+    return (
+        store.put(pa.table({str(key): column for key, column in columns.items()}))
+        if columns
+        else None
+    )
+
+
+def by_key(stored: Stored | None) -> dict[int, pa.Array]:
+    if stored is None:
+        return {}
+    table = stored.get()
+    return {
+        int(name): arrays.single(column)
+        for name, column in zip(table.column_names, table.columns, strict=True)
+    }
+
+
+def overlay_of(edits: Iterable[Edit], patches: Iterable[pa.Table] = ()) -> Overlay:
+    """The sum of some edits and further patches. The last change of a cell stands."""
+    added: dict[int, pa.Array] = {}
+    skipped: dict[int, arrays.Mask] = {}
+    tables = []
+    for edit in edits:
+        added |= by_key(edit.added)
+        for key, marks in by_key(edit.not_administered).items():
+            skipped[key] = arrays.to_mask(marks) | skipped.get(key, False)
+        tables += [edit.patch.get()] if edit.patch else []
+    tables += patches
+    if not sum(map(len, tables)):
+        return Overlay(added=added, not_administered=skipped)
+    patch = pa.concat_tables(tables)
+    positions, keys = arrays.to_numpy(patch["position"]), arrays.to_numpy(patch["key"])
+    cells = (keys.astype(np.int64) << 32) + positions
+    order = np.argsort(cells, kind="stable")
+    order = order[np.append(np.diff(cells[order]) != 0, True)]
+    positions, keys, text = (
+        positions[order],
+        keys[order],
+        arrays.take(arrays.single(patch["text"]), order),
+    )
+    starts = np.flatnonzero(arrays.run_starts(keys))
+    changed = {
+        int(keys[start]): (positions[start:stop], text.slice(start, stop - start))
+        for start, stop in zip(starts, [*starts[1:], len(keys)], strict=True)
+    }
+    excluded = changed.pop(EXCLUDED, (positions[:0],))[0]
+    return Overlay(excluded, changed, added, skipped)
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Small and picklable. `first_row` and `size` are known once the source has been scanned."""
+
+    partition: Partition
+    first_row: int = 1
+    size: int | None = None
+    edits: tuple[Edit, ...] = ()
+    # Source columns that an earlier pass kept, so that this one need not parse again.
+    cache: Stored | None = None
+
+    def edited(self, edit: Edit) -> Piece:
+        return replace(self, edits=(*self.edits, edit))
+
+
+class Opened:
+    """A piece in the hands of one task. It loads the partition only if a column is not cached."""
+
+    def __init__(self, piece: Piece, schema: Schema) -> None:
+        self.piece, self.schema = piece, schema
+        self._read: dict[int, Cells] = {}
+
+    @lazy
+    def block(self) -> Block:
+        return self.piece.partition.load()
+
+    @lazy
+    def size(self) -> int:
+        return self.block.size if self.piece.size is None else self.piece.size
+
+    @lazy
+    def _cached(self) -> dict[int, pa.Array]:
+        return by_key(self.piece.cache)
+
+    def source_cells(self, column: Column) -> Cells:
+        if column.key not in self._read:
+            cached = self._cached.get(column.key)
+            self._read[column.key] = (
+                self.block.cells(column) if cached is None else Cells.of(cached, column)
+            )
+        return self._read[column.key]
+
+    @lazy
+    def overlay(self) -> Overlay:
+        return overlay_of(self.piece.edits)
+
+    @lazy
+    def batch(self) -> Batch:
+        return Batch.over(
+            self.source_cells, self.schema, self.overlay, self.piece.first_row, self.size
+        )
+
+    def keep(self, names: Iterable[str], store: Store) -> Stored | None:
+        """A cache of these columns for a later pass."""
+        columns = [
+            column for name in names if (column := self.schema[name]).key not in self.overlay.added
+        ]
+        if all(column.key in self._cached for column in columns):
+            return self.piece.cache
+        return store_by_key(
+            store, {column.key: self.source_cells(column).stored for column in columns}
+        )
+
+    def release(self) -> None:
+        """Drops the block now; cached views refer to each other, so it would wait for the collector."""
+        self.__dict__.clear()
+
+
+def render(schema: Schema, piece: Piece) -> Rendered:
+    return piece.partition.render(schema, overlay_of(piece.edits))

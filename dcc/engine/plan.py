@@ -1,0 +1,151 @@
+"""Plans one step: from findings and actions to a patch, or to the list of its faults."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import partial, reduce
+
+import numpy as np
+
+from dcc.actions import Action, CellAction, Repair
+from dcc.engine.aggregates import compute_aggregates
+from dcc.engine.dataset import Dataset
+from dcc.engine.decisions import EXAMPLES, Decided, PlanFault, Policy, decide
+from dcc.engine.detect import Detection
+from dcc.engine.masking import sensitive_after, sensitive_checks
+from dcc.engine.settling import carried_over, settling
+from dcc.engine.stages import with_sensitive
+from dcc.errors import RuleError, plural
+from dcc.model.arrays import Ints
+from dcc.model.lazy import lazy
+from dcc.model.tables import Status
+from dcc.ruleset.model import Ruleset
+from dcc.runtime.workers import Runtime
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One application of a ruleset, with all that is needed to repeat it."""
+
+    ruleset: Ruleset
+    id_var: tuple[str, ...]
+    actions: Mapping[str, Action]
+    timestamp: datetime
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """A step's findings, each with its fate."""
+
+    job: Job
+    detection: Detection
+    # Per check.
+    actions: Sequence[Action | None]
+    # One beside each of the detection's `found`.
+    decided: Sequence[Decided]
+
+    @lazy
+    def counts(self) -> Ints:
+        """Findings per check and status."""
+        return reduce(np.add, (decided.counts for decided in self.decided))
+
+    @property
+    def excluded(self) -> int:
+        return int(self.counts[:, Status.excluded].sum())
+
+    @lazy
+    def changed(self) -> Counter[int]:
+        """Changed cells per column key."""
+        total = Counter[int]()
+        for decided in self.decided:
+            total.update(decided.changed)
+        return total
+
+
+def plan_step(detection: Detection, job: Job, runtime: Runtime) -> tuple[Dataset, list[str]]:
+    """The step's output, which only describes the changes, and the plan's faults."""
+    stage, schema = detection.stage, detection.dataset.schema
+    written = {check.id for check in stage.step.declared_checks()}
+    actions = [
+        job.actions.get(check.id) if check.id in written else check.action for check in stage.checks
+    ]
+    bound, problems = _bind_actions(detection, actions)
+    usable = [None if index in problems else action for index, action in enumerate(actions)]
+    expressions = [expression for action in bound.values() for expression in action.expressions()]
+    sensitive = sensitive_checks(stage, actions, schema.sensitive)
+
+    def attempt(dataset: Dataset) -> tuple[Dataset, list[Decided]]:
+        aggregates = compute_aggregates(dataset, expressions, runtime, detection.aggregates)
+        policy = Policy(stage, dataset.schema, usable, bound, aggregates, sensitive, runtime.store)
+        *per_piece, rowless = detection.found
+        decided = list(
+            dataset.map(runtime, "Planning", partial(decide, policy), per_piece, detection.edits)
+        )
+        return dataset, [*decided, decide(policy, None, rowless)]
+
+    used = {name for expression in expressions for name in expression.columns()}
+    dataset, decided = settling(attempt, detection.dataset, used, runtime)
+    faults = [(index, message) for index, message in problems.items()] + _merged(
+        [f for d in decided for f in d.faults]
+    )
+    messages = [
+        f"{job.ruleset.place_of(stage.checks[index], stage.step)._replace(owner=f'check {stage.checks[index].id}')}: {message}"
+        for index, message in sorted(faults)
+    ]
+    pieces = [
+        piece.edited(edit._replace(patch=choice.patch))
+        for piece, edit, choice in zip(dataset.pieces(), detection.edits, decided, strict=False)
+    ]
+    after = stage.reshape.apply(carried_over(dataset.schema, detection.given))
+    after = with_sensitive(after, sensitive_after(stage, actions, schema.sensitive))
+    history = (*dataset.history, Outcome(job, detection, actions, decided))
+    return replace(
+        dataset.with_pieces(pieces, runtime.store), schema=after, history=history
+    ), messages
+
+
+def _bind_actions(
+    detection: Detection, actions: Sequence[Action | None]
+) -> tuple[dict[tuple[int, int], CellAction], dict[int, str]]:
+    """Cell actions bound to their columns, and the faults that show without looking at a finding."""
+    schema, bound, problems = detection.dataset.schema, {}, {}
+    for unit in detection.stage.units:
+        action, check = actions[unit.index], unit.check
+        if not isinstance(action, CellAction):
+            continue
+        if isinstance(action, Repair) and not check.suggests:
+            problems[unit.index] = (
+                f"a {check.type} check suggests no value, so it cannot repair. Use set_na, recode or set."
+            )
+        elif check.cell is not None:
+            try:
+                bound[unit.index, schema[check.cell].key] = action.bind(schema, check.cell)
+            except RuleError as error:
+                problems[unit.index] = f"action {action.name}: {error.message}"
+        elif not check.suggests:
+            advice = "Use flag or exclude" + (
+                ", or give the check a `variable`." if hasattr(check, "variable") else "."
+            )
+            problems[unit.index] = (
+                f"{action.name} changes a cell, but this check's findings are on whole records. {advice}"
+            )
+    return bound, problems
+
+
+def _merged(faults: Sequence[PlanFault]) -> list[tuple[int, str]]:
+    """One message for each kind of fault, however many partitions have it."""
+    kinds: dict[tuple[int, str, str], list[PlanFault]] = {}
+    for fault in faults:
+        kinds.setdefault(fault[:3], []).append(fault)
+    messages = []
+    for (check, problem, advice), parts in kinds.items():
+        distinct: dict[str, str] = {}
+        for example in (example for part in parts for example in part.examples):
+            distinct.setdefault(example.rpartition(" (row")[0] or example, example)
+        examples = "; ".join(list(distinct.values())[: 2 * EXAMPLES])
+        count = plural(sum(part.count for part in parts), "finding")
+        messages.append((check, f"{problem} ({count}), such as {examples}. {advice}"))
+    return messages

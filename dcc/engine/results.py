@@ -1,0 +1,183 @@
+"""What `detect`, `plan` and `execute` give back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dcc.engine import ledger
+from dcc.engine.dataset import Dataset
+from dcc.engine.detect import Detection
+from dcc.engine.found import Found, severity_codes
+from dcc.engine.masking import sensitive_after, step_mask
+from dcc.engine.pieces import Opened, overlay_of
+from dcc.engine.plan import Outcome
+from dcc.engine.sequence import Prepared
+from dcc.engine.summary import Summary, summarise
+from dcc.model import arrays, tables
+from dcc.model.lazy import lazy
+from dcc.model.masks import StepMask
+from dcc.model.tables import SEVERITIES, Status
+from dcc.ruleset.model import Ruleset
+from dcc.runtime.store import Stored
+from dcc.runtime.workers import Runtime
+
+_FAIL = SEVERITIES.index("fail")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Findings:
+    """Every fault that the rules found. Nothing has been changed."""
+
+    # The data as it was handed to `detect`.
+    given: Dataset
+    ruleset: Ruleset
+    id_var: tuple[str, ...]
+    prepared: Prepared
+    detections: Sequence[Detection]
+
+    def tables(self) -> Iterator[pa.Table]:
+        """The findings in order, in tables of bounded size."""
+        return (page.findings for detection in self.detections for page in ledger.pages(detection))
+
+    @lazy
+    def table(self) -> pa.Table:
+        """One row per finding, in order of step, check and row."""
+        return ledger.joined(self.tables(), tables.FINDINGS)
+
+    @property
+    def n_rows(self) -> int:
+        return self.detections[0].dataset.n_rows
+
+    @property
+    def n_chunks(self) -> int:
+        return len(self.detections[0].dataset.pieces())
+
+    @property
+    def backend(self) -> str:
+        return "csv" if self.given.source.spliced else "arrow"
+
+    @lazy
+    def masks(self) -> dict[int, StepMask]:
+        last = self.detections[-1]
+        keys = sensitive_after(
+            last.stage, [c.action for c in last.stage.checks], last.dataset.schema.sensitive
+        )
+        return {
+            d.stage.number: step_mask(d.stage, [c.action for c in d.stage.checks], keys)
+            for d in self.detections
+        }
+
+    @lazy
+    def summary(self) -> Summary:
+        failing = sum(int(detection.counts[:, _FAIL].sum()) for detection in self.detections)
+        return summarise(self.detections, self.masks, self.n_rows, failing)
+
+    @property
+    def ok(self) -> bool:
+        """Whether no finding has the severity `fail`."""
+        return not self.summary.failing
+
+    def __len__(self) -> int:
+        return self.summary.findings
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.table.__arrow_c_stream__(requested_schema)
+
+    def __repr__(self) -> str:
+        return str(self.summary)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Plan:
+    """What the actions would do, validated as a whole."""
+
+    output: Dataset
+
+    @property
+    def outcomes(self) -> Sequence[Outcome]:
+        return self.output.history
+
+    @lazy
+    def dispositions(self) -> pa.Table:
+        """Every finding with its `action`, `status` and `reason`."""
+        pages = (page for outcome in self.outcomes for page in ledger.pages(outcome))
+        return ledger.joined((page.dispositions for page in pages), tables.DISPOSITIONS)
+
+    @lazy
+    def table(self) -> pa.Table:
+        """The dispositions with each changed cell's `new_value`."""
+        pages = (page for outcome in self.outcomes for page in ledger.pages(outcome))
+        schema = tables.DISPOSITIONS.append(pa.field("new_value", pa.string()))
+        return ledger.joined((page.with_new_values for page in pages), schema)
+
+    @property
+    def unhandled(self) -> pa.Table:
+        """The findings that no action dealt with."""
+        return self.dispositions.filter(
+            pc.equal(self.dispositions["status"], Status.unhandled.name)
+        )
+
+    @lazy
+    def masks(self) -> dict[int, StepMask]:
+        keys = self.output.schema.sensitive
+        return {
+            o.detection.stage.number: step_mask(o.detection.stage, o.actions, keys)
+            for o in self.outcomes
+        }
+
+    @lazy
+    def summary(self) -> Summary:
+        failing = 0
+        for outcome in self.outcomes:
+            if outcome.detection.counts[:, _FAIL].any():
+                *found, rowless = outcome.detection.found
+                decided = [choice.stored for choice in outcome.decided[:-1]]
+                task = partial(_failures_left, outcome.detection.stage.number - 1)
+                failing += sum(self.output.map(Runtime(), "Counting", task, found, decided)) + int(
+                    rowless.counts[:, _FAIL].sum()
+                )
+        return summarise(self.outcomes, self.masks, self.output.source_rows, failing)
+
+    @property
+    def ok(self) -> bool:
+        """Whether no `fail` finding is left in the cleaned data. A flagged one is left."""
+        return not self.summary.failing
+
+    def __repr__(self) -> str:
+        return f"Plan, not applied. {self.summary}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result(Plan):
+    """The cleaned data with its evidence. Passing `cleaned` on adds to the same audit log."""
+
+    @property
+    def cleaned(self) -> Dataset:
+        return self.output
+
+    @lazy
+    def audit(self) -> pa.Table:
+        """One row for each changed cell, excluded record, flag and change of columns."""
+        return ledger.joined(ledger.audit_pages(self.outcomes), tables.AUDIT)
+
+    def __repr__(self) -> str:
+        return str(self.summary)
+
+
+def _failures_left(step: int, opened: Opened, found: Found, decided: Stored) -> int:
+    """The `fail` findings of a step whose record stays, and whose cell neither it nor a later one changed."""
+    table = found.stored.get()
+    status = arrays.to_numpy(decided.get()["status"])
+    left = np.flatnonzero((severity_codes(table) == _FAIL) & (status > Status.excluded))
+    positions, keys = (arrays.to_numpy(table[name])[left] for name in ("position", "key"))
+    later = overlay_of(opened.piece.edits[step:])
+    settled = arrays.locate(later.excluded, positions)[1]
+    for key, (changed, _) in later.changed.items():
+        settled |= (keys == key) & arrays.locate(changed, positions)[1]
+    return int(np.count_nonzero(~settled))

@@ -1,0 +1,281 @@
+"""Evaluates a bound expression on one batch."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dcc.expr.functions import AGGREGATES, FUNCTIONS
+from dcc.expr.kinds import COMPARISONS, comparison_kind, function_of, kind_of, listed
+from dcc.expr.nodes import Call, Constant, Kind, Name, Node
+from dcc.model import arrays, values
+from dcc.model.arrays import Mask, Numbers, from_numpy, present, to_mask
+from dcc.model.batch import Batch
+from dcc.model.cells import Cells, Reading, normalise
+from dcc.model.dates import DAY, date_text, parse_dates, typed_date
+
+_RELATIONS = dict(
+    zip(
+        COMPARISONS,
+        (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge),
+        strict=True,
+    )
+)
+_TEXT_RELATIONS = dict(
+    zip(
+        COMPARISONS,
+        (pc.equal, pc.not_equal, pc.less, pc.less_equal, pc.greater, pc.greater_equal),
+        strict=True,
+    )
+)
+_TRUE, _FALSE = ["true", "t", "yes", "y", "1"], ["false", "f", "no", "n", "0"]
+
+
+class Evaluator:
+    """Notes, as it goes, each cell that is not what its place in the expression needs."""
+
+    def __init__(
+        self, batch: Batch, aggregates: Mapping[Call, float], tokens_missing: bool = True
+    ) -> None:
+        self.batch, self.size = batch, batch.size
+        self._aggregates, self._tokens_missing = aggregates, tokens_missing
+        self.unreadable: dict[tuple[str, Kind], Mask] = {}
+        # Whether a token such as `NA` was taken for a missing value when one was asked about.
+        self.met_tokens = False
+        # The records whose branch of an if_else is being evaluated.
+        self._active: Mask | bool = True
+
+    def holds(self, node: Node) -> Mask:
+        return to_mask(self.read(node, Kind.TRUTH))
+
+    def read(self, node: Node, wanted: Kind) -> Any:
+        """The node's values as the wanted kind."""
+        if isinstance(node, Name):
+            return self._cell(node.name, wanted)
+        if isinstance(node, Constant):
+            return self._constant(node, wanted)
+        function = function_of(node)
+        if function == "if_else":
+            return self._if_else(node, wanted)
+        if function == "coalesce":
+            return self._coalesce(node.arguments, wanted)
+        return _as_kind(self._call(node, function), kind_of(node), wanted)
+
+    def _constant(self, node: Constant, wanted: Kind) -> Any:
+        value = node.value
+        if wanted in (Kind.NUMBER, Kind.DATE):
+            number = typed_date(value) if isinstance(value, str) else value
+            return np.broadcast_to(np.float64("nan" if number is None else number), self.size)
+        if wanted is Kind.TRUTH:
+            return pa.repeat(pa.scalar(value, pa.bool_()), self.size)
+        return pa.repeat(arrays.literal(_spelled(value)), self.size)
+
+    def _cell(self, name: str, wanted: Kind) -> Any:
+        cells = self.batch[name]
+        if wanted is Kind.TEXT:
+            return cells.text
+        if wanted is Kind.TRUTH:
+            lowered = pc.ascii_lower(cells.text)
+            true, false = (
+                to_mask(pc.is_in(lowered, arrays.texts(words))) for words in (_TRUE, _FALSE)
+            )
+            self._note(name, wanted, ~(true | false | cells.missing))
+            return from_numpy(true, true | false)
+        reading = cells.dates if wanted is Kind.DATE else cells.numbers
+        self._note(name, wanted, reading.invalid)
+        return reading.floats()
+
+    def _note(self, name: str, wanted: Kind, invalid: Mask | None) -> None:
+        if invalid is not None and (invalid := invalid & self._active).any():
+            self.unreadable[name, wanted] = invalid | self.unreadable.get((name, wanted), False)
+
+    @contextmanager
+    def _only_where(self, mask: Mask) -> Iterator[None]:
+        outer, self._active = self._active, mask & self._active
+        yield
+        self._active = outer
+
+    def _choose(self, chosen: Mask, first: Node, other: Any, wanted: Kind) -> Any:
+        with self._only_where(chosen):
+            value = self.read(first, wanted)
+        if isinstance(value, np.ndarray):
+            return np.where(chosen, value, other)
+        return pc.if_else(from_numpy(chosen), value, other)
+
+    def _if_else(self, node: Call, wanted: Kind) -> Any:
+        condition = self.read(node.arguments[0], Kind.TRUTH)
+        true = to_mask(condition)
+        value = self._constant(Constant(None), wanted)
+        value = self._choose(present(condition) & ~true, node.arguments[2], value, wanted)
+        return self._choose(true, node.arguments[1], value, wanted)
+
+    def _coalesce(self, arguments: tuple[Node, ...], wanted: Kind) -> Any:
+        value, open_ = self._constant(Constant(None), wanted), np.ones(self.size, bool)
+        for argument in arguments:
+            with self._only_where(open_):
+                chosen = open_ & ~self._is_missing(argument)
+            value, open_ = self._choose(chosen, argument, value, wanted), open_ & ~chosen
+        return value
+
+    def _is_missing(self, node: Node) -> Mask:
+        if isinstance(node, Name):
+            cells = self.batch[node.name]
+            self.met_tokens |= bool(cells.tokens.any())
+            return cells.missing if self._tokens_missing else cells.missing & ~cells.tokens
+        kind = kind_of(node)
+        value = self.read(node, Kind.TEXT if kind in (Kind.CELL, Kind.NULL) else kind)
+        if isinstance(value, np.ndarray):
+            return np.isnan(value)
+        return ~present(value if kind is Kind.TRUTH else values.to_text(value))
+
+    def cells(self, node: Node) -> Cells:
+        """Any node's values as cells, to be read leniently."""
+        if isinstance(node, Name):
+            return self.batch[node.name]
+        return Cells.of(self.read(node, Kind.TEXT))
+
+    def _call(self, node: Call, name: str) -> Any:
+        arguments = node.arguments
+        if function := FUNCTIONS.get(name):
+            kinds = [*function.takes, *[function.takes[-1]] * len(arguments)]
+            operands = [
+                self.read(argument, kind) if isinstance(kind, Kind) else listed(argument)[0]
+                for argument, kind in zip(arguments, kinds, strict=False)
+            ]
+            return function.run(*operands)
+        if name in COMPARISONS:
+            return self._compare(node)
+        if name in ("in", "not in"):
+            found = self._among(*arguments)
+            return from_numpy(found if name == "in" else ~found)
+        if name in ("+", "-"):
+            return self._sum(node)
+        if name in AGGREGATES:
+            self.read(arguments[0], kind_of(node))  # Notes the cells that the figure had to skip.
+            return np.broadcast_to(np.float64(self._aggregates[node]), self.size)
+        if name == "is_missing":
+            return from_numpy(self._is_missing(arguments[0]))
+        if name == "date":
+            return self._date(*arguments)
+        if kind_of(arguments[0]) in (Kind.NUMBER, Kind.TRUTH):
+            numbers = self.read(arguments[0], Kind.NUMBER)
+        else:
+            numbers = self.cells(arguments[0]).numbers.floats()
+        return np.trunc(numbers) if name == "integer" else numbers
+
+    def _date(self, node: Node, written: Node | None = None) -> Numbers:
+        if kind_of(node) is Kind.DATE:
+            return self.read(node, Kind.DATE)  # type: ignore[no-any-return]
+        cells = self.cells(node)
+        if written is None or (
+            cells.column.storage is not None and pa.types.is_temporal(cells.column.storage)
+        ):
+            return cells.dates.floats()
+        return Reading(*parse_dates(cells.text, str(listed(written)[0]))).floats()
+
+    def _among(self, node: Node, options: Node) -> Mask:
+        wanted = [
+            str(item).lower() if isinstance(item, bool) else item
+            for item in listed(options)
+            if item is not None
+        ]
+        cells = self.cells(node)
+        if wanted and isinstance(node, Name) and not any(isinstance(item, str) for item in wanted):
+            self._note(node.name, Kind.NUMBER, cells.numbers.invalid)
+        return cells.among(wanted)
+
+    def _sum(self, node: Call) -> Numbers:
+        first, *others = node.arguments
+        combine = np.add if node.function == "+" else np.subtract
+        if kind_of(node) is Kind.DATE:
+            days = reduce(np.add, (self.read(other, Kind.NUMBER) for other in others))
+            return combine(self.read(first, Kind.DATE), days * DAY)  # type: ignore[no-any-return]
+        kinds = {kind_of(side) for side in node.arguments}
+        if node.function == "-" and kinds & {Kind.DATE, Kind.TEXT}:
+            return (self.read(first, Kind.DATE) - self.read(others[0], Kind.DATE)) / DAY  # type: ignore[no-any-return]
+        if node.function == "-" and kinds == {Kind.CELL}:
+            left, right, are_dates = self._numbers_or_dates(first, others[0])
+            return (left - right) / np.where(are_dates, DAY, 1)  # type: ignore[no-any-return]
+        return reduce(combine, (self.read(side, Kind.NUMBER) for side in node.arguments))  # type: ignore[no-any-return]
+
+    def _numbers_or_dates(self, *sides: Node) -> tuple[Numbers, Numbers, Mask]:
+        """Two cells of each record as dates if either is a date and no number, else as numbers."""
+        are_dates = np.zeros(self.size, bool)
+        for cells in map(self.cells, sides):
+            if cells.numbers.invalid is not None:
+                are_dates |= cells.numbers.invalid & cells.dates.valid
+        with self._only_where(~are_dates):
+            left, right = (self.read(side, Kind.NUMBER) for side in sides)
+        if are_dates.any():
+            left = self._choose(are_dates, sides[0], left, Kind.DATE)
+            right = self._choose(are_dates, sides[1], right, Kind.DATE)
+        return left, right, are_dates
+
+    def _compare(self, node: Call) -> pa.Array:
+        (first, second), kind = node.arguments, comparison_kind(node)
+        relation = _RELATIONS[node.function]
+        if kind is Kind.NUMBER and isinstance(first, Name) and isinstance(second, Constant):
+            cells = self.batch[first.name]
+            self._note(first.name, kind, cells.numbers.invalid)
+            return from_numpy(cells.compare(relation, second.value), cells.numbers.valid)  # type: ignore[arg-type]
+        if kind is Kind.TEXT:
+            left, right = (
+                arrays.literal(normalise(str(side.value)))
+                if isinstance(side, Constant) and side is second
+                else self.read(side, kind)
+                for side in (first, second)
+            )
+            return _TEXT_RELATIONS[node.function](left, right)
+        if kind in (Kind.CELL, Kind.NULL) and node.function in ("==", "!="):
+            equal, known = _same_cells(self.cells(first), self.cells(second))
+            return from_numpy(equal if node.function == "==" else ~equal, known)
+        if kind in (Kind.CELL, Kind.NULL):
+            left, right, _ = self._numbers_or_dates(first, second)
+        else:
+            left, right = (
+                _as_kind(self.read(side, kind), kind, Kind.NUMBER) for side in (first, second)
+            )
+        return from_numpy(relation(left, right), ~(np.isnan(left) | np.isnan(right)))
+
+
+def _same_cells(left: Cells, right: Cells) -> tuple[Mask, Mask]:
+    """Numbers compare as numbers and the rest as text. Beside a number, a token is missing."""
+    first, second = left.numbers, right.numbers
+    # Past 2**53 a float cannot tell neighbouring integers apart, but their digits can.
+    equal = (
+        first.valid
+        & second.valid
+        & (first.values == second.values)
+        & (np.abs(first.floats()) < 2**53)
+    )
+    known = (
+        present(left.text)
+        & present(right.text)
+        & ~(left.tokens & second.valid)
+        & ~(right.tokens & first.valid)
+    )
+    return equal | to_mask(pc.equal(left.key, right.key)), known
+
+
+def _spelled(value: bool | float | str | None) -> str | None:
+    if value is None or isinstance(value, str):
+        return value
+    return str(value).lower().removesuffix(".0")
+
+
+def _as_kind(value: Any, kind: Kind, wanted: Kind) -> Any:
+    if kind is Kind.TRUTH and wanted is Kind.NUMBER:
+        return np.where(present(value), to_mask(value), np.nan)
+    if wanted is not Kind.TEXT or kind is Kind.TEXT:
+        return value
+    if kind is Kind.DATE:
+        valid = np.abs(value) < 2.5e17  # The year 9999.
+        return date_text(np.where(valid, value, 0), valid)
+    return arrays.number_text(value) if kind is Kind.NUMBER else value.cast(arrays.TEXT)

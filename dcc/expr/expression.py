@@ -1,0 +1,88 @@
+"""An expression as rules hold it: parsed and type-checked, and later bound to columns."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar, Self
+
+from dcc.errors import RuleError
+from dcc.expr.functions import AGGREGATES
+from dcc.expr.kinds import kind_of, require
+from dcc.expr.nodes import Call, Constant, Kind, Name, Node, walk
+from dcc.expr.parser import parse
+from dcc.model.schema import Schema
+
+
+class Expression:
+    """Computes a value for each record."""
+
+    json_schema: ClassVar[dict[str, Any]] = {"type": ["string", "number", "boolean"]}
+
+    def __init__(self, text: str, tree: Node | None = None) -> None:
+        self.text = text
+        self.tree = parse(text) if tree is None else tree
+        # From the leaves up: kinds are cached, so this never recurses deeply.
+        *_, self.kind = [
+            kind_of(node)
+            for node in reversed(list(walk(self.tree)))
+            if node is self.tree or not _is_list(node)
+        ]
+
+    @classmethod
+    def from_rule(cls, written: object) -> Self:
+        if not isinstance(written, str | int | float):
+            raise RuleError("expected an expression, written as text")
+        return cls(str(written))
+
+    def to_rule(self) -> str:
+        return self.text
+
+    def bind(self, schema: Schema, cell: str | None = None) -> Self:
+        """This expression with its names resolved. `value` stands for the column `cell`."""
+
+        def bound(node: Node) -> Node:
+            if isinstance(node, Constant):
+                return node
+            if isinstance(node, Call):
+                return Call(node.function, tuple(map(bound, node.arguments)), node.depth)
+            if node == Name("value") and cell is not None:
+                return Name(cell, quoted=True)
+            if node in (Name("T"), Name("F")) and node.name not in schema:
+                return Constant(node.name == "T")
+            return Name(schema.resolve(node.name), quoted=True)
+
+        return type(self)(self.text, bound(self.tree))
+
+    def columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(node.name for node in walk(self.tree) if isinstance(node, Name)))
+
+    def aggregates(self) -> list[Call]:
+        return aggregates_in(self.tree)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Expression) and other.tree == self.tree
+
+    def __hash__(self) -> int:
+        return hash(self.tree)
+
+    def __repr__(self) -> str:
+        return repr(self.text)
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class Condition(Expression):
+    """An expression that is true, false or unknown for each record."""
+
+    def __init__(self, text: str, tree: Node | None = None) -> None:
+        super().__init__(text, tree)
+        require(self.tree, Kind.TRUTH, "a condition")
+
+
+def _is_list(node: Node) -> bool:
+    return isinstance(node, Call) and node.function == "list"
+
+
+def aggregates_in(tree: Node) -> list[Call]:
+    """The calls that need a whole column."""
+    return [node for node in walk(tree) if isinstance(node, Call) and node.function in AGGREGATES]

@@ -1,0 +1,209 @@
+"""Text to tree. The grammar reads as Python and as R."""
+
+from __future__ import annotations
+
+import math
+import re
+from typing import NamedTuple
+
+from dcc.errors import RuleError
+from dcc.expr.nodes import Call, Constant, Name, Node, call
+
+MAX_DEPTH = 200
+
+_TOKEN = re.compile(
+    r"""\s*(?:
+      (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?L?)
+    | (?P<text>r?"(?:[^"\\]|\\.)*+"|r?'(?:[^'\\]|\\.)*+')
+    | (?P<quoted>`[^`]+`)
+    | (?P<sign>not\s+in\b|(?:and|or|not|in)(?![\w.])|%in%|%/%|%%|\*\*|//|&&|\|\||[<>=!]=|[-+*/%^<>&|!()\[\],=])
+    | (?P<name>(?:[^\W\d]|\.)[\w.]*)
+    | (?P<end>\Z)
+    )""",
+    re.VERBOSE | re.DOTALL,
+)
+_NOT, _COMPARISON, _SIGN = 3, 4, 8
+_INFIX = {
+    **dict.fromkeys(["or", "|", "||"], (1, "or")),
+    **dict.fromkeys(["and", "&", "&&"], (2, "and")),
+    **{sign: (_COMPARISON, sign) for sign in ("==", "!=", "<", "<=", ">", ">=", "in", "not in")},
+    **{sign: (5, sign) for sign in "+-"},
+    **{sign: (6, sign) for sign in ("*", "/", "%", "//")},
+    "%in%": (7, "in"),
+    "%%": (7, "%"),
+    "%/%": (7, "//"),
+    "^": (9, "^"),
+    "**": (9, "^"),
+}
+# A chain of one of these is a single call, so that a sum of 300 items is not 300 deep.
+_CHAINED = {"or", "and", "+", "*"}
+_CONSTANTS = {
+    **dict.fromkeys(["TRUE", "True", "true"], True),
+    **dict.fromkeys(["FALSE", "False", "false"], False),
+    **dict.fromkeys(["NA", "NULL", "None", "null", "NA_real_", "NA_integer_", "NA_character_"]),
+    "Inf": math.inf,
+}
+_OPTIONS = {"na.rm", "sep", "digits", "format", "ignore.case", "fixed", "perl"}
+_ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\", "'": "'", '"': '"'}
+
+
+class _Token(NamedTuple):
+    kind: str
+    text: str
+    at: int
+
+
+def parse(text: str) -> Node:
+    parser = _Parser(text)
+    node = parser.expression()
+    if parser.token.kind != "end":
+        raise parser.unexpected("an operator")
+    return node
+
+
+class _Parser:
+    def __init__(self, text: str) -> None:
+        self._text, self._at, self._depth = text, 0, 0
+        self.token = _Token("", "", 0)
+        self._advance()
+
+    def _advance(self) -> _Token:
+        match = _TOKEN.match(self._text, self._at)
+        if match is None or match.lastgroup is None:
+            rest = self._text[self._at :].lstrip()
+            problem = "is never closed" if rest[0] in "'\"`" else "has no meaning here"
+            raise RuleError(
+                f"{rest[0]} at character {len(self._text) - len(rest) + 1} {problem}", "EXPR_SYNTAX"
+            )
+        kind, previous = match.lastgroup, self.token
+        text = " ".join(match[kind].split()) if kind == "sign" else match[kind]
+        self.token, self._at = _Token(kind, text, match.start(kind)), match.end()
+        return previous
+
+    def _accept(self, *signs: str) -> bool:
+        if found := self.token.kind == "sign" and self.token.text in signs:
+            self._advance()
+        return found
+
+    def unexpected(self, wanted: str) -> RuleError:
+        found = "the end" if self.token.kind == "end" else f"'{self.token.text[:30]}'"
+        hint = {"'='": " Write == to compare."}.get(found, "")
+        if self.token.kind == "name":
+            hint = " Put a column name with spaces in `backticks`."
+        return RuleError(
+            f"expected {wanted} at character {self.token.at + 1}, found {found}.{hint}",
+            "EXPR_SYNTAX",
+        )
+
+    def _limited(self, depth: int) -> None:
+        if depth > MAX_DEPTH:
+            raise RuleError(
+                f"the expression is nested past the limit of {MAX_DEPTH}", "LIMIT_EXCEEDED"
+            )
+
+    def expression(self, tighter_than: int = 0) -> Node:
+        self._limited(self._depth)
+        self._depth += 1
+        left = self._operand()
+        compared: Node | None = None
+        while self.token.kind == "sign" and self.token.text in _INFIX:
+            level, function = _INFIX[self.token.text]
+            if level <= tighter_than:
+                break
+            self._advance()
+            operands = [left, self.expression(level - 1 if function == "^" else level)]
+            while (
+                function in _CHAINED
+                and self.token.kind == "sign"
+                and _INFIX.get(self.token.text) == (level, function)
+            ):
+                self._advance()
+                operands.append(self.expression(level))
+            if level == _COMPARISON and compared is not None:
+                left = call("and", left, call(function, compared, operands[1]))  # 1 < x < 5
+            else:
+                left = call(function, *operands)
+            compared = operands[1] if level == _COMPARISON else None
+            self._limited(left.depth)
+        self._depth -= 1
+        self._limited(left.depth if isinstance(left, Call) else 0)
+        return left
+
+    def _operand(self) -> Node:
+        if self._accept("not", "!"):
+            return call("not", self.expression(_NOT - 1))
+        if self._accept("-"):
+            operand = self.expression(_SIGN)
+            if isinstance(operand, Constant) and type(operand.value) in (int, float):
+                return Constant(-operand.value)  # type: ignore[operator]
+            return call("negate", operand)
+        if self._accept("+"):
+            return self.expression(_SIGN)
+        if self._accept("("):
+            items = self._items(")")[0]
+            return items[0] if len(items) == 1 else call("list", *items)
+        if self._accept("["):
+            return call("list", *self._items("]")[0])
+        if self.token.kind in ("sign", "end"):
+            raise self.unexpected("a value")
+        kind, text, _ = self._advance()
+        if kind == "number":
+            digits = text.removesuffix("L")
+            return Constant(
+                int(digits) if digits.isdigit() and len(digits) < 300 else float(digits)
+            )
+        if kind == "text":
+            return Constant(_unquote(text))
+        if kind == "quoted":
+            return Name(text[1:-1], quoted=True)
+        if self._accept("("):
+            return _function_call(text, *self._items(")", in_call=True))
+        return Constant(_CONSTANTS[text]) if text in _CONSTANTS else Name(text)
+
+    def _items(self, closing: str, in_call: bool = False) -> tuple[list[Node], dict[str, Node]]:
+        items: list[Node] = []
+        named: dict[str, Node] = {}
+        while not self._accept(closing):
+            item = self.expression()
+            if in_call and isinstance(item, Name) and item.name in _OPTIONS and self._accept("="):
+                named[item.name] = self.expression()
+            else:
+                items.append(item)
+            if not self._accept(",") and self.token.text != closing:
+                raise self.unexpected(f"',' or '{closing}'")
+        return items, named
+
+
+def _function_call(name: str, items: list[Node], named: dict[str, Node]) -> Node:
+    """Folds R's named arguments into plain calls."""
+    switched_on = {key for key, node in named.items() if node in (Constant(True), Name("T"))}
+    if name in ("round", "date", "as.Date"):
+        items += [named.pop(key) for key in ("digits", "format") if key in named]
+    elif name in ("paste", "paste0"):
+        name, items = "paste", [named.pop("sep", Constant(" " if name == "paste" else "")), *items]
+    elif name == "grepl" and len(items) == 2:
+        name, items = "matches", items[::-1]
+        if isinstance(items[1], Constant) and isinstance(pattern := items[1].value, str):
+            pattern = re.escape(pattern) if "fixed" in switched_on else pattern
+            items[1] = Constant(f"(?i){pattern}" if "ignore.case" in switched_on else pattern)
+        named = {
+            key: node for key, node in named.items() if key not in ("fixed", "ignore.case", "perl")
+        }
+    elif (
+        name in ("mean", "sum", "min", "max", "median", "sd", "pmin", "pmax")
+        and "na.rm" in switched_on
+    ):
+        del named["na.rm"]
+        name += "_present" if name.startswith("p") else ""
+    if named:
+        raise RuleError(f"{name}() does not take that value of '{next(iter(named))}'", "EXPR_TYPE")
+    return call("list" if name == "c" else name, *items)
+
+
+def _unquote(text: str) -> str:
+    if text.startswith("r"):
+        return text[2:-1]
+    # An unknown escape stays, so that '\d' and R's '\\d' are the same pattern.
+    return re.sub(
+        r"\\(.)", lambda match: _ESCAPES.get(match[1], match[0]), text[1:-1], flags=re.DOTALL
+    )

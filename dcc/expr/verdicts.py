@@ -1,0 +1,65 @@
+"""What checks and actions need from an expression, beyond its value."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dcc.expr.evaluator import Evaluator
+from dcc.expr.expression import Expression
+from dcc.expr.nodes import Call, Kind
+from dcc.model import arrays, values
+from dcc.model.arrays import Mask
+from dcc.model.batch import Batch
+from dcc.model.numbers import matching
+from dcc.model.schema import Column
+
+
+class Verdict(NamedTuple):
+    holds: Mask
+    # Per column and wanted kind, the cells that were something else.
+    unreadable: Mapping[tuple[str, Kind], Mask]
+    # Records for which it holds only because a token such as `NA` was taken as missing.
+    doubtful: Mask | None
+
+
+def judge(condition: Expression, batch: Batch, aggregates: Mapping[Call, float]) -> Verdict:
+    evaluator = Evaluator(batch, aggregates)
+    holds, doubtful = evaluator.holds(condition.tree), None
+    if evaluator.met_tokens:
+        doubtful = holds & ~Evaluator(batch, aggregates, tokens_missing=False).holds(condition.tree)
+    return Verdict(holds, evaluator.unreadable, doubtful)
+
+
+class Computed(NamedTuple):
+    text: pa.Array
+    # Records whose value cannot be trusted, such as a sum over a cell that is no number.
+    unusable: Mask | None = None
+    doubtful: Mask | None = None
+
+
+def compute_text(
+    expression: Expression, batch: Batch, aggregates: Mapping[Call, float], target: Column
+) -> Computed:
+    """The expression's value as text for the column `target`, with that column's decimal mark."""
+    evaluator = Evaluator(batch, aggregates)
+    text = values.to_text(evaluator.read(expression.tree, Kind.TEXT))
+    unusable = np.logical_or.reduce([np.zeros(batch.size, bool), *evaluator.unreadable.values()])
+    doubtful = None
+    if evaluator.met_tokens:
+        literally = Evaluator(batch, aggregates, tokens_missing=False).read(
+            expression.tree, Kind.TEXT
+        )
+        doubtful = ~arrays.same_text(text, values.to_text(literally))
+    if expression.kind is Kind.NUMBER:
+        unusable |= matching(text, "^-?inf$") if arrays.holds_any(text, "i") else False
+        if target.decimal == "," or (target.decimal != "." and target.locale == "comma"):
+            # A branch that keeps a cell keeps its spelling; `1.234` there is a thousand and more.
+            numbers = Evaluator(batch, aggregates).read(expression.tree, Kind.NUMBER)
+            computed = arrays.from_numpy(arrays.same_text(text, arrays.number_text(numbers)))
+            text = pc.if_else(computed, pc.replace_substring(text, ".", ","), text)
+    return Computed(text, unusable, doubtful)

@@ -1,0 +1,1 @@
+"""The rule file: loading and validation."""

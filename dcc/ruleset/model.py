@@ -1,0 +1,113 @@
+"""A loaded rule file."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+import msgspec
+
+from dcc.actions import Action
+from dcc.checks.base import Check, Fault, Names
+from dcc.errors import plural
+from dcc.model.lazy import lazy
+from dcc.model.options import ReadOptions, doc
+from dcc.model.side_file import SideFile
+from dcc.ruleset.convert import Place, to_rule
+from dcc.ruleset.document import dump_yaml
+from dcc.steps.base import Checks, Step
+
+
+class RuleFile(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The keys of a rule file."""
+
+    description: Annotated[str | None, doc("What the rules are for.")] = None
+    id_var: Annotated[Names | None, doc("The column, or columns, that identify a record.")] = None
+    read: Annotated[ReadOptions | None, doc("How to read the data.")] = None
+    sensitive: Annotated[
+        tuple[str, ...] | None, doc("Columns whose values are masked wherever they are shown.")
+    ] = None
+    checks: Annotated[tuple[Check, ...] | None, doc("The checks of a job with one step.")] = None
+    steps: Annotated[
+        tuple[Step, ...] | None, doc("The steps, each seeing the output of the one before.")
+    ] = None
+
+    def faults(self) -> Iterator[Fault]:
+        if self.checks is not None and self.steps is not None:
+            yield "steps", "give `checks` or `steps`, not both. Move the checks into a step."
+        if self.checks is None and not self.steps:
+            yield "checks", "a rule file needs `checks` or `steps`"
+
+
+@dataclass(frozen=True, eq=False)
+class Ruleset:
+    """Rules that are valid in themselves. Whether they fit some data shows at `detect`."""
+
+    file: RuleFile
+    # The rule file's name and bytes, and where it was; None for rules given as a mapping.
+    name: str = "rules"
+    text: bytes | None = None
+    path: str | None = None
+    # Every other file that the rules refer to, by its path from `folder`.
+    side_files: Mapping[str, SideFile] = field(default_factory=dict)
+    folder: str = "."
+    places: Mapping[int, Place] = field(default_factory=dict)
+
+    @lazy
+    def steps(self) -> tuple[Step, ...]:
+        return self.file.steps or (Checks(checks=self.file.checks or ()),)
+
+    @property
+    def checks(self) -> tuple[Check, ...]:
+        return tuple(check for step in self.steps for check in step.declared_checks())
+
+    @property
+    def id_var(self) -> tuple[str, ...] | None:
+        return self.file.id_var
+
+    @property
+    def actions(self) -> dict[str, Action]:
+        return {check.id: check.action for check in self.checks if check.action is not None}
+
+    def to_dict(self, defaults: bool = True) -> dict[str, Any]:
+        """The rules as plain data, which `dcc.rules` takes back."""
+        written: dict[str, Any] = to_rule(
+            msgspec.structs.replace(self.file, checks=None, steps=self.steps), defaults
+        )
+        return written
+
+    def to_yaml(self) -> bytes:
+        """The rule file as it was written; for rules given as a mapping, one that means the same."""
+        return dump_yaml(self.to_dict(defaults=False)).encode() if self.text is None else self.text
+
+    @lazy
+    def hash(self) -> str:
+        """SHA-256 of the rules' meaning and of their side files. Comments and layout do not count."""
+        used = {name: file.sha256 for name, file in sorted(self.side_files.items())}
+        # Without defaults, so that a key added by a later release leaves the hash alone.
+        return hashlib.sha256(json.dumps([self.to_dict(defaults=False), used]).encode()).hexdigest()
+
+    def place_of(self, *candidates: Check | Step) -> Place:
+        """Where the first of these stands that the user wrote."""
+        return next(
+            (self.places[id(c)] for c in candidates if id(c) in self.places), Place(self.name)
+        )
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Ruleset) and other.hash == self.hash
+
+    def __hash__(self) -> int:
+        return hash(self.hash)
+
+    def __repr__(self) -> str:
+        lines = [
+            f"Ruleset {self.hash[:12]}: {plural(len(self.checks), 'check')} in {plural(len(self.steps), 'step')}"
+        ]
+        lines += [
+            f"  {check.id}: {check.type}, {check.action.name if check.action else 'no action'}"
+            for check in self.checks[:20]
+        ]
+        return "\n".join(lines + [f"  and {len(self.checks) - 20} more"] * (len(self.checks) > 20))

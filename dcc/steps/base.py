@@ -1,0 +1,107 @@
+"""What every step has in common. A step is checks with their actions, then a change of columns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Annotated, ClassVar
+
+import msgspec
+
+from dcc.checks.base import Check, Fault
+from dcc.errors import RuleError
+from dcc.model.options import doc
+from dcc.model.schema import Column, Schema, fold
+
+
+@dataclass(frozen=True)
+class NewColumn:
+    """A column that one of the step's checks fills, by yielding `Produced`. Its key is set for it."""
+
+    column: Column
+    # The columns that it is computed from, and how: for `trace` and the audit log.
+    inputs: tuple[str, ...]
+    method: str
+    # The id of the check that fills it.
+    check_id: str
+
+
+@dataclass(frozen=True)
+class Reshape:
+    """A change of columns. Names are those of the step's input."""
+
+    rename: Mapping[str, str] = field(default_factory=dict)
+    drop: tuple[str, ...] = ()
+    add: tuple[NewColumn, ...] = ()
+    # New values for attributes of a Column, such as its label.
+    describe: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return bool(self.rename or self.drop or self.add or self.describe)
+
+    def apply(self, schema: Schema) -> Schema:
+        if not self:
+            return schema
+        if lost := set(self.drop) & set(schema.id_names):
+            raise RuleError(f"'{min(lost)}' is the id, so it cannot be dropped")
+        dropped = set(self.drop)
+        kept = [
+            column.but(
+                name=self.rename.get(column.name, column.name), **self.describe.get(column.name, {})
+            )
+            for column in schema
+            if column.name not in dropped
+        ]
+        if not kept:
+            raise RuleError("at least one of the data's own columns must stay")
+        added = [
+            new.column.but(key=schema.next_key + place, locale=kept[0].locale)
+            for place, new in enumerate(self.add)
+        ]
+        taken = {fold(column.name) for column in kept if column.name not in self.rename.values()}
+        names = [column.name for column in kept]
+        for name in (*self.rename.values(), *(column.name for column in added)):
+            if fold(name) in taken or names.count(name) > 1 or not name.strip():
+                raise RuleError(
+                    f"the step would leave two columns called '{name}'. Choose another name."
+                )
+            taken.add(fold(name))
+        return replace(schema, columns=(*kept, *added), next_key=schema.next_key + len(added))
+
+
+@dataclass(frozen=True)
+class Compiled:
+    checks: tuple[Check, ...]
+    reshape: Reshape = Reshape()
+
+
+class Step(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A step is written as a mapping that holds its `kind` as a key."""
+
+    label: Annotated[str | None, doc("What to call the step in reports.")] = None
+
+    kind: ClassVar[str]
+
+    def faults(self) -> Iterator[Fault]:
+        return iter(())
+
+    def declared_checks(self) -> tuple[Check, ...]:
+        """The checks that the user wrote, and so may give actions to."""
+        return ()
+
+    def compile(self, schema: Schema, number: int) -> Compiled:
+        """What the step comes to on these columns. `number` counts steps from 1, for making ids."""
+        return Compiled(self.declared_checks())
+
+
+class Checks(Step, frozen=True, kw_only=True):
+    """Detects faults and acts on them. All its checks see the step's input."""
+
+    checks: Annotated[
+        tuple[Check, ...], doc("The checks, in the order that their actions take effect.")
+    ]
+
+    kind: ClassVar[str] = "checks"
+
+    def declared_checks(self) -> tuple[Check, ...]:
+        return self.checks
