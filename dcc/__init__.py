@@ -1,0 +1,89 @@
+"""Auditable data cleaning: find faults by rule, repair them, log every cell, and prove the result."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from dcc._version import __version__ as __version__
+from dcc.errors import DccError as DccError
+from dcc.errors import DccWarning as DccWarning
+from dcc.errors import InputError as InputError
+from dcc.errors import PlanError as PlanError
+from dcc.errors import ReplayError as ReplayError
+from dcc.errors import RuleError as RuleError
+
+# Public names and their modules, which are imported on first use so that start-up stays short.
+_PUBLIC = {
+    "Dataset": "engine.dataset",
+    "Findings": "engine.results",
+    "Manifest": "audit.manifests",
+    "Plan": "engine.results",
+    "Reproduction": "jobs.replaying",
+    "Result": "engine.results",
+    "Ruleset": "ruleset.model",
+    "Run": "jobs.cleaning",
+    "Trace": "audit.history",
+    "Verification": "audit.verification",
+    "demo": "jobs.example",
+    "detect": "engine.api",
+    "detect_chunked": "engine.api",
+    "execute": "engine.api",
+    "manifest": "audit.recording",
+    "plan": "engine.api",
+    "read": "engine.api",
+    "report": "reports.run_report",
+    "rerun": "jobs.replaying",
+    "rules": "ruleset.load",
+    "run": "jobs.cleaning",
+    "trace": "audit.history",
+    "verify": "audit.verification",
+}
+_SUBPACKAGES: tuple[str, ...] = ()
+
+__all__ = [
+    "DccError",
+    "DccWarning",
+    "InputError",
+    "PlanError",
+    "ReplayError",
+    "RuleError",
+    *_PUBLIC,
+]
+
+if TYPE_CHECKING:
+    from dcc.audit.history import Trace as Trace
+    from dcc.audit.history import trace as trace
+    from dcc.audit.manifests import Manifest as Manifest
+    from dcc.audit.recording import manifest as manifest
+    from dcc.audit.verification import Verification as Verification
+    from dcc.audit.verification import verify as verify
+    from dcc.engine.api import detect as detect
+    from dcc.engine.api import detect_chunked as detect_chunked
+    from dcc.engine.api import execute as execute
+    from dcc.engine.api import plan as plan
+    from dcc.engine.api import read as read
+    from dcc.engine.dataset import Dataset as Dataset
+    from dcc.engine.results import Findings as Findings
+    from dcc.engine.results import Plan as Plan
+    from dcc.engine.results import Result as Result
+    from dcc.jobs.cleaning import Run as Run
+    from dcc.jobs.cleaning import run as run
+    from dcc.jobs.example import demo as demo
+    from dcc.jobs.replaying import Reproduction as Reproduction
+    from dcc.jobs.replaying import rerun as rerun
+    from dcc.reports.run_report import report as report
+    from dcc.ruleset.load import rules as rules
+    from dcc.ruleset.model import Ruleset as Ruleset
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBPACKAGES:
+        return import_module(f"dcc.{name}")
+    if name not in _PUBLIC:
+        raise AttributeError(f"module 'dcc' has no attribute '{name}'")
+    return getattr(import_module(f"dcc.{_PUBLIC[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, *_SUBPACKAGES])

@@ -1,0 +1,3 @@
+from dcc.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Stores and compares: the manifest, the run folder and its proofs."""

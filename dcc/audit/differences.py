@@ -1,0 +1,114 @@
+"""Names the cells in which a delivered file is not what the raw data and the log add up to."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import zip_longest
+
+import numpy as np
+import pyarrow as pa
+
+from dcc.audit.proofs import Problem
+from dcc.audit.replay import MOST_NAMED
+from dcc.engine.dataset import Dataset
+from dcc.engine.pieces import Opened
+from dcc.errors import plural
+from dcc.model import arrays
+from dcc.model.arrays import Mask
+from dcc.model.batch import Batch, Overlay
+from dcc.model.cells import MASKED
+from dcc.model.display import clipped
+from dcc.model.hashing import regroup
+from dcc.runtime.workers import Runtime
+
+
+def _as_text(names: Sequence[str], excluded: bool, skip_empty: bool, opened: Opened) -> pa.Table:
+    batch = opened.batch
+    if excluded:
+        whole = Batch.over(
+            opened.source_cells, opened.schema, Overlay(), opened.piece.first_row, opened.size
+        )
+        batch = whole.take(opened.overlay.excluded)
+    columns = [
+        batch[name].raw if batch.schema[name].readable else batch[name].stored for name in names
+    ]
+    table = pa.table(
+        [arrays.from_numpy(batch.rows), batch.ids, *columns],
+        [str(n) for n in range(len(names) + 2)],
+    )
+    if skip_empty:
+        # A record emptied by cleaning reads back as an empty row, so neither side counts those.
+        filled = np.logical_or.reduce([arrays.present(batch[name].trimmed) for name in names])
+        table = table.filter(arrays.from_numpy(filled))
+    return table
+
+
+def _unequal(left: pa.Array, right: pa.Array) -> Mask:
+    if left.type == right.type == arrays.TEXT:
+        return ~arrays.same_text(left, right)
+    unequal = np.zeros(len(left), bool)
+    if not left.equals(right):
+        unequal[next((i for i in range(len(left)) if not left[i].equals(right[i])), 0)] = True
+    return unequal
+
+
+def differences(
+    expected: Dataset, delivered: Dataset, file: str, excluded: bool, runtime: Runtime
+) -> list[Problem]:
+    """Compares cell by cell. With `excluded`, against the excluded records as the source has them."""
+    names, schema = expected.columns, expected.schema
+    skip_empty = delivered.source.spliced
+
+    def blocks(dataset: Dataset, only_excluded: bool) -> Iterator[pa.Table]:
+        return regroup(
+            dataset.map(runtime, "Comparing", partial(_as_text, names, only_excluded, skip_empty)),
+            16_384,
+        )
+
+    def shown(value: pa.Scalar, name: str) -> str:
+        held = value.as_py()
+        return (
+            MASKED
+            if schema.is_sensitive([name])
+            else "nothing"
+            if held is None
+            else repr(clipped(str(held), 60))
+        )
+
+    problems: list[Problem] = []
+    counts, differing = np.zeros(2, np.int64), 0
+    for ours, theirs in zip_longest(blocks(expected, excluded), blocks(delivered, False)):
+        sizes = [0 if block is None else block.num_rows for block in (ours, theirs)]
+        counts += sizes
+        cells: list[tuple[int, int]] = []
+        for place in range(len(names) if min(sizes) else 0):
+            unequal = _unequal(
+                *(arrays.single(block.column(place + 2))[: min(sizes)] for block in (ours, theirs))
+            )
+            differing += int(unequal.sum())
+            cells += [(int(index), place) for index in np.flatnonzero(unequal)[:MOST_NAMED]]
+        if sizes[0] > sizes[1] and not cells:
+            cells.append((sizes[1], -1))
+        for index, place in sorted(cells)[: MOST_NAMED - len(problems)]:
+            row, name = ours.column(0)[index].as_py(), names[place] if place >= 0 else None
+            record = (
+                MASKED if schema.is_sensitive(schema.id_names) else ours.column(1)[index].as_py()
+            )
+            what = " is missing"
+            if name is not None:
+                found, due = (
+                    shown(block.column(place + 2)[index], name) for block in (theirs, ours)
+                )
+                what = f", column {name} holds {found}, but the raw data and the log give {due}"
+            problems.append(
+                Problem(
+                    "output", f"{file}: record {record} (row {row}){what}.", file, row, record, name
+                )
+            )
+    if counts[0] != counts[1]:
+        message = f"{file} has {plural(int(counts[1]), 'record')}, but the raw data and the log give {counts[0]:,}."
+        return [Problem("output", message, file), *problems[:1]]
+    if differing > len(problems):
+        problems.append(Problem("output", f"{file}: {differing:,} cells differ in all.", file))
+    return problems

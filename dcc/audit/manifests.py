@@ -1,0 +1,174 @@
+"""The manifest: all that is needed to prove a run, as JSON."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from datetime import datetime
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import msgspec
+
+from dcc._version import __version__
+from dcc.engine.summary import Summary
+from dcc.errors import ReplayError
+from dcc.model.masks import StepMask
+from dcc.model.provenance import Diagnostic, Provenance
+
+FORMAT_VERSION = 1
+MANIFEST, FINDINGS, AUDIT, REPORT = (
+    "manifest.json",
+    "findings.parquet",
+    "audit.parquet",
+    "report.html",
+)
+_MOST_BYTES = 256 << 20
+
+
+class RuleFileRecord(msgspec.Struct, frozen=True, kw_only=True):
+    """A rule file, or a file that one refers to."""
+
+    # As the rules call it; where it is, from the manifest's folder; and its SHA-256.
+    name: str
+    path: str
+    sha256: str
+
+
+class JobRecord(msgspec.Struct, frozen=True, kw_only=True):
+    """One application of a ruleset. Passing a result on in Python makes several."""
+
+    ruleset_hash: str
+    timestamp: datetime
+    id_var: tuple[str, ...]
+    rules: dict[str, Any]
+    actions: dict[str, Any]
+    rule_file: RuleFileRecord | None = None
+    side_files: tuple[RuleFileRecord, ...] = ()
+
+
+class StepRecord(msgspec.Struct, frozen=True, kw_only=True):
+    number: int
+    kind: str
+    label: str | None = None
+    id_columns: tuple[str, ...] = ()
+    dropped: tuple[str, ...] = ()
+    renamed: dict[str, str] = {}
+    # Each new column, with the columns that it was computed from.
+    added: dict[str, tuple[str, ...]] = {}
+    # The decimal marks and date formats that were found, by column.
+    spellings: dict[str, str] = {}
+    sensitive: StepMask = StepMask()
+
+
+class TableRecord(msgspec.Struct, frozen=True, kw_only=True):
+    file: str
+    rows: int
+    content_hash: str
+
+
+class Manifest(msgspec.Struct, frozen=True, kw_only=True):
+    """The record of a run. Its paths are relative, so a project folder can be moved."""
+
+    format_version: int
+    # dcc and the libraries whose version can change an output's bytes.
+    versions: dict[str, str]
+    input: Provenance
+    columns: tuple[str, ...]
+    diagnostics: tuple[Diagnostic, ...]
+    jobs: tuple[JobRecord, ...]
+    steps: tuple[StepRecord, ...]
+    summary: Summary
+    # `cleaned`, `excluded`, `findings` and `audit`.
+    tables: dict[str, TableRecord]
+    # The SHA-256 of every other file in the run folder; empty for a result that was never written.
+    files: dict[str, str] = {}
+    # Where the paths start from. It is not stored.
+    folder: str | msgspec.UnsetType = msgspec.UNSET
+
+    def path(self, relative: str) -> Path:
+        return Path(self.folder or ".", relative)
+
+    @property
+    def masks(self) -> dict[int, StepMask]:
+        return {step.number: step.sensitive for step in self.steps}
+
+    def to_json(self) -> bytes:
+        stored = msgspec.structs.replace(self, folder=msgspec.UNSET)
+        return msgspec.json.format(msgspec.json.encode(stored), indent=2) + b"\n"
+
+    def __repr__(self) -> str:
+        hashes = "".join(
+            f"\n  {name:<9}{table.content_hash}" for name, table in self.tables.items()
+        )
+        return f"Manifest of {self.input.path or 'a table in memory'}\n  {'input':<9}{self.input.digest}{hashes}"
+
+
+def current_versions(*libraries: str) -> dict[str, str]:
+    found = {name: str(sys.modules[name].__version__) for name in ("pyarrow", "numpy")}
+    if libraries:
+        from importlib.metadata import version
+
+        found |= {name: version(name) for name in libraries}
+    return {"dcc": __version__, **found}
+
+
+def relative_path(path: str | os.PathLike[str], folder: str | os.PathLike[str]) -> str:
+    """`path` as seen from `folder`. Links are resolved first, since `..` would follow them."""
+    target = Path(os.path.realpath(Path(path).parent), Path(path).name)
+    try:
+        return Path(os.path.relpath(target, os.path.realpath(folder))).as_posix()
+    except ValueError:
+        return target.name  # On another drive: replay needs `--input`.
+
+
+class _Version(msgspec.Struct):
+    format_version: int
+
+
+def load_manifest(where: Any) -> Manifest:
+    """From a Manifest, a finished run, a manifest file or a run folder."""
+    where = getattr(where, "manifest", where)
+    if isinstance(where, Manifest):
+        return where
+    if not isinstance(where, str | os.PathLike):
+        raise ReplayError(f"expected a run folder or a manifest, not a {type(where).__name__}.")
+    path = Path(where) / MANIFEST if Path(where).is_dir() else Path(where)
+    if not path.is_file():
+        raise ReplayError(f"{where} is not a run folder: there is no {path}.", "RUN_NOT_FOUND")
+    try:
+        with path.open("rb") as file:
+            text = file.read(_MOST_BYTES)
+        version = msgspec.json.decode(text, type=_Version).format_version
+        if version > FORMAT_VERSION:
+            raise ReplayError(
+                f"{path} has format version {version}, from a later release. Upgrade dcc.",
+                "MANIFEST_VERSION",
+            )
+        manifest = msgspec.json.decode(text, type=Manifest)
+    except (OSError, ValueError, RecursionError) as error:
+        raise ReplayError(
+            f"{path} is not a readable manifest: {error}.", "MANIFEST_INVALID"
+        ) from None
+    _check_shape(manifest, path)
+    return msgspec.structs.replace(manifest, folder=str(path.absolute().parent))
+
+
+def _check_shape(manifest: Manifest, path: Path) -> None:
+    """A folder may come from a stranger, whose manifest must not point outside it."""
+    if manifest.tables.keys() != {"cleaned", "excluded", "findings", "audit"} or not (
+        manifest.jobs and manifest.steps
+    ):
+        raise ReplayError(f"{path} lacks a table, a job or a step.", "MANIFEST_INVALID")
+    if not re.fullmatch(r"cleaned[^/]*", manifest.tables["cleaned"].file):
+        raise ReplayError(f"{path} has no cleaned file.", "MANIFEST_INVALID")
+    for name in (*manifest.files, *(table.file for table in manifest.tables.values())):
+        if (
+            PurePosixPath(name).is_absolute()
+            or ".." in name.split("/")
+            or any(mark in name for mark in "\\:\0")
+        ):
+            raise ReplayError(
+                f"{path} lists '{name}', which is not inside the run folder.", "MANIFEST_INVALID"
+            )

@@ -1,0 +1,111 @@
+"""What `verify` and `rerun` answer, and the comparison of hashes that both make."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+import msgspec
+
+from dcc.audit.logs import SCHEMAS, log_blocks
+from dcc.audit.manifests import REPORT, Manifest
+from dcc.audit.outputs import log_writer, write_data
+from dcc.engine.api import open_dataset
+from dcc.engine.dataset import Dataset
+from dcc.model.display import printable
+from dcc.model.options import ReadOptions
+from dcc.runtime.output import Sink, file_sha256
+from dcc.runtime.workers import Runtime
+
+
+class Problem(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One way in which a proof does not hold."""
+
+    subject: Literal["input", "rules", "output", "manifest"]
+    message: str
+    file: str | None = None
+    row: int | None = None
+    record_id: str | None = None
+    variable: str | None = None
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class Proof(msgspec.Struct, frozen=True, kw_only=True):
+    problems: tuple[Problem, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def told(self, holds: str, fails: str) -> str:
+        lines = [
+            holds if self.ok else fails,
+            *(f"  - {problem}" for problem in self.problems),
+            *self.notes,
+        ]
+        return printable("\n".join(lines))
+
+
+def delivered_hashes(manifest: Manifest, runtime: Runtime) -> dict[str, str | None]:
+    """The SHA-256 of each file that the manifest lists, as it is now; None if it is gone."""
+    paths = {name: manifest.path(name) for name in manifest.files}
+    present = {name: path for name, path in paths.items() if path.is_file()}
+    return dict.fromkeys(paths) | dict(
+        zip(present, runtime.map("Hashing", file_sha256, present.values()), strict=True)
+    )
+
+
+def file_problems(manifest: Manifest, delivered: dict[str, str | None]) -> list[Problem]:
+    copies = {
+        file.path: file.sha256
+        for job in manifest.jobs
+        for file in (job.rule_file, *job.side_files)
+        if file
+    }
+    needed = [*(table.file for table in manifest.tables.values()), REPORT, *copies]
+    problems = [
+        Problem("manifest", f"the manifest has no hash for {name}.", name)
+        for name in needed
+        if name not in delivered
+    ]
+    for name, found in delivered.items():
+        subject: Literal["rules", "output"] = "rules" if name in copies else "output"
+        if found is None:
+            problems.append(Problem(subject, f"{name} is missing.", name))
+        elif found != manifest.files[name] or found != copies.get(name, found):
+            problems.append(
+                Problem(subject, f"{name} does not match its hash in the manifest.", name)
+            )
+    return problems
+
+
+def open_delivered(manifest: Manifest, table: str, names: list[str]) -> Dataset:
+    """The cleaned or the excluded file, read by the input's pinned layout."""
+    pinned = manifest.input.options
+    layout = ReadOptions(format="parquet") if pinned.format is None else pinned
+    layout = msgspec.structs.replace(
+        layout,
+        missing=None,
+        decimal=None,
+        types=None,
+        date_format=None,
+        names=layout.names and tuple(names),
+    )
+    return open_dataset(manifest.path(manifest.tables[table].file), layout)
+
+
+def content_hash(dataset: Dataset, manifest: Manifest, runtime: Runtime) -> str:
+    """The content hash that a dataset would have as a cleaned file."""
+    return write_data(dataset, manifest.jobs[-1].timestamp, None, runtime)[0].content_hash
+
+
+def log_content_hash(manifest: Manifest, table: str) -> str:
+    writer = log_writer(Sink(), SCHEMAS[table])
+    for block in log_blocks(manifest, table):
+        writer.write(block)
+    return writer.close()

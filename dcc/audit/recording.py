@@ -1,0 +1,157 @@
+"""Describes a result in a manifest."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path, PurePosixPath
+
+import msgspec
+
+from dcc.audit.manifests import (
+    FORMAT_VERSION,
+    JobRecord,
+    Manifest,
+    RuleFileRecord,
+    StepRecord,
+    TableRecord,
+    current_versions,
+    relative_path,
+)
+from dcc.audit.outputs import write_tables
+from dcc.engine.plan import Job, Outcome
+from dcc.engine.results import Result
+from dcc.errors import InputError
+from dcc.model.masks import StepMask
+from dcc.model.side_file import SideFile
+from dcc.model.spelling import AMBIGUOUS, PLAIN
+from dcc.ruleset.convert import to_rule
+from dcc.runtime.output import staged
+from dcc.runtime.workers import Runtime
+
+# Says where replay will find a file: given the file, where it is now, and whether it is the rules.
+Keep = Callable[[SideFile, Path | None, bool], str | None]
+
+
+def step_record(outcome: Outcome, mask: StepMask) -> StepRecord:
+    stage, schema = outcome.detection.stage, outcome.detection.dataset.schema
+    used = (schema[name] for name in stage.columns)
+    spellings = (
+        (column.name, found) for column in used for found in (column.decimal, column.date_format)
+    )
+    return StepRecord(
+        number=stage.number,
+        kind=stage.step.kind,
+        label=stage.step.label,
+        id_columns=tuple(schema.id_names),
+        dropped=stage.reshape.drop,
+        renamed=dict(stage.reshape.rename),
+        added={new.column.name: new.inputs for new in stage.reshape.add},
+        spellings={
+            name: found for name, found in spellings if found and found not in (PLAIN, AMBIGUOUS)
+        },
+        sensitive=mask,
+    )
+
+
+def _job_record(job: Job, keep: Keep) -> JobRecord:
+    ruleset, rule_file = job.ruleset, None
+    file = SideFile("rules.yaml", ruleset.to_yaml())
+    if path := keep(file, Path(ruleset.path) if ruleset.path else None, True):
+        rule_file = RuleFileRecord(name=file.name, path=path, sha256=file.sha256)
+    side_files = tuple(
+        RuleFileRecord(
+            name=name,
+            path=keep(file, Path(ruleset.folder, name), False) or name,
+            sha256=file.sha256,
+        )
+        for name, file in ruleset.side_files.items()
+    )
+    return JobRecord(
+        ruleset_hash=ruleset.hash,
+        timestamp=job.timestamp,
+        id_var=job.id_var,
+        rules=ruleset.to_dict(),
+        actions=to_rule(job.actions),
+        rule_file=rule_file,
+        side_files=side_files,
+    )
+
+
+def describe(
+    result: Result, tables: Mapping[str, TableRecord], folder: Path, keep: Keep
+) -> Manifest:
+    """The manifest, as yet without `files`, with its paths taken from `folder`."""
+    dataset = result.cleaned
+    provenance = dataset.provenance
+    if provenance.path is not None:
+        provenance = msgspec.structs.replace(
+            provenance, path=relative_path(provenance.path, folder)
+        )
+    return Manifest(
+        format_version=FORMAT_VERSION,
+        versions=current_versions(*dataset.source.libraries),
+        input=provenance,
+        columns=tuple(dataset.source.schema.names),
+        diagnostics=dataset.layout_diagnostics,
+        jobs=tuple(
+            _job_record(job, keep)
+            for job in dict.fromkeys(outcome.job for outcome in result.outcomes)
+        ),
+        steps=tuple(
+            step_record(o, result.masks[o.detection.stage.number]) for o in result.outcomes
+        ),
+        summary=result.summary,
+        tables=dict(tables),
+        folder=str(folder.absolute()),
+    )
+
+
+class Copies:
+    """Copies the rules and their side files into a run folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.files: dict[str, str] = {}
+
+    def __call__(self, file: SideFile, original: Path | None, is_rules: bool) -> str:
+        plain = re.sub(r"[^\w.-]", "_", PurePosixPath(file.name).name).lstrip(".") or "file"
+        wanted = PurePosixPath("rules.yaml" if is_rules else f"rule-files/{plain}")
+        name, count = str(wanted), 1
+        taken = {known.casefold(): digest for known, digest in self.files.items()}
+        while name.casefold() in taken and self.files.get(name) != file.sha256:
+            count += 1
+            name = str(wanted.with_stem(f"{wanted.stem}-{count}"))
+        (self._folder / name).parent.mkdir(exist_ok=True)
+        (self._folder / name).write_bytes(file.data)
+        self.files[name] = file.sha256
+        return name
+
+
+def as_result(result: object) -> Result:
+    if not isinstance(result, Result):
+        raise InputError(
+            f"expected the Result that `execute` gives, not a {type(result).__name__}.",
+            "INPUT_TYPE",
+        )
+    return result
+
+
+def manifest(result: Result, path: str | os.PathLike[str] | None = None) -> Manifest:
+    """The manifest of a result that has no run folder; with `path`, also saved there.
+
+    It holds the rules and each table's content hash, which is what `rerun` then compares.
+    """
+    folder = Path(path).absolute().parent if path else Path.cwd()
+
+    def in_place(file: SideFile, original: Path | None, is_rules: bool) -> str | None:
+        return relative_path(original, folder) if original else None
+
+    described = describe(
+        as_result(result), write_tables(result, None, Runtime())[0], folder, in_place
+    )
+    if path:
+        with staged(path) as draft:
+            draft.write_bytes(described.to_json())
+    return described

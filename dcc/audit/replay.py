@@ -1,0 +1,166 @@
+"""Applies a stored audit log to the raw data, without running a rule."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dcc.actions import ACTIONS, CellAction
+from dcc.audit.lineage import Lineage
+from dcc.audit.logs import log_blocks
+from dcc.audit.manifests import AUDIT, Manifest
+from dcc.audit.proofs import Problem
+from dcc.engine.dataset import Dataset
+from dcc.engine.pieces import EXCLUDED, Edit, Opened, patch_table
+from dcc.model import arrays, values
+from dcc.model.cells import MASKED
+from dcc.model.schema import Schema
+from dcc.runtime.store import Store, Stored
+from dcc.runtime.workers import Runtime
+
+MOST_NAMED = 10
+_UNKNOWN = -2
+
+
+def _effects(manifest: Manifest, lineage: Lineage) -> Iterator[pa.Table]:
+    """The log's exclusions and changed cells, by column key, each block sorted by row."""
+    writing = arrays.texts(
+        [name for name, action in ACTIONS.items() if issubclass(action, CellAction)]
+    )
+    for block in log_blocks(
+        manifest, "audit", ["step", "row", "variable", "action", "old_value", "new_value"]
+    ):
+        steps, keys = arrays.to_numpy(block["step"]), np.full(block.num_rows, _UNKNOWN)
+        for step in np.unique(steps):
+            names = lineage.seen_by.get(int(step), {})
+            index = arrays.to_numpy(
+                pc.index_in(block["variable"], arrays.texts(list(names))).fill_null(len(names))
+            )
+            keys = np.where(steps == step, np.array([*names.values(), _UNKNOWN])[index], keys)
+        excludes = arrays.to_mask(pc.equal(block["action"], "exclude"))
+        keys[excludes] = EXCLUDED
+        # What happened to a computed column is left to `rerun`, like the column itself.
+        effective = np.flatnonzero(
+            (excludes | arrays.to_mask(pc.is_in(block["action"], writing))) & (keys < lineage.width)
+        )
+        rows = np.where(
+            arrays.present(arrays.single(block["row"])), arrays.to_numpy(block["row"]), 0
+        )
+        effective = effective[np.argsort(rows[effective], kind="stable")]
+        columns = {
+            "row": arrays.from_numpy(rows),
+            "key": arrays.from_numpy(keys),
+            "old": block["old_value"],
+            "new": block["new_value"],
+        }
+        yield pa.table(columns).take(arrays.from_numpy(effective))
+
+
+def _apply(
+    effects: Sequence[Stored], store: Store, opened: Opened
+) -> tuple[Stored | None, list[Problem]]:
+    """One partition's patch, and the log rows whose old value is not the cell's."""
+    first_row, parts = opened.piece.first_row, []
+    for table in (stored.get() for stored in effects):
+        start, stop = np.searchsorted(
+            arrays.to_numpy(table["row"]), [first_row, first_row + opened.size]
+        )
+        parts.append(table[start:stop])
+    if not sum(map(len, parts)):
+        return None, []
+    log = pa.concat_tables(parts)
+    cells = (arrays.to_numpy(log["key"]) << 32) + arrays.to_numpy(log["row"]) - first_row
+    order = np.argsort(cells, kind="stable")
+    keys, positions, is_first = (
+        cells[order] >> 32,
+        cells[order] & 0xFFFFFFFF,
+        arrays.run_starts(cells[order]),
+    )
+    old, new = (arrays.take(arrays.single(log[name]), order) for name in ("old", "new"))
+    # A cell's first change starts from the raw text, and each later one from the change before.
+    before, columns = (
+        arrays.take(new, np.maximum(np.arange(len(order)) - 1, 0)),
+        opened.schema.by_key,
+    )
+    firsts, wrong = np.flatnonzero(is_first & (keys >= 0)), keys == _UNKNOWN
+    groups = np.split(firsts, np.flatnonzero(np.diff(keys[firsts])) + 1) if len(firsts) else []
+    raw = []
+    for group in groups:
+        column = columns[int(keys[group[0]])]
+        raw.append(
+            opened.source_cells(column).raw_at(positions[group])
+            if column.readable
+            else pa.nulls(len(group), pa.string())
+        )
+        if column.storage is not None:
+            own = np.flatnonzero(keys == column.key)
+            wrong[own] |= not column.readable or values.unfit(
+                arrays.take(new, own), column.stored_as, column.storage
+            )
+    if raw:
+        wrong |= (keys >= 0) & ~arrays.same_text(
+            arrays.replace(before, firsts, pa.concat_arrays(raw)), old
+        )
+    problems = [
+        cell_problem(
+            opened,
+            int(positions[i]),
+            columns[int(keys[i])].name if keys[i] >= 0 else None,
+            AUDIT,
+            "the logged change does not fit the raw data",
+        )
+        for i in np.flatnonzero(wrong)[:MOST_NAMED]
+    ]
+    return store.put(patch_table(positions, keys, new)), problems
+
+
+def record_id(opened: Opened, position: int) -> str | None:
+    """A raw record's id, fit to be shown."""
+    schema = opened.schema
+    if schema.is_sensitive(schema.id_names):
+        return MASKED
+    raw = Opened(replace(opened.piece, edits=()), schema)
+    raw.block = opened.block
+    found: str | None = raw.batch.take(np.array([position])).ids[0].as_py()
+    return found
+
+
+def cell_problem(
+    opened: Opened, position: int, variable: str | None, file: str, what: str
+) -> Problem:
+    row, record = opened.piece.first_row + position, record_id(opened, position)
+    place = f"record {record} (row {row})" + (f", column {variable}" if variable else "")
+    return Problem("output", f"{file}: {place}: {what}.", file, row, record, variable)
+
+
+def apply_log(
+    raw: Dataset, manifest: Manifest, lineage: Lineage, runtime: Runtime
+) -> tuple[Dataset, list[Problem]]:
+    """The raw data as the log says that it was cleaned, less any computed columns."""
+    effects = [runtime.store.put(table) for table in _effects(manifest, lineage) if table.num_rows]
+    pieces = raw.pieces(runtime)
+    patches, found = zip(
+        *raw.map(runtime, "Applying the log", partial(_apply, effects, runtime.store)), strict=True
+    )
+    problems = [problem for some in found for problem in some][:MOST_NAMED]
+    edges = [arrays.to_numpy(stored.get()["row"])[[0, -1]] for stored in effects]
+    if edges and (np.min(edges) < 1 or np.max(edges) > raw.source_rows):
+        problems.append(
+            Problem("output", f"{AUDIT} names a row that the raw data does not have.", AUDIT)
+        )
+    columns = [
+        raw.schema.by_key[key].but(name=name)
+        for name, key in lineage.final.items()
+        if key < lineage.width
+    ]
+    schema = Schema(tuple(columns), lineage.width, raw.schema.id_keys, raw.schema.sensitive)
+    cleaned = raw.with_pieces(
+        [piece.edited(Edit(patch)) for piece, patch in zip(pieces, patches, strict=True)],
+        runtime.store,
+    )
+    return replace(cleaned, schema=schema), problems

@@ -1,0 +1,60 @@
+"""Finds a manifest's input again, by its kind."""
+
+from __future__ import annotations
+
+import os
+from pkgutil import resolve_name
+from typing import Any
+
+from dcc.audit.manifests import Manifest
+from dcc.engine.api import open_dataset
+from dcc.engine.dataset import Dataset
+from dcc.errors import ReplayError
+
+# Each takes the manifest and what the user gave in its place, if anything, and gives the data.
+REOPENERS = {
+    "file": "dcc.audit.sources:reopen_file",
+    "memory": "dcc.audit.sources:reopen_table",
+}
+
+
+def reopen_file(manifest: Manifest, given: Any) -> Any:
+    path = manifest.path(manifest.input.path or "") if given is None else given
+    if isinstance(path, str | os.PathLike) and not os.path.exists(path):
+        raise ReplayError(
+            f"the raw data is not at {os.path.normpath(path)}. Say where it is, with --input or `data=`.",
+            "INPUT_NOT_FOUND",
+        )
+    return path
+
+
+def reopen_table(manifest: Manifest, given: Any) -> Any:
+    if given is None:
+        raise ReplayError(
+            "the run was made from a table in memory. Pass that table as `data=`.",
+            "INPUT_NOT_FOUND",
+        )
+    return given
+
+
+def reopen(manifest: Manifest, given: Any) -> Dataset:
+    """The raw data under the manifest's pinned layout."""
+    recorded = manifest.input
+    if recorded.kind not in REOPENERS:
+        raise ReplayError(
+            f"this release cannot open an input of the kind '{recorded.kind}'.", "MANIFEST_INVALID"
+        )
+    data = resolve_name(REOPENERS[recorded.kind])(manifest, given)
+    if isinstance(data, Dataset):
+        data = data.source.reopen(recorded.options)
+    dataset = open_dataset(data, recorded.options)
+    # The raw file may have been renamed since, but the outputs keep their names.
+    dataset.source.suffix = manifest.tables["cleaned"].file.removeprefix("cleaned")
+    return dataset
+
+
+def input_problem(manifest: Manifest, dataset: Dataset) -> str | None:
+    found = dataset.provenance.digest
+    if found == manifest.input.digest:
+        return None
+    return f"{dataset.source.name} is not the input of this run: its hash is {found}, not {manifest.input.digest}."

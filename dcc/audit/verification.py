@@ -1,0 +1,176 @@
+"""Proves that the audit log is complete, without running a rule."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from dcc.audit.differences import differences
+from dcc.audit.lineage import Lineage
+from dcc.audit.manifests import Manifest, load_manifest
+from dcc.audit.outputs import write_data
+from dcc.audit.proofs import (
+    Problem,
+    Proof,
+    content_hash,
+    delivered_hashes,
+    file_problems,
+    open_delivered,
+)
+from dcc.audit.reconcile import reconcile
+from dcc.audit.replay import apply_log
+from dcc.audit.sources import input_problem, reopen
+from dcc.engine.dataset import Dataset
+from dcc.errors import InputError, ReplayError
+from dcc.runtime.workers import Runtime
+
+
+class Verification(Proof, frozen=True, kw_only=True):
+    """`ok` if every file matches its hash and the raw data plus the log is the cleaned data."""
+
+    # Computed columns, which only `rerun` can check.
+    left_to_rerun: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        return self.told(
+            "Verified: the cleaned data is the raw data plus the audit log.", "NOT VERIFIED:"
+        )
+
+
+def verify(run: Any, data: Any = None, **how: Any) -> Verification:
+    """Check a run folder: every file against its hash, and the cleaned data against raw data and log.
+
+    `data` is the raw data, where it has moved or was a table in memory. `chunk_size`, `threads`,
+    `executor` and `progress` are those of `run`.
+    """
+    manifest, runtime = load_manifest(run), Runtime(**how)
+    if not manifest.files:
+        raise ReplayError(
+            "this result was never written, so there is nothing to verify. Use `rerun`.",
+            "RUN_NOT_FOUND",
+        )
+    lineage = Lineage(manifest.columns, manifest.steps)
+    derived = tuple(name for name, key in lineage.final.items() if key >= lineage.width)
+    hashes = delivered_hashes(manifest, runtime)
+    problems = file_problems(manifest, hashes)
+    if all(hashes.get(table.file) for table in manifest.tables.values()):
+        logs = runtime.submit(reconcile, manifest)
+        try:
+            problems += _data_problems(manifest, data, lineage, hashes, runtime)
+            problems += logs.result()
+        except ReplayError as error:
+            if error.code != "RUN_DAMAGED":
+                raise
+            problems.append(Problem("output", error.message))
+    notes = (f"Computed columns are left to `rerun`: {', '.join(derived)}.",) if derived else ()
+    return Verification(problems=tuple(problems), notes=notes, left_to_rerun=derived)
+
+
+def _raw_data(manifest: Manifest, data: Any, lineage: Lineage, runtime: Runtime) -> Dataset:
+    raw = reopen(manifest, data).chunked(runtime.chunk_size)
+    raw.pieces(runtime)
+    sensitive = frozenset(
+        key
+        for step in manifest.steps
+        for name in step.sensitive.variables
+        if (key := lineage.seen_by[step.number].get(name)) is not None
+    )
+    id_keys = tuple(
+        raw.schema[name].key for name in manifest.steps[0].id_columns if name in raw.schema
+    )
+    return replace(raw, schema=replace(raw.schema, id_keys=id_keys, sensitive=sensitive))
+
+
+def _data_problems(
+    manifest: Manifest, data: Any, lineage: Lineage, hashes: dict[str, str | None], runtime: Runtime
+) -> list[Problem]:
+    try:
+        raw = _raw_data(manifest, data, lineage, runtime)
+    except InputError as error:
+        return [Problem("input", f"the raw data no longer reads as it did: {error}")]
+    if message := input_problem(manifest, raw):
+        return [Problem("input", message)]
+    if (tuple(raw.columns), raw.source_rows) != (manifest.columns, manifest.summary.records):
+        return [
+            Problem(
+                "manifest", "the manifest's columns or record count are not those of the raw data."
+            )
+        ]
+    expected, problems = apply_log(raw, manifest, lineage, runtime)
+    if problems:
+        return problems
+    due = write_data(expected, manifest.jobs[-1].timestamp, None, runtime)
+    sides = {
+        "cleaned": (expected, list(lineage.final)),
+        "excluded": (replace(expected, schema=raw.schema), raw.columns),
+    }
+    for written, (table, (dataset, names)) in zip(due, sides.items(), strict=True):
+        recorded = manifest.tables[table]
+        if raw.source.spliced and written.sha256 == hashes[recorded.file] == recorded.content_hash:
+            continue
+        try:
+            problems += _compare(manifest, table, dataset, names, written.content_hash, runtime)
+        except InputError as error:
+            problems.append(
+                Problem(
+                    "output",
+                    f"{recorded.file} cannot be read as it was written: {error}",
+                    recorded.file,
+                )
+            )
+    return problems
+
+
+def _compare(
+    manifest: Manifest, table: str, expected: Dataset, names: list[str], due: str, runtime: Runtime
+) -> list[Problem]:
+    recorded = manifest.tables[table]
+    file, delivered = (
+        recorded.file,
+        open_delivered(manifest, table, names).chunked(runtime.chunk_size),
+    )
+    if len(delivered.columns) != len(names) or (
+        delivered.source.options.header_rows != 0 and delivered.columns != names
+    ):
+        odd = next(
+            (
+                ours
+                for ours, theirs in zip(names, delivered.columns, strict=False)
+                if ours != theirs
+            ),
+            None,
+        )
+        return [
+            Problem(
+                "output",
+                f"{file} does not have the columns that the log gives"
+                + (f": '{odd}' differs." if odd else "."),
+                file,
+                variable=odd,
+            )
+        ]
+    delivered.pieces(runtime)
+    renamed = [column.but(name=name) for column, name in zip(delivered.schema, names, strict=True)]
+    own = replace(
+        delivered, schema=replace(delivered.schema, columns=tuple(renamed[: len(expected.columns)]))
+    )
+    whole_hash = content_hash(delivered, manifest, runtime)
+    has_computed = len(names) > len(expected.columns)
+    if (content_hash(own, manifest, runtime) if has_computed else whole_hash) != due:
+        if problems := differences(expected, own, file, table == "excluded", runtime):
+            return problems
+        if not has_computed or delivered.source_rows > recorded.rows:
+            return [
+                Problem(
+                    "output",
+                    f"{file} differs outside its cells: in its header, quoting, line ends or types.",
+                    file,
+                )
+            ]
+    if whole_hash != recorded.content_hash:
+        return [
+            Problem(
+                "output", f"the content of {file} does not match its hash in the manifest.", file
+            )
+        ]
+    return []

@@ -1,0 +1,72 @@
+"""The `dcc` command. A command's module is imported only when it is called or listed."""
+
+from __future__ import annotations
+
+import errno
+import sys
+from pkgutil import resolve_name
+from typing import Any
+
+import click
+
+from dcc._version import __version__
+from dcc.cli.startup import tune_process
+from dcc.cli.terminal import CANNOT_RUN, fail
+from dcc.errors import DccError
+
+COMMANDS = {
+    "demo": "dcc.cli.cleaning:demo",
+    "run": "dcc.cli.cleaning:run",
+    "detect": "dcc.cli.cleaning:detect",
+    "plan": "dcc.cli.cleaning:plan",
+    "trace": "dcc.cli.auditing:trace",
+    "verify": "dcc.cli.auditing:verify",
+    "rerun": "dcc.cli.auditing:rerun",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return resolve_name(COMMANDS[cmd_name]) if cmd_name in COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except DccError as error:
+            fail(ctx, error)
+        except MemoryError:
+            fail(
+                ctx,
+                DccError(
+                    "out of memory. Try a smaller --chunk-size or fewer --threads.", "OUT_OF_MEMORY"
+                ),
+            )
+        except OSError as error:
+            if error.errno == errno.EPIPE:
+                raise
+            fail(ctx, DccError(str(error), "SYSTEM"))
+        except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
+            ctx.exit(130)
+        raise click.exceptions.Exit(CANNOT_RUN)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="dcc")
+def cli() -> None:
+    """Auditable data cleaning. Start with `dcc demo DIR`.
+
+    Exit status: 0 all is well, 1 it ran and the data failed, 2 it could not run.
+    """
+
+
+def main() -> None:
+    tune_process()
+    try:
+        cli(prog_name="dcc")
+    except Exception:  # A bug of ours must not pass for "the data failed".
+        sys.excepthook(*sys.exc_info())
+        sys.exit(CANNOT_RUN)

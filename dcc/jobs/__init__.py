@@ -1,0 +1,1 @@
+"""Whole jobs, put together from the engine, the audit and the reports."""

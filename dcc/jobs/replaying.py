@@ -1,0 +1,192 @@
+"""Proves that the recorded rules give the recorded output."""
+
+from __future__ import annotations
+
+import hashlib
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from dcc.audit.manifests import MANIFEST, JobRecord, Manifest, load_manifest
+from dcc.audit.outputs import write_tables
+from dcc.audit.proofs import (
+    Problem,
+    Proof,
+    content_hash,
+    delivered_hashes,
+    file_problems,
+    log_content_hash,
+    open_delivered,
+)
+from dcc.audit.recording import describe
+from dcc.audit.sources import input_problem, reopen
+from dcc.engine.api import clean
+from dcc.engine.results import Result
+from dcc.errors import DccError, InputError, PlanError, RuleError
+from dcc.jobs.cleaning import fill_folder
+from dcc.ruleset.load import build
+from dcc.ruleset.model import Ruleset
+from dcc.runtime.workers import Runtime
+
+
+class Reproduction(Proof, frozen=True, kw_only=True):
+    """`reproduced` if the replay gave what the manifest records and what was delivered."""
+
+    # False if content hashes were compared: under other versions, or for a result never written.
+    byte_for_byte: bool = False
+
+    @property
+    def reproduced(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        how = "every file, byte for byte" if self.byte_for_byte else "the same content"
+        return self.told(f"Reproduced: the rules give {how}.", "NOT REPRODUCED:")
+
+
+def _recorded_rules(manifest: Manifest, job: JobRecord) -> Ruleset:
+    """The job's rules. They can reach no file but those that the manifest lists for them."""
+    files = {file.name: file for file in job.side_files}
+
+    def read(path: str, sha256: str) -> bytes:
+        if (manifest.files and path not in manifest.files) or not manifest.path(path).is_file():
+            raise RuleError(f"{path} is missing.")
+        data = manifest.path(path).read_bytes()
+        if hashlib.sha256(data).hexdigest() != sha256:
+            raise RuleError(f"{path} has changed since the run.")
+        return data
+
+    def fetch(name: str) -> bytes:
+        if name not in files:
+            raise RuleError(f"the rules refer to {name}, which the manifest does not list.")
+        return read(files[name].path, files[name].sha256)
+
+    # A run folder has its own copy. A lone manifest holds the rules, in case their file is gone.
+    copy = (
+        job.rule_file
+        if job.rule_file and (manifest.files or manifest.path(job.rule_file.path).exists())
+        else None
+    )
+    ruleset = (
+        build(read(copy.path, copy.sha256), copy.path, fetch)
+        if copy
+        else build(job.rules, MANIFEST, fetch)
+    )
+    if ruleset.hash != job.ruleset_hash:
+        raise RuleError(f"the rules in {ruleset.name} are not those that the run was made with.")
+    return ruleset
+
+
+def _replay(manifest: Manifest, data: Any, runtime: Runtime) -> Result | Problem:
+    try:
+        rulesets = [_recorded_rules(manifest, job) for job in manifest.jobs]
+    except RuleError as error:
+        return Problem("rules", str(error))
+    raw = None
+    try:
+        dataset = raw = reopen(manifest, data)
+        for job, ruleset in zip(manifest.jobs, rulesets, strict=True):
+            result = clean(dataset, ruleset, job.id_var, job.actions, job.timestamp, runtime)
+            dataset = result.cleaned
+    except (InputError, RuleError, PlanError) as error:
+        message = (
+            f"the raw data no longer reads as it did: {error}"
+            if raw is None
+            else input_problem(manifest, raw)
+        )
+        return (
+            Problem("input", message)
+            if message
+            else Problem("rules", f"the rules no longer run: {error}")
+        )
+    return Problem("input", message) if (message := input_problem(manifest, raw)) else result
+
+
+def rerun(run: Any, data: Any = None, **how: Any) -> Reproduction:
+    """Replay a run into a temporary folder, and compare it with the manifest and the delivered files.
+
+    `run` is a run folder, a manifest or a manifest's path. `data` is the raw data, where it has
+    moved or was a table in memory. `chunk_size`, `threads`, `executor` and `progress` are those of `run`.
+    """
+    recorded, runtime = load_manifest(run), Runtime(**how)
+    problems = (
+        file_problems(recorded, delivered_hashes(recorded, runtime)) if recorded.files else []
+    )
+    result = _replay(recorded, data, runtime)
+    if isinstance(result, Problem):
+        return Reproduction(
+            problems=(result, *(p for p in problems if p.subject != result.subject))
+        )
+    if recorded.files:
+        with tempfile.TemporaryDirectory(prefix="dcc-rerun-") as scratch:
+            again = fill_folder(
+                result, Path(scratch, "run"), recorded.path(""), runtime, like=recorded
+            )
+    else:
+        again = describe(
+            result, write_tables(result, None, runtime)[0], recorded.path(""), lambda *_: None
+        )
+    other_versions = [
+        f"{name} {again.versions.get(name, 'absent')} (recorded: {version})"
+        for name, version in recorded.versions.items()
+        if again.versions.get(name) != version
+    ]
+    differing = [
+        table.file
+        for name, table in recorded.tables.items()
+        if (table.content_hash, table.rows)
+        != (again.tables[name].content_hash, again.tables[name].rows)
+    ]
+    notes: tuple[str, ...] = ()
+    if other_versions:
+        notes = (
+            f"Replayed with {', '.join(other_versions)}, so tables were compared by content and the report only against its hash.",
+        )
+        differing += (
+            _stale_content(recorded, result, runtime) if recorded.files and not problems else []
+        )
+    else:
+        problems += _manifest_problems(recorded, again)
+        differing += [
+            name for name, digest in recorded.files.items() if again.files.get(name) != digest
+        ]
+    problems += [
+        Problem("output", f"the replay gives another {name}.", name)
+        for name in dict.fromkeys(differing)
+    ]
+    return Reproduction(
+        problems=tuple(problems),
+        notes=notes,
+        byte_for_byte=bool(recorded.files) and not other_versions,
+    )
+
+
+def _manifest_problems(recorded: Manifest, again: Manifest) -> list[Problem]:
+    parts = [
+        name
+        for name in ("columns", "steps", "summary")
+        if getattr(recorded, name) != getattr(again, name)
+    ]
+    parts += ["rules"] * ([job.rules for job in recorded.jobs] != [job.rules for job in again.jobs])
+    return [
+        Problem("manifest", f"the manifest's `{part}` is not what the replay gives.", MANIFEST)
+        for part in parts
+    ]
+
+
+def _stale_content(manifest: Manifest, result: Result, runtime: Runtime) -> list[str]:
+    """Bytes cannot be compared across versions, so the delivered files must show their content."""
+    columns = {"cleaned": result.cleaned.columns, "excluded": list(manifest.columns)}
+    stale = []
+    for name, table in manifest.tables.items():
+        try:
+            is_data = name in columns
+            found = (
+                content_hash(open_delivered(manifest, name, columns[name]), manifest, runtime)
+                if is_data
+                else log_content_hash(manifest, name)
+            )
+        except DccError:
+            found = ""
+        stale += [table.file] * (found != table.content_hash)
+    return stale

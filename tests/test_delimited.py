@@ -1,0 +1,125 @@
+from datetime import date
+
+import pytest
+from support import check, rows
+
+import dcc
+
+CLEAN = {"id": ["a", "b"], "x": [1.5, 20.0], "town": ["Köln", "São Paulo, SP"]}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'id,x,town\na,1.5,Köln\nb,20,"São Paulo, SP"',
+        '\ufeff"id","x","town"\r\n"a","1.5","Köln"\r\n"b","20","São Paulo, SP"\r\n',
+        "id;x;town\ra;1,5;Köln\rb;20;São Paulo, SP\r",
+        "sep=|\nid|x|town\na|1.5|Köln\nb|20|São Paulo, SP\n",
+        "Wave 3;;\nExported:;2024-01-01;\n;;\nid;x;town\na;1,5;Köln\n\n;;\nb;20;São Paulo, SP\n;;\n",
+        "id\tx\ttown\r\na\t1.5\tKöln\r\nb\t20\tSão Paulo, SP\r\n".encode("utf-16"),
+        "id;x;town\na;1,5;Köln\nb;20;São Paulo, SP\n".encode("cp1252"),
+        'id,x,town\nWho,"How\nmuch",Where\n"{""ImportId"":""id""}",x,y\na,1.5,Köln\nb,20,"São Paulo, SP"\n',
+    ],
+)
+def test_however_it_was_saved(content, write):
+    assert dcc.read(write(content)).table.to_pydict() == CLEAN
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["00501", "2134"], ["00501", "2134"]),
+        (["89014103211118510720", "1"], ["89014103211118510720", "1"]),
+        (["9007199254740993", "1"], [9007199254740993, 1]),
+        (["9007199254740993", "1.5"], ["9007199254740993", "1.5"]),
+        (["12E3", "1"], ["12E3", "1"]),
+        (["0x1F", "+49"], ["0x1F", "+49"]),
+        (["1", "NA", "2.5", "1e-05"], [1, None, 2.5, 1e-05]),
+        (["NA", "NO"], ["NA", "NO"]),
+        (["NA", ""], ["NA", None]),
+        (["1", "", "see note"], ["1", None, "see note"]),
+        (["TRUE", "false"], [True, False]),
+        (["03/04/2024", "25/04/2024"], [date(2024, 4, 3), date(2024, 4, 25)]),
+        (["03/04/2024", "05/04/2024"], ["03/04/2024", "05/04/2024"]),
+        (['"Best" shop', '5" nail', '"a ""b"""'], ['"Best" shop', '5" nail', 'a "b"']),
+    ],
+)
+@pytest.mark.parametrize("chunk_size", [1, None])
+def test_the_whole_column_decides_its_type(cells, expected, chunk_size, write):
+    data = dcc.read(write("k,v\n" + "".join(f"k,{cell}\n" for cell in cells))).chunked(chunk_size)
+    assert rows(data.table, "v") == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "code", "line"),
+    [
+        ('id,note\n1,fine\n2,"too long\n3,good\n', "UNCLOSED_QUOTE", 3),
+        ('id,note\n1,"open\n2,x\n3,"quoted"\n', "UNCLOSED_QUOTE", 2),
+        ('a,b\n1,"x\ny"\n\n2\n', "RAGGED_ROW", 5),
+        ("a,b\n1,2,3\n4,5,6\n", "RAGGED_ROW", 2),
+        ("a,b,c\n1,2\n3,4,5,6\n", "RAGGED_ROW", 2),
+    ],
+)
+def test_a_malformed_file_names_its_line(content, code, line, write):
+    with pytest.raises(dcc.InputError, match=f"line {line}:") as caught:
+        dcc.read(write(content))
+    assert caught.value.code == code
+
+
+def test_bytes_that_are_not_the_encoding(write):
+    with pytest.raises(dcc.InputError, match="line 3"):
+        dcc.read(write(b"a,b\n1,x\n2,\xe9\n"), encoding="utf-8")
+
+
+def test_one_column(write, tmp_path):
+    path = write("score\n4\n\n9\n\n\n")
+    assert rows(dcc.read(path).table, "score") == [4, None, 9]
+    run = dcc.run(
+        path,
+        {"checks": [check("range", variable="score", max=5, action="set_na")]},
+        tmp_path / "run",
+    )
+    assert rows(dcc.read(run.folder / "cleaned.csv").table, "score") == [
+        None if n else 4 for n in range(3)
+    ]
+
+
+def test_diagnostics(write):
+    data = dcc.read(write("Amount,,Amount,none\nkg,a,m,\n1,b,2,\n3,c,4,\n\nTotal,,6,\n"))
+    assert data.columns == ["Amount", "col_2", "Amount_2", "none"]
+    assert {note.code for note in data.diagnostics} == {
+        "LAYOUT",
+        "BLANK_NAME",
+        "REPEATED_NAME",
+        "UNITS_ROW",
+        "TOTALS_ROW",
+        "EMPTY_ROWS",
+        "EMPTY_COLUMN",
+    }
+
+
+def test_only_the_changed_cell_is_rewritten(write, tmp_path):
+    path = write('Title\r\nid;x;t\r\n007;10,50;"a"\r\n008; 99,5 ;"b"\r\n')
+    checks = [
+        check("range", variable="x", max=50, action={"set": "value / 10"}),
+        check("set", "T", variable="t", values=["a"], action={"recode": {"b": "c"}}),
+    ]
+    run = dcc.run(path, {"checks": checks}, tmp_path / "run")
+    assert (
+        run.folder / "cleaned.csv"
+    ).read_bytes() == b'Title\r\nid;x;t\r\n007;10,50;"a"\r\n008;9,95;"c"\r\n'
+
+
+def test_a_dataset_outlives_its_file(write):
+    data = dcc.read(path := write("id,x\n7,9\n"), id_var="id")
+    path.write_text("gone")
+    assert data.table.to_pydict() == {"id": ["7"], "x": [9]}
+
+
+def test_a_file_that_changes_between_passes(write):
+    found = dcc.detect(
+        path := write("id,x\na,9\n"), {"checks": [check("range", variable="x", max=5)]}
+    )
+    path.write_text("id,x\na,1\n")
+    with pytest.raises(dcc.InputError, match="changed"):
+        dcc.manifest(dcc.execute(found.given, found))
