@@ -25,6 +25,17 @@ _PUBLIC = {
     "Run": "jobs.cleaning",
     "Trace": "audit.history",
     "Verification": "audit.verification",
+    "codebook": "jobs.single_steps",
+    "corrections": "jobs.single_steps",
+    "derive": "jobs.single_steps",
+    "map_forms": "jobs.single_steps",
+    "score": "jobs.single_steps",
+    "review": "jobs.reviewing",
+    "indices": "jobs.careless",
+    "init": "profiling.starter",
+    "diff": "audit.comparison",
+    "export": "reports.exporting",
+    "json_schema": "jobs.schemas",
     "demo": "jobs.example",
     "detect": "engine.api",
     "detect_chunked": "engine.api",
@@ -39,7 +50,7 @@ _PUBLIC = {
     "trace": "audit.history",
     "verify": "audit.verification",
 }
-_SUBPACKAGES: tuple[str, ...] = ()
+_SUBPACKAGES = ("lake", "monitor", "pipelines")
 
 __all__ = [
     "DccError",

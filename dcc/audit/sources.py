@@ -14,6 +14,7 @@ from dcc.errors import ReplayError
 # Each takes the manifest and what the user gave in its place, if anything, and gives the data.
 REOPENERS = {
     "file": "dcc.audit.sources:reopen_file",
+    "lake": "dcc.lake.replay:reopen",
     "memory": "dcc.audit.sources:reopen_table",
 }
 

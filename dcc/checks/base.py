@@ -10,7 +10,7 @@ import msgspec
 import pyarrow as pa
 
 from dcc.actions import Action
-from dcc.checks.results import Conclusions, Yield
+from dcc.checks.results import Conclusions, Measure, Yield
 from dcc.errors import RuleError
 from dcc.expr.expression import Condition, Expression
 from dcc.expr.nodes import Call
@@ -142,6 +142,14 @@ class Check(
 
     def evaluate(self, batch: Batch, context: Context) -> Iterable[Yield]:
         return ()
+
+    def measure(self, batch: Batch, context: Context) -> Measure | None:
+        """A detector's figure for each record. Only reports ask for it."""
+        return None
+
+    def saved_fit(self, fitted: Any) -> bytes | None:
+        """The fit as JSON for the run folder, where a later wave can reuse it."""
+        return None
 
     def conclude(self, fitted: Any) -> Iterable[Conclusions]:
         """Findings on groups or on the table, which come after those on records."""

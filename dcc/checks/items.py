@@ -10,7 +10,7 @@ import pyarrow as pa
 from msgspec import Meta
 
 from dcc.checks.base import Check, Context, Fault, Names, figure, listing
-from dcc.checks.results import Hits, Unjudged, Yield
+from dcc.checks.results import Hits, Measure, Unjudged, Yield
 from dcc.errors import plural
 from dcc.model import arrays
 from dcc.model.arrays import Mask, Numbers, number_text
@@ -42,7 +42,7 @@ class MissingItems(ItemCheck, frozen=True, kw_only=True, tag="missing_items"):
             f"more than {figure(100 * self.max_prop)}% of {plural(len(self.items), 'item')} missing"
         )
 
-    def evaluate(self, batch: Batch, context: Context) -> Iterator[Yield]:
+    def _counts(self, batch: Batch) -> tuple[Numbers, Numbers]:
         counter = np.min_scalar_type(len(self.items))
         missing, asked = (
             np.zeros(batch.size, counter),
@@ -54,6 +54,13 @@ class MissingItems(ItemCheck, frozen=True, kw_only=True, tag="missing_items"):
                 unanswered = unanswered & ~skipped
                 asked -= skipped
             missing += unanswered.view(np.uint8)
+        return missing, asked
+
+    def measure(self, batch: Batch, context: Context) -> Measure:
+        return Measure("missing_share", np.divide(*self._counts(batch)), high=self.max_prop)
+
+    def evaluate(self, batch: Batch, context: Context) -> Iterator[Yield]:
+        missing, asked = self._counts(batch)
         places = np.flatnonzero(missing / asked > self.max_prop)
         yield Unjudged(batch.size - int(np.count_nonzero(asked)))
         counts = number_text(missing[places]), " of ", number_text(asked[places])
@@ -81,6 +88,10 @@ class Straightlining(ItemCheck, frozen=True, kw_only=True, tag="straightlining")
 
     def describe(self) -> str:
         return f"{self.max_run} or more equal answers in a row, of {len(self.items)} items"
+
+    def measure(self, batch: Batch, context: Context) -> Measure:
+        longest = longest_run([batch[name] for name in self.items], self.na_breaks_run)
+        return Measure("longest_run", longest, high=self.max_run - 0.5)
 
     def evaluate(self, batch: Batch, context: Context) -> Iterator[Yield]:
         longest = longest_run([batch[name] for name in self.items], self.na_breaks_run)
@@ -153,7 +164,7 @@ class TrapItems(Check, frozen=True, kw_only=True, tag="trap_items"):
     def describe(self) -> str:
         return f"failed {self.max_failed} or more of the attention checks {listing(self.traps)}"
 
-    def evaluate(self, batch: Batch, context: Context) -> Iterator[Yield]:
+    def _failed(self, batch: Batch) -> dict[str, Mask]:
         failed = {}
         for name, answer in self.traps.items():
             cells, skipped = batch[name], batch.not_administered(name)
@@ -161,6 +172,14 @@ class TrapItems(Check, frozen=True, kw_only=True, tag="trap_items"):
             if not self.na_fails:
                 wrong &= ~cells.missing
             failed[name] = wrong if skipped is None else wrong & ~(skipped & cells.missing)
+        return failed
+
+    def measure(self, batch: Batch, context: Context) -> Measure:
+        counts = np.sum(list(self._failed(batch).values()), axis=0)
+        return Measure("failed_traps", counts, high=self.max_failed - 0.5)
+
+    def evaluate(self, batch: Batch, context: Context) -> Iterator[Yield]:
+        failed = self._failed(batch)
         counts = np.sum(list(failed.values()), axis=0)
         places = np.flatnonzero(counts >= self.max_failed)
         answers = [

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from msgspec import Meta
 
 from dcc.checks.base import Check, Context, Fault, figure, listing
-from dcc.checks.results import Conclusions, Hits, Unjudged, Yield, unreadable
+from dcc.checks.results import Conclusions, Hits, Measure, Unjudged, Yield, unreadable
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Numbers, number_text
 from dcc.model.batch import Batch
@@ -65,13 +65,19 @@ class ResponseTime(Check, frozen=True, kw_only=True, tag="response_time"):
     def fit(self, summaries: Summaries) -> float:
         return Sorted.of(summaries.whole()["value"]).figure("median")
 
+    def _limit(self, median: float) -> tuple[float, str]:
+        fixed = -np.inf if self.min_seconds is None else self.min_seconds
+        if (ratio := self.min_median_ratio) and ratio * median > fixed:
+            return ratio * median, f"{ratio:.3g} of the median, {median:.6g}"
+        return fixed, "the minimum"
+
+    def measure(self, batch: Batch, context: Context) -> Measure:
+        times = batch[self.time_var].numbers.floats()
+        return Measure("seconds", times, low=self._limit(context.fitted)[0])
+
     def evaluate(self, batch: Batch, context: Context) -> Iterator[Yield]:
         cells = batch[self.time_var]
-        times = cells.numbers
-        limit, why = -np.inf if self.min_seconds is None else self.min_seconds, "the minimum"
-        if self.min_median_ratio and self.min_median_ratio * context.fitted > limit:
-            limit = self.min_median_ratio * context.fitted
-            why = f"{self.min_median_ratio:.3g} of the median, {context.fitted:.6g}"
+        times, (limit, why) = cells.numbers, self._limit(context.fitted)
         places = np.flatnonzero((times.values < limit) & times.valid)
         found = cells.raw_at(places)
         evidence = arrays.concat("time ", found, f" is under {limit:.6g} ({why})")
@@ -92,6 +98,10 @@ class Groups(NamedTuple):
     sds: Numbers
     low: Numbers
     high: Numbers
+
+    def places(self, keys: pa.Array) -> Ints:
+        """Where these groups stand; anywhere, for one without a score."""
+        return arrays.to_numpy(pc.index_in(keys, self.keys).fill_null(0))
 
 
 class ScoreAnomaly(Check, frozen=True, kw_only=True, tag="score_anomaly"):
@@ -180,7 +190,7 @@ class ScoreAnomaly(Check, frozen=True, kw_only=True, tag="score_anomaly"):
             yield Unjudged(batch.size)
             return
         codes, keys = self._groups(batch)
-        group = arrays.to_numpy(pc.index_in(keys, fitted.keys).fill_null(0))[codes]
+        group = fitted.places(keys)[codes]
         if self.method == "iqr":
             low, high = fitted.low[group], fitted.high[group]
             places = np.flatnonzero(((scores < low) | (scores > high)) & valid)
@@ -208,6 +218,27 @@ class ScoreAnomaly(Check, frozen=True, kw_only=True, tag="score_anomaly"):
             values=found,
         )
         yield Unjudged(batch.size - int(np.count_nonzero(valid)))
+
+    def measure(self, batch: Batch, context: Context) -> Measure | None:
+        scores, fitted = batch[self.score_var].numbers.floats(), context.fitted
+        if not len(fitted.keys):
+            return None
+        codes, keys = self._groups(batch)
+        group = fitted.places(keys)[codes]
+        if self.method == "zscore":
+            return Measure(
+                "z_score", (scores - fitted.means[group]) / fitted.sds[group], -self.k, self.k
+            )
+        if not self.group_vars:
+            return Measure("score", scores, fitted.low[0], fitted.high[0])
+        # Groups have fences of their own, so scores go on a scale where all fences coincide.
+        middle, reach = (fitted.high + fitted.low)[group] / 2, (fitted.high - fitted.low)[group] / 2
+        return Measure(
+            "iqrs_from_middle",
+            (scores - middle) / reach * (self.k + 0.5),
+            -self.k - 0.5,
+            self.k + 0.5,
+        )
 
     def conclude(self, fitted: Groups) -> Iterator[Conclusions]:
         total = fitted.counts.sum()

@@ -17,6 +17,7 @@ CHECKS = {
     "trap_items": "dcc.checks.items:TrapItems",
     "response_time": "dcc.checks.outliers:ResponseTime",
     "score_anomaly": "dcc.checks.outliers:ScoreAnomaly",
+    "lake_view": "dcc.lake.view_check:LakeView",
 }
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from dcc.expr.nodes import Kind
 from dcc.model import arrays
-from dcc.model.arrays import Ints, Mask
+from dcc.model.arrays import Ints, Mask, Numbers
 from dcc.model.batch import Batch
 from dcc.model.cells import Cells
 from dcc.model.tables import Severity
@@ -75,6 +75,18 @@ class Produced:
 
     variable: str
     values: pa.Array
+
+
+@dataclass(frozen=True)
+class Measure:
+    """The figure by which a detector judges each record, for a chart. NaN where there is none."""
+
+    # Such as `seconds` or `longest_run`; reports translate it.
+    name: str
+    values: Numbers
+    # The cut-offs, where they are the same for every record.
+    low: float | None = None
+    high: float | None = None
 
 
 Yield: TypeAlias = Hits | Unjudged | NotAdministered | Produced

@@ -61,6 +61,9 @@ def demo(folder: str) -> None:
 @click.command()
 @rule_options
 @click.option("--out", required=True, metavar="DIR", help="The run folder to create.")
+@click.option(
+    "--lang", type=click.Choice(["en", "zh"]), default="en", help="The report's language."
+)
 @runtime_options
 @read_options
 @json_option

@@ -22,6 +22,14 @@ COMMANDS = {
     "trace": "dcc.cli.auditing:trace",
     "verify": "dcc.cli.auditing:verify",
     "rerun": "dcc.cli.auditing:rerun",
+    "review": "dcc.cli.reviewing:review",
+    "diff": "dcc.cli.sharing:diff",
+    "export": "dcc.cli.sharing:export",
+    "init": "dcc.cli.starting:init",
+    "schema": "dcc.cli.starting:schema",
+    "monitor": "dcc.cli.monitoring:monitor",
+    "lake": "dcc.cli.lakes:lake",
+    "pipeline": "dcc.cli.scheduling:pipeline",
 }
 
 

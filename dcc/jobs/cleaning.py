@@ -45,7 +45,12 @@ class Run(Result):
 
 
 def fill_folder(
-    result: Result, draft: Path, final: Path, runtime: Runtime, like: Manifest | None = None
+    result: Result,
+    draft: Path,
+    final: Path,
+    runtime: Runtime,
+    lang: str,
+    like: Manifest | None = None,
 ) -> Manifest:
     """Writes every file of a run into `draft`, which is to become `final`.
 
@@ -54,7 +59,7 @@ def fill_folder(
     draft.mkdir()
     tables, files = write_tables(result, draft, runtime)
     copies = Copies(draft)
-    manifest = describe(result, tables, final, copies)
+    manifest = msgspec.structs.replace(describe(result, tables, final, copies), language=lang)
     if like is not None:
         found = msgspec.structs.replace(
             manifest.input, path=like.input.path, locator=like.input.locator
@@ -77,6 +82,7 @@ def run(
     id_var: IdVar = None,
     actions: Mapping[str, Any] | None = None,
     timestamp: datetime | None = None,
+    lang: str = "en",
     chunk_size: int | None = None,
     threads: int | None = None,
     executor: Executor | None = None,
@@ -93,7 +99,7 @@ def run(
     with staged(out) as draft:
         dataset = open_dataset(data, read_options(options), ruleset)
         result = clean(dataset, ruleset, id_var, actions, timestamp, runtime)
-        manifest = fill_folder(result, draft, Path(out), runtime)
+        manifest = fill_folder(result, draft, Path(out), runtime, lang)
     finished = Run(result.output, Path(out), manifest)
     vars(finished)["summary"] = result.summary
     return finished

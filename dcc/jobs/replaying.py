@@ -120,7 +120,12 @@ def rerun(run: Any, data: Any = None, **how: Any) -> Reproduction:
     if recorded.files:
         with tempfile.TemporaryDirectory(prefix="dcc-rerun-") as scratch:
             again = fill_folder(
-                result, Path(scratch, "run"), recorded.path(""), runtime, like=recorded
+                result,
+                Path(scratch, "run"),
+                recorded.path(""),
+                runtime,
+                recorded.language,
+                like=recorded,
             )
     else:
         again = describe(

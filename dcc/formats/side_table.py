@@ -1,0 +1,82 @@
+"""A small table that rules refer to, such as a scoring key, in any format that dcc reads."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from dcc.errors import InputError, RuleError, plural
+from dcc.formats.blob import Blob
+from dcc.formats.registry import open_blob
+from dcc.model.arrays import Mask
+from dcc.model.cells import Cells
+from dcc.model.numbers import matching
+from dcc.model.options import ReadOptions
+from dcc.model.side_file import SideFile
+from dcc.runtime.store import Store
+
+_MOST_NAMED = 5
+
+
+class SideTable:
+    """Its columns are found despite letter case and spaces, and read as text."""
+
+    def __init__(self, file: SideFile, options: ReadOptions | None = None) -> None:
+        self.name = file.name
+        self.problems: list[str] = []
+        try:
+            self._source = open_blob(Blob.of(file.data, file.name), options or ReadOptions())
+            self._store = Store()
+            self._blocks = [part.load() for part in self._source.partitions(None, self._store)]
+        except InputError as error:
+            raise RuleError(error.message, "SIDE_FILE") from None
+        self.schema = self._source.schema
+        self.size = sum(block.size for block in self._blocks)
+
+    def has(self, name: str) -> bool:
+        return bool(self.schema.matches(name))
+
+    def require(self, names: Sequence[str]) -> None:
+        for name in names:
+            self._resolve(name)
+
+    def _resolve(self, name: str) -> str:
+        try:
+            return self.schema.resolve(name)
+        except RuleError as error:
+            message = error.message.replace("the data has", "it has")
+            raise RuleError(f"{self.name}: {message}", "SIDE_FILE") from None
+
+    def cells(self, name: str) -> Cells:
+        """A column; an absent one is an error. Numbers and dates are read as plainly spelled."""
+        column = self.schema[self._resolve(name)]
+        cells = Cells.of(pa.concat_arrays([block.cells(column).raw for block in self._blocks]))
+        decimal = "," if column.locale in ("comma", "unsure") and _has_comma(cells) else None
+        cells.column = cells.column.but(name=column.name, decimal=decimal or cells.column.decimal)
+        return cells
+
+    def optional(self, name: str) -> Cells:
+        """A column, or empty cells if the table lacks it."""
+        return self.cells(name) if self.has(name) else Cells.of(pa.nulls(self.size, pa.string()))
+
+    def fault(self, where: Mask, column: str, message: str) -> None:
+        """Notes a fault in these records. Rows count records from 1, as everywhere in dcc."""
+        rows = np.flatnonzero(where) + 1
+        self.problems += [
+            f"{self.name}, row {row}, column {column}: {message}" for row in rows[:_MOST_NAMED]
+        ]
+        if len(rows) > _MOST_NAMED:
+            self.problems.append(
+                f"{self.name}, column {column}: the same in {plural(len(rows) - _MOST_NAMED, 'more row')}"
+            )
+
+    def finish(self) -> None:
+        """Raises one error for all the faults that were noted."""
+        if self.problems:
+            raise RuleError(f"{self.name} cannot be used:", "SIDE_FILE", self.problems)
+
+
+def _has_comma(cells: Cells) -> bool:
+    return bool(matching(cells.text, r"^-?\d+,\d+$").any())
