@@ -7,6 +7,7 @@ check, hash, manifest or report. The three validators only detect, and write the
 """
 
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import polars as pl
@@ -22,7 +23,7 @@ def record_rules() -> dict[str, pl.Expr]:
     """Each expression is true where a record breaks the rule."""
     run = pl.sum_horizontal(
         (pl.col(a) == pl.col(b)).fill_null(False).cast(pl.UInt64) * (1 << bit)
-        for bit, (a, b) in enumerate(zip(ITEMS, ITEMS[1:]))
+        for bit, (a, b) in enumerate(pairwise(ITEMS))
     )
     score = pl.col("score")
     low, high = (score.quantile(q, "linear").over("school") for q in (0.25, 0.75))

@@ -82,6 +82,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     summary: Summary
     # `cleaned`, `excluded`, `findings` and `audit`.
     tables: dict[str, TableRecord]
+    # The format of the cleaned file, where it is not the input's.
+    output_format: str | None = None
     # The report's language.
     language: str = "en"
     # The SHA-256 of every other file in the run folder; empty for a result that was never written.

@@ -60,8 +60,8 @@ def write_parts(
 def write_data(
     dataset: Dataset, timestamp: datetime, folder: Path | None, runtime: Runtime
 ) -> tuple[Written, Written]:
-    parts = runtime.map("Writing", partial(render, dataset.schema), dataset.pieces(runtime))
-    return write_parts(dataset.source, dataset.schema, timestamp, folder, parts)
+    join = partial(write_parts, dataset.source, dataset.schema, timestamp, folder)
+    return runtime.gather("Writing", partial(render, dataset.schema), dataset.pieces(runtime), join)
 
 
 def log_writer(sink: Sink, schema: pa.Schema) -> ParquetWriter:
@@ -98,7 +98,7 @@ def _write_logs(result: Result, folder: Path | None) -> tuple[Written, Written, 
 
 
 def write_tables(
-    result: Result, folder: Path | None, runtime: Runtime
+    result: Result, folder: Path | None, runtime: Runtime, out_format: str | None = None
 ) -> tuple[dict[str, TableRecord], dict[str, str]]:
     """Each table's record, and the SHA-256 of its file. The logs are written beside the data."""
     dataset = result.cleaned

@@ -115,6 +115,8 @@ def reconcile(manifest: Manifest) -> list[Problem]:
 
 
 def _column_changes(manifest: Manifest) -> Iterator[tuple[int, str, str | None, str | None, None]]:
+    losses = (note for note in manifest.diagnostics if note.code == tables.FORMAT_LOSS)
+    yield from ((1, tables.LOSE, None, None, None) for _ in losses)
     for step in manifest.steps:
         yield from ((step.number, tables.DROP, name, None, None) for name in step.dropped)
         yield from (

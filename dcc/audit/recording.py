@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 import msgspec
@@ -23,6 +24,7 @@ from dcc.audit.outputs import write_tables
 from dcc.engine.plan import Job, Outcome
 from dcc.engine.results import Result
 from dcc.errors import InputError
+from dcc.formats.remote import is_uri
 from dcc.model.masks import StepMask
 from dcc.model.side_file import SideFile
 from dcc.model.spelling import AMBIGUOUS, PLAIN
@@ -85,7 +87,7 @@ def describe(
     """The manifest, as yet without `files`, with its paths taken from `folder`."""
     dataset = result.cleaned
     provenance = dataset.provenance
-    if provenance.path is not None:
+    if provenance.path is not None and not is_uri(provenance.path):
         provenance = msgspec.structs.replace(
             provenance, path=relative_path(provenance.path, folder)
         )
@@ -109,24 +111,39 @@ def describe(
 
 
 class Copies:
-    """Copies the rules and their side files into a run folder."""
+    """Puts the rules, their side files and other small files into a run folder."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self.files: dict[str, str] = {}
 
     def __call__(self, file: SideFile, original: Path | None, is_rules: bool) -> str:
-        plain = re.sub(r"[^\w.-]", "_", PurePosixPath(file.name).name).lstrip(".") or "file"
-        wanted = PurePosixPath("rules.yaml" if is_rules else f"rule-files/{plain}")
-        name, count = str(wanted), 1
-        taken = {known.casefold(): digest for known, digest in self.files.items()}
-        while name.casefold() in taken and self.files.get(name) != file.sha256:
+        return self.add(
+            "rules.yaml" if is_rules else f"rule-files/{PurePosixPath(file.name).name}", file.data
+        )
+
+    def add(self, wanted: str, data: bytes) -> str:
+        """Writes the file under a safe form of that name, numbered if another has it."""
+        parent, _, plain = wanted.partition("/") if "/" in wanted else ("", "", wanted)
+        path = PurePosixPath(parent, re.sub(r"[^\w.-]", "_", plain).lstrip(".")[-100:] or "file")
+        name, count, digest = str(path), 1, hashlib.sha256(data).hexdigest()
+        taken = {known.casefold() for known in self.files}
+        while name.casefold() in taken and self.files.get(name) != digest:
             count += 1
-            name = str(wanted.with_stem(f"{wanted.stem}-{count}"))
+            name = str(path.with_stem(f"{path.stem}-{count}"))
         (self._folder / name).parent.mkdir(exist_ok=True)
-        (self._folder / name).write_bytes(file.data)
-        self.files[name] = file.sha256
+        (self._folder / name).write_bytes(data)
+        self.files[name] = digest
         return name
+
+
+def saved_fits(result: Result) -> Iterator[tuple[str, bytes]]:
+    """The fits that a later wave can reuse, by check id."""
+    for detection in (outcome.detection for outcome in result.outcomes):
+        for number, fitted in detection.fitted.items():
+            check = detection.stage.units[number].check
+            if (saved := check.saved_fit(fitted)) is not None:
+                yield check.id, saved
 
 
 def as_result(result: object) -> Result:

@@ -19,7 +19,7 @@ from dcc.audit.proofs import (
 )
 from dcc.audit.reconcile import reconcile
 from dcc.audit.replay import apply_log
-from dcc.audit.sources import input_problem, reopen
+from dcc.audit.sources import UNREACHABLE, input_problem, reopen
 from dcc.engine.dataset import Dataset
 from dcc.errors import InputError, ReplayError
 from dcc.runtime.workers import Runtime
@@ -67,7 +67,7 @@ def verify(run: Any, data: Any = None, **how: Any) -> Verification:
 
 
 def _raw_data(manifest: Manifest, data: Any, lineage: Lineage, runtime: Runtime) -> Dataset:
-    raw = reopen(manifest, data).chunked(runtime.chunk_size)
+    raw = reopen(manifest, data, runtime).chunked(runtime.chunk_size)
     raw.pieces(runtime)
     sensitive = frozenset(
         key
@@ -87,6 +87,8 @@ def _data_problems(
     try:
         raw = _raw_data(manifest, data, lineage, runtime)
     except InputError as error:
+        if error.code in UNREACHABLE:
+            raise
         return [Problem("input", f"the raw data no longer reads as it did: {error}")]
     if message := input_problem(manifest, raw):
         return [Problem("input", message)]

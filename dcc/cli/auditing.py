@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 import dcc
-from dcc.cli.options import json_option, runtime_options
+from dcc.cli.options import cluster_options, json_option
 from dcc.cli.terminal import finish, showing_progress
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def trace(folder: str, record: str, variable: str | None) -> None:
 @click.command()
 @_folder
 @_input
-@runtime_options
+@cluster_options
 @json_option
 def verify(folder: str, **options: Any) -> None:
     """Prove that the cleaned data is the raw data plus the audit log."""
@@ -49,7 +49,7 @@ def verify(folder: str, **options: Any) -> None:
 @click.command()
 @_folder
 @_input
-@runtime_options
+@cluster_options
 @json_option
 def rerun(folder: str, **options: Any) -> None:
     """Prove that the rules give exactly the files in the run folder."""

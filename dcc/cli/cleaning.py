@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import dcc
-from dcc.cli.options import json_option, read_options, rule_options, runtime_options
+from dcc.cli.options import cluster_options, json_option, read_options, rule_options
 from dcc.cli.terminal import finish, say, showing_progress
 
 if TYPE_CHECKING:
@@ -62,9 +62,12 @@ def demo(folder: str) -> None:
 @rule_options
 @click.option("--out", required=True, metavar="DIR", help="The run folder to create.")
 @click.option(
+    "--format", "out_format", metavar="NAME", help="Write the cleaned data in this format."
+)
+@click.option(
     "--lang", type=click.Choice(["en", "zh"]), default="en", help="The report's language."
 )
-@runtime_options
+@cluster_options
 @read_options
 @json_option
 def run(data: str, rules: str, out: str, **options: Any) -> None:
@@ -80,7 +83,7 @@ def run(data: str, rules: str, out: str, **options: Any) -> None:
 @click.option(
     "--out", metavar="FILE", help="Write the findings here, in the format that the extension names."
 )
-@runtime_options
+@cluster_options
 @read_options
 @json_option
 def detect(data: str, rules: str, out: str | None, **options: Any) -> None:
@@ -96,7 +99,7 @@ def detect(data: str, rules: str, out: str | None, **options: Any) -> None:
 
 @click.command()
 @rule_options
-@runtime_options
+@cluster_options
 @read_options
 @json_option
 def plan(data: str, rules: str, **options: Any) -> None:

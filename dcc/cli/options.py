@@ -27,6 +27,14 @@ def _begin(context: click.Context, _: click.Parameter, as_json: bool) -> None:
     load_arrow()
 
 
+def _connect(context: click.Context, _: click.Parameter, address: str | None) -> Any:
+    if address is None:
+        return None
+    from dcc.runtime.cluster import connected
+
+    return context.with_resource(connected(address))
+
+
 def _listed(context: click.Context, _: click.Parameter, text: str | None) -> list[str] | None:
     return None if text is None else text.split(",")
 
@@ -57,6 +65,22 @@ runtime_options = _group(
         type=click.IntRange(1),
         metavar="N",
         help="Worker threads (default: one per core).",
+    ),
+)
+
+cluster_options = _group(
+    runtime_options,
+    click.option(
+        "--cluster",
+        "executor",
+        callback=_connect,
+        metavar="ADDRESS",
+        help="A Dask scheduler (tcp://...), or 'local' to start one.",
+    ),
+    click.option(
+        "--scratch",
+        metavar="DIR",
+        help="Where to keep what does not fit in memory; a cluster must share it.",
     ),
 )
 

@@ -15,7 +15,6 @@ from dcc.expr.expression import Expression, aggregates_in
 from dcc.expr.kinds import kind_of
 from dcc.expr.nodes import Call, Kind, Node
 from dcc.model import arrays
-from dcc.model.statistics import Sorted
 from dcc.runtime.store import Store, Stored
 from dcc.runtime.summaries import Summaries
 from dcc.runtime.workers import Runtime
@@ -34,7 +33,7 @@ def _values(
 
 
 def _figures(calls: list[Call], summaries: Summaries) -> dict[Call, float]:
-    values = Sorted.of(summaries.whole()["value"])
+    values = summaries.stream()
     return {call: values.figure(call.function) for call in calls}
 
 

@@ -5,15 +5,17 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, Literal, TypeAlias
 
-from dcc.engine.dataset import Dataset
+from dcc.engine.dataset import Dataset, Scan
 from dcc.engine.plan import Job
 from dcc.engine.results import Findings, Plan, Result
 from dcc.engine.sequence import detect_all, plan_all, prepare, resolve_actions
 from dcc.errors import InputError, PlanError
 from dcc.formats.registry import open_source
+from dcc.formats.remote import absolute, is_uri, open_remote, public
 from dcc.model.options import ReadOptions
 from dcc.ruleset.load import RulesLike, read_options
 from dcc.ruleset.load import rules as load_rules
@@ -30,14 +32,28 @@ def id_names(id_var: IdVar) -> tuple[str, ...]:
 
 
 def open_dataset(
-    data: Any, options: ReadOptions, ruleset: Ruleset | None = None, hold_up_to: int = 0
+    data: Any,
+    options: ReadOptions,
+    ruleset: Ruleset | None = None,
+    runtime: Runtime | None = None,
+    hold_up_to: int = 0,
 ) -> Dataset:
-    """Any kind of data as a Dataset, of which only the header has been read."""
+    """Any kind of data as a Dataset, of which as little as possible has been read."""
     if isinstance(data, Dataset):
         return data.with_options(options)
     if ruleset is not None and ruleset.file.read is not None:
         options = options.over(ruleset.file.read)
-    return Dataset.of(open_source(data, options, hold_up_to), options)
+    if runtime is None or not runtime.remote or not isinstance(data, str | os.PathLike):
+        return _opened(data, options, hold_up_to)
+    dataset = runtime.call(_opened, absolute(data), options)
+    return replace(dataset, scan=Scan(on_workers=True, stores=(runtime.store,)))
+
+
+def _opened(data: Any, options: ReadOptions, hold_up_to: int = 0) -> Dataset:
+    if not is_uri(data):
+        return Dataset.of(open_source(data, options, hold_up_to), options)
+    source, store = open_remote(data, options)
+    return replace(Dataset.of(source, options), scan=Scan(stores=(store,)), uri=public(data))
 
 
 def read(source: Any, *, id_var: IdVar = None, **options: Any) -> Dataset:
@@ -72,6 +88,7 @@ def detect(
     threads: int | None = None,
     executor: Executor | None = None,
     progress: Progress | None = None,
+    scratch: str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> Findings:
     """Find every fault that the rules describe, changing nothing.
@@ -80,8 +97,14 @@ def detect(
     file's actions make of the one before. Further keywords are read options.
     """
     ruleset = load_rules(rules)
-    runtime = Runtime(chunk_size=chunk_size, threads=threads, executor=executor, progress=progress)
-    given = open_dataset(data, read_options(options), ruleset)
+    runtime = Runtime(
+        chunk_size=chunk_size,
+        threads=threads,
+        executor=executor,
+        progress=progress,
+        scratch=scratch,
+    )
+    given = open_dataset(data, read_options(options), ruleset, runtime)
     names = id_names(id_var) or ruleset.id_var or tuple(given.schema.id_names)
     prepared = prepare(given, ruleset, names, chunk_size)
     detections = detect_all(prepared, Job(ruleset, names, ruleset.actions, run_time()), runtime)
@@ -178,11 +201,17 @@ def execute(
     timestamp: datetime | None = None,
     threads: int | None = None,
     executor: Executor | None = None,
+    scratch: str | os.PathLike[str] | None = None,
 ) -> Result:
     """Validate the plan as `plan` does, and apply it. `data` stays as it is."""
     return Result(
         _planned(
-            data, findings, actions, id_var, timestamp, Runtime(threads=threads, executor=executor)
+            data,
+            findings,
+            actions,
+            id_var,
+            timestamp,
+            Runtime(threads=threads, executor=executor, scratch=scratch),
         )
     )
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from dcc.engine.pieces import Opened, Piece
 from dcc.errors import InputError, RuleError, plural
-from dcc.formats.base import Source
+from dcc.formats.base import Partition, Source
 from dcc.model.dates import date_pattern
 from dcc.model.display import printable
 from dcc.model.lazy import lazy
@@ -35,8 +35,23 @@ class Scan:
     chunk_size: int | None = None
     pieces: Sequence[Piece] | None = None
     blank_rows: int = 0
+    # Whether a cluster's worker opened the source, and so can cut it too.
+    on_workers: bool = False
     # Holds what the pieces refer to.
     stores: tuple[Store, ...] = ()
+
+
+def _cut(source: Source, chunk_size: int | None, store: Store) -> tuple[list[Partition], Source]:
+    return list(source.partitions(chunk_size, store)), source
+
+
+def _partitions(source: Source, scan: Scan, runtime: Runtime) -> Iterable[Partition]:
+    if not (runtime.remote and scan.on_workers):
+        return source.partitions(scan.chunk_size, runtime.store)
+    partitions, scanned = runtime.call(_cut, source, scan.chunk_size, runtime.store)
+    # The worker's copy has learnt the input's hash on the way.
+    vars(source).update(vars(scanned))
+    return partitions
 
 
 def _visit(task: Callable[..., R], schema: Schema, item: tuple[Any, ...]) -> tuple[int, int, R]:
@@ -62,6 +77,8 @@ class Dataset:
     options: ReadOptions
     scan: Scan = field(default_factory=Scan)
     history: tuple[Outcome, ...] = ()
+    # Where the source was downloaded from, without credentials.
+    uri: str | None = None
 
     @classmethod
     def of(cls, source: Source, options: ReadOptions) -> Dataset:
@@ -86,9 +103,9 @@ class Dataset:
             and not self.history
             and (source := self.source.reopen(options)) is not self.source
         ):
-            return replace(Dataset.of(source, options), scan=Scan(self.scan.chunk_size)).with_ids(
-                self.schema.id_names
-            )
+            schema, scan = _described(source.schema, options), replace(self.scan, pieces=None)
+            reopened = replace(self, source=source, schema=schema, options=options, scan=scan)
+            return reopened.with_ids(self.schema.id_names)
         return replace(self, schema=_described(self.schema, ReadOptions(**new)), options=options)  # type: ignore[arg-type]
 
     def with_ids(self, names: Sequence[str] | None) -> Dataset:
@@ -104,7 +121,7 @@ class Dataset:
         """This dataset cut into partitions of that many records, unless it has been cleaned."""
         if chunk_size in (None, self.scan.chunk_size) or self.history:
             return self
-        return replace(self, scan=Scan(chunk_size))
+        return replace(self, scan=replace(self.scan, chunk_size=chunk_size, pieces=None))
 
     def map(
         self, runtime: Runtime, stage: str, task: Callable[..., R], *extras: Sequence[Any]
@@ -118,7 +135,7 @@ class Dataset:
         pieces: list[Piece] = []
 
         def unscanned() -> Iterator[tuple[Piece]]:
-            for partition in self.source.partitions(scan.chunk_size, runtime.store):
+            for partition in _partitions(self.source, scan, runtime):
                 pieces.append(Piece(partition))
                 yield (pieces[-1],)
 
@@ -127,7 +144,11 @@ class Dataset:
             pieces[number] = replace(pieces[number], first_row=first_row, size=size)
             first_row, blank_rows = first_row + size, blank_rows + blanks
             yield result
-        scan.pieces, scan.blank_rows, scan.stores = pieces, blank_rows, (runtime.store,)
+        scan.pieces, scan.blank_rows, scan.stores = (
+            pieces,
+            blank_rows,
+            (*scan.stores, runtime.store),
+        )
 
     def pieces(self, runtime: Runtime | None = None) -> Sequence[Piece]:
         if self.scan.pieces is None:
@@ -169,6 +190,7 @@ class Dataset:
     def provenance(self) -> Provenance:
         """The input's identity, and read options under which it reads the same without a guess."""
         found = self.source.provenance()
+        found = msgspec.structs.replace(found, path=self.uri or found.path)
         given = (self.history[0].detection.dataset if self.history else self).options
         values = {name: value for name, value in given.given().items() if name in VALUE_OPTIONS}
         return msgspec.structs.replace(

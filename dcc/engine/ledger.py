@@ -156,13 +156,17 @@ def _stamped(columns: dict[str, pa.Array], outcome: Outcome) -> pa.Table:
 
 
 def column_changes(outcome: Outcome) -> pa.Table:
-    """The audit rows for a step's dropped, renamed and added columns, which come after its others."""
+    """The audit rows for a step's changes of columns, and for what the format loses."""
     stage = outcome.detection.stage
     reshape, kind = stage.reshape, stage.step.kind
     hashes = {check.id: _keyfile_hash(check) for check in stage.checks}
+    notes = outcome.detection.dataset.source.diagnostics if stage.number == 1 else ()
     rows: list[tuple[str | None, ...]] = [
-        (tables.DROP, name, name, None, None, kind, None) for name in reshape.drop
+        (tables.LOSE, note.column, None, None, None, note.message, None)
+        for note in notes
+        if note.code == tables.FORMAT_LOSS
     ]
+    rows += [(tables.DROP, name, name, None, None, kind, None) for name in reshape.drop]
     rows += [
         (tables.RENAME, old, old, new, None, kind, None) for old, new in reshape.rename.items()
     ]

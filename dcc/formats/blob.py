@@ -6,8 +6,9 @@ import hashlib
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -45,11 +46,19 @@ class Blob:
             return blob
         held = pa.py_buffer(blob.read(0, blob.size))
         blob.confirm_unchanged()
-        return cls(name, blob.size, blob.path, held)
+        return replace(blob, held=held)
 
     @classmethod
     def of(cls, data: bytes, name: str) -> Blob:
         return cls(name, len(data), held=pa.py_buffer(data))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process reads the file itself, if that is still what was copied."""
+        fields = dict(vars(self))
+        with suppress(InputError):
+            replace(self, held=None).confirm_unchanged()
+            fields["held"] = None if self.path else self.held
+        return partial(Blob, **fields), ()
 
     def open(self) -> pa.NativeFile:
         with _reading(self.name):
@@ -79,8 +88,7 @@ class Blob:
 
     def span(self, offset: int, data: Bytes) -> Span:
         """A handle on `data`, which was just read at `offset`."""
-        fingerprint = xxhash.xxh3_64_intdigest(data.data) if self.held is None else None
-        return Span(self, offset, len(data), fingerprint)
+        return Span(self, offset, len(data), xxhash.xxh3_64_intdigest(data.data))
 
     def line_at(self, offset: int, newline: int) -> int:
         """The number of the line that holds this byte. It reads all before it, so is for errors."""
@@ -105,11 +113,11 @@ class Span:
     blob: Blob
     offset: int
     length: int
-    fingerprint: int | None
+    fingerprint: int
 
     def read(self) -> Bytes:
         data = self.blob.read(self.offset, self.length)
-        if self.fingerprint is not None and self.fingerprint != xxhash.xxh3_64_intdigest(data.data):
+        if self.blob.held is None and self.fingerprint != xxhash.xxh3_64_intdigest(data.data):
             raise self.blob.changed()
         return data
 

@@ -8,14 +8,15 @@ from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from datetime import datetime
+from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import msgspec
+from msgspec.structs import replace
 
 from dcc.audit.manifests import MANIFEST, REPORT, Manifest
 from dcc.audit.outputs import write_tables
-from dcc.audit.recording import Copies, describe
+from dcc.audit.recording import Copies, describe, saved_fits
 from dcc.engine.api import IdVar, clean, open_dataset
 from dcc.engine.results import Result
 from dcc.reports.run_report import render_report
@@ -44,12 +45,19 @@ class Run(Result):
         return f"{self.summary}\n\nWritten to {self.folder}; the report is {self.folder / REPORT}.\nManifest SHA-256: {self.manifest_hash}"
 
 
+class Presentation(NamedTuple):
+    """The choices that shape a run folder but not the cleaning."""
+
+    lang: str
+    out_format: str | None
+
+
 def fill_folder(
     result: Result,
     draft: Path,
     final: Path,
     runtime: Runtime,
-    lang: str,
+    presentation: Presentation,
     like: Manifest | None = None,
 ) -> Manifest:
     """Writes every file of a run into `draft`, which is to become `final`.
@@ -57,19 +65,18 @@ def fill_folder(
     A replay passes the original manifest as `like`, for what depends on how the input was named.
     """
     draft.mkdir()
-    tables, files = write_tables(result, draft, runtime)
+    vars(result)["summary"] = runtime.call(attrgetter("summary"), result)
+    tables, files = write_tables(result, draft, runtime, presentation.out_format)
     copies = Copies(draft)
-    manifest = msgspec.structs.replace(describe(result, tables, final, copies), language=lang)
+    manifest = describe(result, tables, final, copies)
+    manifest = replace(manifest, language=presentation.lang, output_format=presentation.out_format)
     if like is not None:
-        found = msgspec.structs.replace(
-            manifest.input, path=like.input.path, locator=like.input.locator
-        )
-        manifest = msgspec.structs.replace(manifest, input=found, diagnostics=like.diagnostics)
-    page = render_report(result, manifest)
-    (draft / REPORT).write_bytes(page)
-    manifest = msgspec.structs.replace(
-        manifest, files=files | {REPORT: hashlib.sha256(page).hexdigest()} | copies.files
-    )
+        found = replace(manifest.input, path=like.input.path, locator=like.input.locator)
+        manifest = replace(manifest, input=found, diagnostics=like.diagnostics)
+    for name, fit in saved_fits(result):
+        copies.add(f"fits/{name}.json", fit)
+    copies.add(REPORT, runtime.call(render_report, result, manifest))
+    manifest = replace(manifest, files=files | copies.files)
     (draft / MANIFEST).write_bytes(manifest.to_json())
     return manifest
 
@@ -81,25 +88,36 @@ def run(
     *,
     id_var: IdVar = None,
     actions: Mapping[str, Any] | None = None,
-    timestamp: datetime | None = None,
+    out_format: str | None = None,
     lang: str = "en",
+    timestamp: datetime | None = None,
     chunk_size: int | None = None,
     threads: int | None = None,
     executor: Executor | None = None,
     progress: Progress | None = None,
+    scratch: str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> Run:
     """Detect, validate the plan, apply it, and write the run folder `out`.
 
     The folder appears whole or not at all, and must not exist yet. Further keywords are read
-    options. `chunk_size`, `threads` and `executor` never change a byte of the result.
+    options. `executor` may be a Dask client. `chunk_size`, `threads` and `executor` never change a
+    byte of the result. `scratch` is the folder for what does not fit in memory.
     """
-    runtime = Runtime(chunk_size=chunk_size, threads=threads, executor=executor, progress=progress)
     ruleset = load_rules(rules)
     with staged(out) as draft:
-        dataset = open_dataset(data, read_options(options), ruleset)
+        if executor is not None and scratch is None:
+            scratch = draft.parents[1]  # Workers must be able to write there in any case.
+        runtime = Runtime(
+            chunk_size=chunk_size,
+            threads=threads,
+            executor=executor,
+            progress=progress,
+            scratch=scratch,
+        )
+        dataset = open_dataset(data, read_options(options), ruleset, runtime)
         result = clean(dataset, ruleset, id_var, actions, timestamp, runtime)
-        manifest = fill_folder(result, draft, Path(out), runtime, lang)
+        manifest = fill_folder(result, draft, Path(out), runtime, Presentation(lang, out_format))
     finished = Run(result.output, Path(out), manifest)
     vars(finished)["summary"] = result.summary
     return finished

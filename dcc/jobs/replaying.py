@@ -19,11 +19,11 @@ from dcc.audit.proofs import (
     open_delivered,
 )
 from dcc.audit.recording import describe
-from dcc.audit.sources import input_problem, reopen
+from dcc.audit.sources import UNREACHABLE, input_problem, reopen
 from dcc.engine.api import clean
 from dcc.engine.results import Result
 from dcc.errors import DccError, InputError, PlanError, RuleError
-from dcc.jobs.cleaning import fill_folder
+from dcc.jobs.cleaning import Presentation, fill_folder
 from dcc.ruleset.load import build
 from dcc.ruleset.model import Ruleset
 from dcc.runtime.workers import Runtime
@@ -84,11 +84,13 @@ def _replay(manifest: Manifest, data: Any, runtime: Runtime) -> Result | Problem
         return Problem("rules", str(error))
     raw = None
     try:
-        dataset = raw = reopen(manifest, data)
+        dataset = raw = reopen(manifest, data, runtime)
         for job, ruleset in zip(manifest.jobs, rulesets, strict=True):
             result = clean(dataset, ruleset, job.id_var, job.actions, job.timestamp, runtime)
             dataset = result.cleaned
     except (InputError, RuleError, PlanError) as error:
+        if error.code in UNREACHABLE:
+            raise
         message = (
             f"the raw data no longer reads as it did: {error}"
             if raw is None
@@ -118,19 +120,13 @@ def rerun(run: Any, data: Any = None, **how: Any) -> Reproduction:
             problems=(result, *(p for p in problems if p.subject != result.subject))
         )
     if recorded.files:
-        with tempfile.TemporaryDirectory(prefix="dcc-rerun-") as scratch:
-            again = fill_folder(
-                result,
-                Path(scratch, "run"),
-                recorded.path(""),
-                runtime,
-                recorded.language,
-                like=recorded,
-            )
+        presentation = Presentation(recorded.language, recorded.output_format)
+        with tempfile.TemporaryDirectory(dir=runtime.store.folder) as scratch:
+            draft = Path(scratch, "run")
+            again = fill_folder(result, draft, recorded.path(""), runtime, presentation, recorded)
     else:
-        again = describe(
-            result, write_tables(result, None, runtime)[0], recorded.path(""), lambda *_: None
-        )
+        hashed = write_tables(result, None, runtime)[0]
+        again = describe(result, hashed, recorded.path(""), lambda *_: None)
     other_versions = [
         f"{name} {again.versions.get(name, 'absent')} (recorded: {version})"
         for name, version in recorded.versions.items()

@@ -48,3 +48,5 @@ VOLATILE = ("timestamp", "dcc_version")
 
 # Audit rows without a `row` that record a change of columns.
 RENAME, DROP, ADD = "rename", "drop", "add"
+# An audit row for what the cleaned file's format does not keep, and the diagnostic behind it.
+LOSE, FORMAT_LOSS = "lose", "FORMAT_LOSS"

@@ -21,7 +21,8 @@ class Sink(io.RawIOBase):
         self._file = None
         self._hash = hashlib.sha256()
         self.path, self.size = path, 0
-        self._file = path.open("xb") if path else None
+        # Not exclusive: a cluster starts a task again if its worker dies.
+        self._file = path.open("wb") if path else None
 
     def writable(self) -> bool:
         return True

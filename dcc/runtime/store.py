@@ -7,11 +7,14 @@ import shutil
 import tempfile
 import threading
 import weakref
+from contextvars import ContextVar
 from typing import Any
 
 import pyarrow as pa
 
 MEMORY_BUDGET = 160 << 20
+# Set while a cluster's worker runs a task, so that whatever it stores, the others can read.
+shared_folder: ContextVar[str | None] = ContextVar("shared_folder", default=None)
 
 
 class Stored:
@@ -37,8 +40,8 @@ class Store:
 
     def __init__(self, parent: str | None = None, budget: int | None = None) -> None:
         self._parent = parent
-        self._free = MEMORY_BUDGET if budget is None else budget
-        self._folder: str | None = None
+        self._folder = shared_folder.get()
+        self._free = 0 if self._folder else MEMORY_BUDGET if budget is None else budget
         self._lock = threading.RLock()
 
     @property
@@ -46,7 +49,7 @@ class Store:
         with self._lock:
             if self._folder is None:
                 self._folder = tempfile.mkdtemp(prefix=".dcc-scratch-", dir=self._parent)
-                self._remove = weakref.finalize(self, shutil.rmtree, self._folder, True)
+                weakref.finalize(self, shutil.rmtree, self._folder, True)
             return self._folder
 
     def new_file(self) -> str:
@@ -65,11 +68,6 @@ class Store:
         with pa.OSFile(path, "wb") as file, pa.ipc.new_stream(file, table.schema) as writer:
             writer.write_table(table)
         return Stored(path, table.num_rows, size, self)
-
-    def close(self) -> None:
-        """Remove the folder now rather than when the last user is gone."""
-        if hasattr(self, "_remove"):
-            self._remove()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _borrowed, (self.folder,)

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from dcc.model import arrays
 from dcc.model.hashing import hash_texts
+from dcc.model.streaming import Stream
 from dcc.runtime.store import Store, Stored
 
 BUCKET_BYTES = 96 << 20
@@ -35,6 +36,10 @@ class Summaries:
 
     def whole(self) -> pa.Table:
         return pa.concat_tables(self)
+
+    def stream(self, column: str = "value") -> Stream:
+        """Exact statistics of a float64 column without nulls or NaN, in bounded memory."""
+        return Stream(lambda: (arrays.to_numpy(stored.get()[column]) for stored, _ in self.parts))
 
     def buckets(self, key: str) -> Iterator[pa.Table]:
         """All rows, in tables that fit in memory. Equal keys share a table, in their source order.

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import os
+import pickle
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Generator, Iterable, Iterator, Sized
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
+from contextlib import closing
+from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from dcc.errors import InputError
-from dcc.runtime.store import Store
+from dcc.runtime.store import Store, shared_folder
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -23,36 +26,103 @@ def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _quietly(task: Callable[..., R], *arguments: Any) -> R:
-    # Cells without a value hold arbitrary bits, and NaN is how arithmetic says "missing".
-    with np.errstate(all="ignore"):
-        return task(*arguments)
+def _perform(folder: str | None, task: Callable[..., R], *arguments: Any) -> R:
+    token = shared_folder.set(folder or shared_folder.get())
+    try:
+        # Cells without a value hold arbitrary bits, and NaN is how arithmetic says "missing".
+        with np.errstate(all="ignore"):
+            return task(*arguments)
+    finally:
+        shared_folder.reset(token)
+
+
+def _to_file(task: Callable[[T], Any], store: Store, item: T) -> str:
+    result, path = task(item), store.new_file()
+    with open(path, "wb") as file:
+        pickle.dump(result, file, protocol=5)
+    return path
+
+
+def _from_file(path: str) -> Any:
+    with open(path, "rb") as file:
+        return pickle.load(file)
+
+
+def _join_files(join: Callable[[Iterator[Any]], R], paths: list[str]) -> R:
+    return join(map(_from_file, paths))
 
 
 class Runtime:
-    """How a job is carried out. Nothing here may change its result."""
+    """How a job is carried out. Nothing here may change its result.
+
+    `executor` may also be a Dask client. `scratch` is the folder for what does not fit in memory;
+    workers in other processes keep everything there, so they must all see it under that path.
+    """
 
     def __init__(
         self,
         *,
         chunk_size: int | None = None,
         threads: int | None = None,
-        executor: Executor | None = None,
+        executor: Any = None,
         progress: Progress | None = None,
+        scratch: str | os.PathLike[str] | None = None,
     ) -> None:
         for name, count in (("chunk_size", chunk_size), ("threads", threads)):
             if count is not None and (not isinstance(count, int | np.integer) or count < 1):
                 raise InputError(f"{name} must be a whole number from 1, not {count!r}.", "OPTION")
+        if scratch is not None and not os.path.isdir(scratch):
+            raise InputError(f"the scratch folder {scratch} does not exist.", "OPTION")
+        if hasattr(executor, "get_executor"):
+            threads = threads or max(1, sum(executor.nthreads().values()))
+            executor = executor.get_executor(pure=False)
         self.chunk_size, self.progress = chunk_size, progress
         self.threads = threads or min(available_cores(), 16)
-        self.executor = executor or ThreadPoolExecutor(self.threads, "dcc")
-        self.store = Store()
+        self.executor: Executor = executor or ThreadPoolExecutor(self.threads, "dcc")
+        self.remote = not isinstance(self.executor, ThreadPoolExecutor)
+        self.store = Store(
+            os.path.abspath(scratch) if scratch else None, 0 if self.remote else None
+        )
+        if self.remote and not self.call(os.path.exists, self.store.folder):
+            raise InputError(
+                f"the workers cannot see {os.path.dirname(self.store.folder)}. Choose a scratch "
+                "folder on storage that they share with this machine, under the same path.",
+                "CLUSTER",
+            )
 
     def submit(self, task: Callable[..., R], *arguments: Any) -> Future[R]:
         """Start one task on a worker. It must not wait for other tasks."""
-        return self.executor.submit(_quietly, task, *arguments)
+        folder = self.store.folder if self.remote else None
+        return self.executor.submit(_perform, folder, task, *arguments)
 
-    def map(self, stage: str, task: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    def call(self, task: Callable[..., R], *arguments: Any) -> R:
+        """Do something that reads data: on a cluster's worker, or else right here."""
+        return (
+            self.submit(task, *arguments).result()
+            if self.remote
+            else _perform(None, task, *arguments)
+        )
+
+    def gather(
+        self,
+        stage: str,
+        task: Callable[[T], Any],
+        items: Iterable[T],
+        join: Callable[[Iterator[Any]], R],
+    ) -> R:
+        """`join(map(task, items))`, where the results are too large to send to a cluster's client."""
+        if not self.remote:
+            with closing(self.map(stage, task, items)) as results:
+                return join(results)
+        paths = list(self.map(stage, partial(_to_file, task, self.store), items))
+        joined: R = self.call(_join_files, join, paths)
+        for path in paths:
+            os.unlink(path)
+        return joined
+
+    def map(
+        self, stage: str, task: Callable[[T], R], items: Iterable[T]
+    ) -> Generator[R, None, None]:
         """The results in the order of the items, with only a few tasks under way at a time."""
         total = len(items) if isinstance(items, Sized) else None
         pending: deque[Future[R]] = deque()

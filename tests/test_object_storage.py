@@ -1,0 +1,63 @@
+"""Input from an S3 server that the tests start on loopback."""
+
+import traceback
+
+import pytest
+from support import CASES, command
+
+import dcc
+
+RULES = CASES / "rules" / "order" / "rules.yaml"
+DATA = CASES / "rules" / "responses.csv"
+KEY, SECRET = "testkey123", "very%2Fsecret456"
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
+)
+
+
+@pytest.fixture(scope="module")
+def uri():
+    """Gives the URI of an object in a bucket that holds wave1.csv."""
+    moto = pytest.importorskip("moto.server")
+    from pyarrow import fs
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("NO_PROXY", "127.0.0.1")
+        server = moto.ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+        server.start()
+        query = f"scheme=http&region=us-east-1&endpoint_override=127.0.0.1:{server.get_host_and_port()[1]}"
+        filesystem, _ = fs.FileSystem.from_uri(
+            f"s3://{KEY}:{SECRET}@surveys?{query}&allow_bucket_creation=true"
+        )
+        filesystem.create_dir("surveys")
+        for name, data in (("wave1.csv", DATA.read_bytes()), ("ragged.csv", b"a,b\n1,2\n3\n")):
+            with filesystem.open_output_stream(f"surveys/{name}") as stream:
+                stream.write(data)
+        yield lambda name: f"s3://{KEY}:{SECRET}@surveys/{name}?{query}"
+        server.stop()
+
+
+def test_a_run_from_a_bucket(uri, tmp_path):
+    run = dcc.run(uri("wave1.csv"), RULES, tmp_path / "run")
+    assert run.manifest.input.path == "s3://surveys/wave1.csv"
+    assert run.manifest.tables == dcc.run(DATA, RULES, tmp_path / "local").manifest.tables
+    stored = (
+        b"".join(path.read_bytes() for path in run.folder.iterdir()) + repr(run.cleaned).encode()
+    )
+    assert KEY.encode() not in stored
+    assert b"secret456" not in stored
+    with pytest.raises(dcc.ReplayError, match="name it with --input"):
+        dcc.verify(run)
+    assert dcc.rerun(run, data=uri("wave1.csv")).reproduced
+    assert command("verify", run.folder, "--input", uri("wave1.csv")).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "spoilt"), [("absent.csv", ""), ("ragged.csv", ""), ("wave1.csv", "&colour=red")]
+)
+def test_no_error_shows_a_credential(name, spoilt, uri):
+    location = uri(name) + spoilt
+    with pytest.raises(dcc.InputError, match=f"s3://surveys/{name}") as caught:
+        dcc.read(location)
+    assert "secret456" not in "".join(traceback.format_exception(caught.value))
