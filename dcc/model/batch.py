@@ -38,6 +38,8 @@ class Overlay:
     changed: Mapping[int, tuple[Ints, pa.Array]] = field(default_factory=dict)
     added: Mapping[int, pa.Array] = field(default_factory=dict)
     not_administered: Mapping[int, Mask] = field(default_factory=dict)
+    # Per step, its patch and its reasons for missing cells: rows of `position`, `key` and `text`.
+    causes: Sequence[tuple[pa.Table | None, pa.Table | None]] = ()
 
 
 class Batch:

@@ -24,6 +24,8 @@ class NewColumn:
     method: str
     # The id of the check that fills it.
     check_id: str
+    # For a column of copied cells: by each value of its first input, the input that is copied.
+    copies: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
