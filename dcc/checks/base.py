@@ -192,6 +192,15 @@ def keyed(key: str, function: Callable[..., Any], *arguments: Any) -> Any:
         raise RuleError(f"{key}: {error.message}", error.code, error.problems) from None
 
 
+def fault_of(key: str, function: Callable[..., Any], *arguments: Any) -> list[Fault]:
+    """Calls `function`, and gives its RuleError, if any, as a fault of the key."""
+    try:
+        function(*arguments)
+    except RuleError as error:
+        return [(key, error.message)]
+    return []
+
+
 def _resolved(schema: Schema, names: Any) -> Any:
     if isinstance(names, dict):
         return {column: value for name, value in names.items() for column in schema.expand([name])}

@@ -10,9 +10,9 @@ from typing import Annotated
 from msgspec import Meta
 
 from dcc.checks.base import CellCheck, Context, Fault, figure, listing
+from dcc.checks.reading import filled
 from dcc.checks.results import Yield, on_cells, unreadable
 from dcc.expr.nodes import Kind
-from dcc.model.arrays import present
 from dcc.model.batch import Batch
 from dcc.model.cells import Value
 from dcc.model.dates import DAY, typed_date
@@ -96,7 +96,7 @@ class Set(CellCheck, frozen=True, kw_only=True, tag="set"):
     def evaluate(self, batch: Batch, context: Context) -> Iterator[Yield]:
         cells = batch[str(self.variable)]
         only_text = all(isinstance(value, str) for value in self.values)
-        filled = present(cells.text) if only_text and not cells.is_typed_number else ~cells.missing
+        given = filled(cells) if only_text else ~cells.missing
         yield from on_cells(
-            cells, filled & ~cells.among(self.values), "NOT_IN_SET", f" is {self.describe()}"
+            cells, given & ~cells.among(self.values), "NOT_IN_SET", f" is {self.describe()}"
         )

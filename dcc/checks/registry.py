@@ -17,6 +17,11 @@ CHECKS = {
     "trap_items": "dcc.checks.items:TrapItems",
     "response_time": "dcc.checks.outliers:ResponseTime",
     "score_anomaly": "dcc.checks.outliers:ScoreAnomaly",
+    "required": "dcc.checks.form:Required",
+    "pattern": "dcc.checks.form:Pattern",
+    "type": "dcc.checks.form:Type",
+    "unique": "dcc.checks.duplicates:Unique",
+    "metric": "dcc.checks.metrics:Metric",
     "lake_view": "dcc.lake.view_check:LakeView",
 }
 

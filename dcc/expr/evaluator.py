@@ -82,12 +82,9 @@ class Evaluator:
         if wanted is Kind.TEXT:
             return cells.text
         if wanted is Kind.TRUTH:
-            lowered = pc.ascii_lower(cells.text)
-            true, false = (
-                to_mask(pc.is_in(lowered, arrays.texts(words))) for words in (_TRUE, _FALSE)
-            )
-            self._note(name, wanted, ~(true | false | cells.missing))
-            return from_numpy(true, true | false)
+            true, valid, invalid = truths(cells)
+            self._note(name, wanted, invalid)
+            return from_numpy(true, valid)
         reading = cells.dates if wanted is Kind.DATE else cells.numbers
         self._note(name, wanted, reading.invalid)
         return reading.floats()
@@ -243,6 +240,13 @@ class Evaluator:
                 _as_kind(self.read(side, kind), kind, Kind.NUMBER) for side in (first, second)
             )
         return from_numpy(relation(left, right), ~(np.isnan(left) | np.isnan(right)))
+
+
+def truths(cells: Cells) -> Reading:
+    """The cells as true or false, in any letter case and the usual spellings."""
+    lowered = pc.ascii_lower(cells.key)
+    true, false = (to_mask(pc.is_in(lowered, arrays.texts(words))) for words in (_TRUE, _FALSE))
+    return Reading(true, true | false, ~(true | false | cells.missing))
 
 
 def _same_cells(left: Cells, right: Cells) -> tuple[Mask, Mask]:

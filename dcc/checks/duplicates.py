@@ -1,0 +1,108 @@
+"""The check for records that repeat a key."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Annotated, ClassVar, Literal, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dcc.checks.base import Check, Context, Fault, Names, listing
+from dcc.checks.by_row import ByRow, positions
+from dcc.checks.reading import filled
+from dcc.checks.results import Hits, Unjudged, Yield
+from dcc.model import arrays
+from dcc.model.arrays import Mask, from_numpy, number_text, to_numpy
+from dcc.model.batch import Batch
+from dcc.model.hashing import hash_texts
+from dcc.model.options import doc
+from dcc.model.schema import Schema
+from dcc.runtime.summaries import Summaries
+
+
+class Unique(Check, frozen=True, kw_only=True, tag="unique"):
+    """Finds records that repeat another's key. A key that is wholly missing repeats nothing."""
+
+    variables: Annotated[
+        Names | None, doc("The columns that together make the key; by default all.")
+    ] = None
+    variable: Annotated[str | None, doc("The key, where it is one column.")] = None
+    keep: Annotated[
+        Literal["first", "last", "none"], doc("Which record of each key is no finding.")
+    ] = "first"
+
+    default_dimension: ClassVar[str] = "uniqueness"
+    column_keys: ClassVar[tuple[str, ...]] = ("variable", "variables")
+
+    @property
+    def cross_record(self) -> bool:
+        return True
+
+    def faults(self) -> Iterator[Fault]:
+        if self.variable is not None and self.variables is not None:
+            yield "variables", "give `variable` or `variables`, not both"
+
+    def bind(self, schema: Schema) -> list[Self]:
+        (bound,) = super().bind(schema)
+        names = bound.variables or ((bound.variable,) if bound.variable else tuple(schema.names))
+        return [bound.but(variable=None, variables=names)]
+
+    def describe(self) -> str:
+        return f"repeats another record's {listing(self.variables or (), 4)}"
+
+    def _keyless(self, batch: Batch, tokens_too: bool = False) -> Mask:
+        keyless = np.ones(batch.size, bool)
+        for name in self.variables or ():
+            if keyless.any():
+                keyless &= batch[name].missing if tokens_too else ~filled(batch[name])
+        return keyless
+
+    def _keys(self, batch: Batch) -> pa.Array:
+        # An id is text, so the ids 1.1 and 1.10 are two.
+        names, ids = self.variables or (), batch.schema.id_names
+        parts = [batch[name].text if name in ids else batch[name].key for name in names]
+        if len(parts) == 1:
+            return parts[0]
+        escaped = [arrays.escape(part, "\\|") for part in parts]
+        return pc.binary_join_element_wise(*escaped, "|", null_handling="replace")
+
+    def summarise(self, batch: Batch, context: Context) -> pa.Table:
+        keys, places = self._keys(batch), np.flatnonzero(~self._keyless(batch))
+        keys = keys if len(places) == batch.size else arrays.take(keys, places)
+        hashes = from_numpy(hash_texts(keys))
+        return pa.table({"hash": hashes, "key": keys, "position": positions(batch, places)})
+
+    def fit(self, summaries: Summaries) -> ByRow:
+        return ByRow.of(map(self._repeats, summaries.buckets("hash")), summaries.store)
+
+    def _repeats(self, table: pa.Table) -> pa.Table:
+        """Hashes name the suspects, and the keys themselves decide."""
+        hashes = np.sort(to_numpy(table["hash"]))
+        twice = from_numpy(hashes[~arrays.run_starts(hashes)])
+        suspects = table.filter(pc.is_in(table["hash"], twice)) if len(twice) else table[:0]
+        rows = to_numpy(suspects["row"])
+        codes, keys = arrays.encode(arrays.single(suspects["key"]))
+        first, last = np.full(len(keys), np.iinfo(np.int64).max), np.zeros(len(keys), np.int64)
+        np.minimum.at(first, codes, rows)
+        np.maximum.at(last, codes, rows)
+        other = (last if self.keep == "last" else first)[codes]
+        if self.keep == "none":
+            other = np.where(other == rows, last[codes], other)
+        found = other != rows
+        return pa.table({"row": from_numpy(rows[found]), "other": from_numpy(other[found])})
+
+    def evaluate(self, batch: Batch, context: Context) -> Iterator[Yield]:
+        places, verdicts = context.fitted.within(batch)
+        yield Unjudged(int(np.count_nonzero(self._keyless(batch))))
+        yield Hits(
+            places=places,
+            code="DUPLICATE",
+            evidence=arrays.concat(
+                f"same {listing(self.variables or (), 4)} as row ",
+                number_text(to_numpy(verdicts["other"])),
+            ),
+            # Two people who both gave `NA` as their address need not be one person.
+            doubtful=self._keyless(batch.take(places), tokens_too=True),
+        )

@@ -1,0 +1,50 @@
+"""The keys `min` and `max` of a check that computes a figure."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from dcc.checks.base import Fault, figure
+
+
+class Limits(NamedTuple):
+    """Inclusive bounds, of which one may be open."""
+
+    low: float | None
+    high: float | None
+
+    @property
+    def _ends(self) -> tuple[float, float]:
+        return (
+            -math.inf if self.low is None else self.low,
+            math.inf if self.high is None else self.high,
+        )
+
+    def beyond(self, values: Any) -> Any:
+        """Whether a number, or each of an array, is outside. NaN is not."""
+        low, high = self._ends
+        return (values < low) | (values > high)
+
+    def faults(
+        self, name: str, least: float = -math.inf, most: float = math.inf
+    ) -> Iterator[Fault]:
+        """What is wrong with them for a figure that can only run from `least` to `most`."""
+        low, high = self._ends
+        key = "max" if self.low is None else "min"
+        span = f"the {name} runs from {figure(least)} to {figure(most)}"
+        if self == (None, None):
+            yield "min", f"give `min`, `max` or both, to say which {name} is a finding"
+        elif low > high:
+            yield "min", f"`min` ({figure(low)}) is above `max` ({figure(high)})"
+        elif low > most or high < least:
+            yield "min" if low > most else "max", f"{span}, so this would always fire"
+        elif low <= least and high >= most:
+            yield key, f"{span}, so this can never fire"
+
+    def __str__(self) -> str:
+        low, high = map(figure, self._ends)
+        if self.low is not None and self.high is not None:
+            return f"outside [{low}, {high}]"
+        return f"above {high}" if self.low is None else f"below {low}"

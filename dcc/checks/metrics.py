@@ -1,0 +1,160 @@
+"""The check of one figure of the whole table."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Annotated, ClassVar, Literal, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dcc.checks import moments
+from dcc.checks.base import CellCheck, Context, Fault, figure
+from dcc.checks.limits import Limits
+from dcc.checks.reading import filled, finite
+from dcc.checks.results import Conclusions, Yield, unreadable
+from dcc.model import arrays
+from dcc.model.arrays import from_numpy, to_numpy
+from dcc.model.batch import Batch
+from dcc.model.options import doc
+from dcc.model.schema import Schema
+from dcc.runtime.summaries import Summaries
+
+_OF_CELLS = ("completeness", "missing_rate")
+_OF_GROUPS = ("distinct_count", "smallest_group_share")
+_OF_NUMBERS = ("mean", "sd", "min", "max")
+_SPANS = {
+    **dict.fromkeys([*_OF_CELLS, "smallest_group_share"], (0.0, 1.0)),
+    **dict.fromkeys(["row_count", "distinct_count", "sd"], (0.0, math.inf)),
+}
+
+
+class Figure(NamedTuple):
+    """A metric's fit. `value` is None where the data gives none, as for the mean of no numbers."""
+
+    value: int | float | None
+
+
+class Metric(CellCheck, frozen=True, kw_only=True, tag="metric"):
+    """Finds that a figure of the whole table is outside inclusive bounds, or is undefined."""
+
+    of: Annotated[
+        Literal[
+            "row_count",
+            "completeness",
+            "missing_rate",
+            "distinct_count",
+            "mean",
+            "sd",
+            "min",
+            "max",
+            "smallest_group_share",
+        ],
+        doc("The figure. Shares run from 0 to 1; without a variable they are over all cells."),
+    ]
+    min: Annotated[float | None, doc("The lowest valid figure.")] = None
+    max: Annotated[float | None, doc("The highest valid figure.")] = None
+
+    needs_variable: ClassVar[bool] = False
+    # A bound check has `variables` only where it pools all the table's cells.
+    column_keys: ClassVar[tuple[str, ...]] = ("variable", "variables")
+
+    @property
+    def cross_record(self) -> bool:
+        return True
+
+    @property
+    def _limits(self) -> Limits:
+        return Limits(self.min, self.max)
+
+    @property
+    def _name(self) -> str:
+        return self.of.replace("_", " ")
+
+    def faults(self) -> Iterator[Fault]:
+        yield from super().faults()
+        named = self.variable is not None or self.variables is not None
+        if self.of == "row_count" and named:
+            yield "variable", "the row count is of no column. To count some records, use `when`."
+        if self.of in (*_OF_GROUPS, *_OF_NUMBERS) and not named:
+            yield "variable", f"say which column to take the {self._name} of"
+        yield from self._limits.faults(self._name, *_SPANS.get(self.of, ()))
+
+    def bind(self, schema: Schema) -> list[Self]:
+        units = super().bind(schema)
+        if self.of in _OF_CELLS and units[0].variable is None:
+            return [units[0].but(variables=tuple(c.name for c in schema if c.readable))]
+        return units
+
+    def describe(self) -> str:
+        return f"{self._name} {self._limits}"
+
+    def summarise(self, batch: Batch, context: Context) -> pa.Table:
+        if self.of == "row_count":
+            return pa.table({"count": [batch.size]})
+        if self.of in _OF_CELLS:
+            return self._count_cells(batch)
+        cells = batch[str(self.variable)]
+        if self.of in _OF_GROUPS:
+            is_id = self.variable in batch.schema.id_names
+            keys = arrays.only(cells.text if is_id else cells.key, filled(cells)).drop_null()
+            return pa.Table.from_struct_array(pc.value_counts(keys))
+        if self.of in ("mean", "sd"):
+            return moments.summary([finite(cells)])
+        numbers, valid, _ = finite(cells)
+        extremes = [getattr(numbers[valid], self.of)()] if valid.any() else []
+        return pa.table({"value": from_numpy(np.array(extremes, np.float64))})
+
+    def _count_cells(self, batch: Batch) -> pa.Table:
+        answered = missing = 0
+        for name in self.variables or (str(self.variable),):
+            empty, skipped = batch[name].missing, batch.not_administered(name)
+            answered += batch.size - int(np.count_nonzero(empty))
+            missing += int(np.count_nonzero(empty if skipped is None else empty & ~skipped))
+        return pa.table({"completeness": [answered], "missing_rate": [missing]})
+
+    def fit(self, summaries: Summaries) -> Figure:
+        value = self._figure(summaries)
+        return Figure(None if value is None or math.isnan(value) else value)
+
+    def _figure(self, summaries: Summaries) -> int | float | None:
+        if self.of in _OF_GROUPS:
+            return self._of_groups(summaries)
+        if self.of in ("mean", "sd"):
+            sums = moments.Moments.of(summaries, 1)
+            return float(sums.means[0]) if self.of == "mean" else math.sqrt(sums.covariance[0, 0])
+        table = summaries.whole()
+        if self.of in _OF_CELLS:
+            counts = {name: int(to_numpy(table[name]).sum()) for name in _OF_CELLS}
+            return counts[self.of] / total if (total := sum(counts.values())) else None
+        value: float | None = getattr(pc, self.of.replace("row_count", "sum"))(table[0]).as_py()
+        return value
+
+    def _of_groups(self, summaries: Summaries) -> int | float | None:
+        groups, records, smallest = 0, 0, math.inf
+        for table in summaries.buckets("values"):
+            codes = arrays.encode(arrays.single(table["values"]))[0]
+            sizes = np.bincount(codes, to_numpy(table["counts"]))
+            groups, records = groups + len(sizes), records + int(sizes.sum())
+            smallest = min(smallest, float(sizes.min()) if len(sizes) else math.inf)
+        if self.of == "distinct_count":
+            return groups
+        return smallest / records if records else None
+
+    def evaluate(self, batch: Batch, context: Context) -> Iterator[Yield]:
+        if self.of in _OF_NUMBERS:
+            cells = batch[str(self.variable)]
+            yield from unreadable(cells, finite(cells).invalid)
+
+    def conclude(self, fitted: Figure) -> Iterator[Conclusions]:
+        if fitted.value is None:
+            code, evidence = "METRIC_UNDEFINED", f"the {self._name} is undefined: too few values"
+        elif self._limits.beyond(fitted.value):
+            code = "METRIC_OUT_OF_BOUNDS"
+            evidence = f"{self._name} {figure(fitted.value)} is {self._limits}"
+        else:
+            return
+        dimension = "completeness" if self.of in ("row_count", *_OF_CELLS) else None
+        yield Conclusions(code=code, evidence=evidence, variable=self.variable, dimension=dimension)
