@@ -95,6 +95,15 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
         return Path(self.folder or ".", relative)
 
     @property
+    def input_name(self) -> str | None:
+        """The input's own name, without its folder; None for a table in memory."""
+        return (
+            PurePosixPath(self.input.path).name
+            if self.input.path
+            else self.input.locator.get("table")
+        )
+
+    @property
     def masks(self) -> dict[int, StepMask]:
         return {step.number: step.sensitive for step in self.steps}
 
@@ -106,7 +115,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
         hashes = "".join(
             f"\n  {name:<9}{table.content_hash}" for name, table in self.tables.items()
         )
-        return f"Manifest of {self.input.path or 'a table in memory'}\n  {'input':<9}{self.input.digest}{hashes}"
+        return f"Manifest of {self.input_name or 'a table in memory'}\n  {'input':<9}{self.input.digest}{hashes}"
 
 
 def current_versions(*libraries: str) -> dict[str, str]:

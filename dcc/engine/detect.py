@@ -128,13 +128,14 @@ def _detect(
             dataset, hashes, runtime.submit(ids.suspect_hashes, hashes, store).result(), runtime
         )
     fitted = {number: future.result()[0] for number, future in fits.items()}
+    # The summaries have served, and their memory is better spent on findings.
+    results = [result._replace(summaries={}, id_hashes=None) for result in results]
     conclusions = [
         (units[n].index, units[n].check, found)
         for n, future in fits.items()
         for found in future.result()[1]
     ]
     if any(unit.late for unit in units):
-        results = [result._replace(summaries={}, id_hashes=None) for result in results]
         results = list(
             dataset.map(runtime, "Comparing records", partial(second_pass, work, fitted), results)
         )

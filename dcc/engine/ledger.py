@@ -20,7 +20,7 @@ from dcc.model.arrays import TEXT, Ints, from_numpy
 from dcc.model.lazy import lazy
 from dcc.model.tables import Status
 
-_BLOCK_ROWS = 1 << 17
+_BLOCK_ROWS = 1 << 16
 _ESCAPED = "\\:"
 
 
@@ -198,21 +198,15 @@ def pages(step: Detection | Outcome, most_per_check: int | None = None) -> Itera
     first_rows = [*(piece.first_row for piece in detection.dataset.pieces()), 0]
 
     def part(number: int, checks: slice) -> pa.Table:
-        table = detection.found[number].stored.get()
-        if outcome is not None:
-            decided = outcome.decided[number].stored.get()
-            table = pa.table(
-                [*table.columns, *decided.columns], table.column_names + decided.column_names
-            )
         sizes, firsts = counts[number, checks], starts[number, checks]
+        stored = [detection.found[number].stored]
+        stored += [outcome.decided[number].stored] if outcome else []
         if most_per_check is None:
-            table = table.slice(firsts[0], sizes.sum())
+            sides = [side.rows(firsts[0], sizes.sum()) for side in stored]
         else:
-            table = table.take(
-                from_numpy(
-                    np.arange(sizes.sum()) + np.repeat(firsts - np.cumsum(sizes) + sizes, sizes)
-                )
-            )
+            chosen = np.arange(sizes.sum()) + np.repeat(firsts - np.cumsum(sizes) + sizes, sizes)
+            sides = [side.take(chosen) for side in stored]
+        table = pa.table({name: side[name] for side in sides for name in side.column_names})
         return table.append_column(
             "row", from_numpy(arrays.to_numpy(table["position"]) + np.int64(first_rows[number]))
         )

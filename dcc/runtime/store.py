@@ -10,9 +10,12 @@ import weakref
 from contextvars import ContextVar
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
-MEMORY_BUDGET = 160 << 20
+from dcc.model.arrays import Ints, from_numpy
+
+MEMORY_BUDGET = 128 << 20
 # Set while a cluster's worker runs a task, so that whatever it stores, the others can read.
 shared_folder: ContextVar[str | None] = ContextVar("shared_folder", default=None)
 
@@ -30,6 +33,23 @@ class Stored:
         # Mapped, so that a slice or a single column costs only the pages that it touches.
         with pa.memory_map(self._held) as mapped:
             return pa.ipc.open_stream(mapped).read_all()
+
+    def take(self, chosen: Ints) -> pa.Table:
+        """Some rows that may be held for a while, without keeping a file's pages resident."""
+        table = self.get().take(from_numpy(chosen))
+        if not isinstance(self._held, str):
+            return table
+        # `take` shares a dictionary, and so the mapping.
+        memory = pa.default_cpu_memory_manager()
+        return pa.Table.from_batches(
+            [batch.copy_to(memory) for batch in table.to_batches()], table.schema
+        )
+
+    def rows(self, start: int, count: int) -> pa.Table:
+        """`take`, for consecutive rows."""
+        if isinstance(self._held, str):
+            return self.take(np.arange(start, start + count))
+        return self._held.slice(start, count)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Stored, (self._held, self.num_rows, self.nbytes, None)

@@ -13,7 +13,7 @@ from dcc.model.hashing import hash_texts
 from dcc.model.streaming import Stream
 from dcc.runtime.store import Store, Stored
 
-BUCKET_BYTES = 96 << 20
+BUCKET_BYTES = 32 << 20
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,8 @@ class Summaries:
             dealt.append((self.store.put(table.take(arrays.from_numpy(order))), edges))
         for number in range(count):
             yield pa.concat_tables(
-                stored.get()[edges[number] : edges[number + 1]] for stored, edges in dealt
+                stored.rows(edges[number], edges[number + 1] - edges[number])
+                for stored, edges in dealt
             )
 
 
