@@ -43,6 +43,8 @@ def open_dataset(
         return data.with_options(options)
     if ruleset is not None and ruleset.file.read is not None:
         options = options.over(ruleset.file.read)
+    if runtime is not None and isinstance(data, str | os.PathLike) and os.path.isfile(data):
+        runtime.store.expect(os.path.getsize(data))
     if runtime is None or not runtime.remote or not isinstance(data, str | os.PathLike):
         return _opened(data, options, hold_up_to)
     dataset = runtime.call(_opened, absolute(data), options)

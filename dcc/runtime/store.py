@@ -72,6 +72,11 @@ class Store:
                 weakref.finalize(self, shutil.rmtree, self._folder, True)
             return self._folder
 
+    def expect(self, input_bytes: int) -> None:
+        """A job that will spill anyway gains nothing from filling the memory first."""
+        if input_bytes > 2 * MEMORY_BUDGET:
+            self._free = min(self._free, MEMORY_BUDGET // 8)
+
     def new_file(self) -> str:
         return os.path.join(self.folder, os.urandom(12).hex())
 
