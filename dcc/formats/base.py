@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import pyarrow as pa
 
 from dcc.errors import InputError
+from dcc.formats.blob import Blob
 from dcc.model.arrays import Mask
 from dcc.model.batch import Block, Overlay
 from dcc.model.options import VALUE_OPTIONS, ReadOptions
@@ -19,6 +20,7 @@ from dcc.runtime.output import Sink
 from dcc.runtime.store import Store
 
 MAX_RECORD = 64 << 20
+_MOST_EXPANSION, _MOST_EXPANDED = 1000, 1 << 30
 
 
 class Rendered(NamedTuple):
@@ -98,6 +100,20 @@ def check_width(count: int, name: str) -> None:
     if count > MAX_COLUMNS:
         message = f"{name} has {count:,} columns; the limit is {MAX_COLUMNS:,}."
         raise InputError(message, "LIMIT_EXCEEDED")
+
+
+def check_expansion(size: int, packed: Blob) -> None:
+    if size > max(_MOST_EXPANDED, _MOST_EXPANSION * packed.size):
+        raise InputError(
+            f"{packed.name} expands more than {_MOST_EXPANSION:,}-fold and past 1 GB, which is the "
+            "limit. Unpack it yourself, or in a workbook clear any stray cell far from the table.",
+            "LIMIT_EXCEEDED",
+        )
+
+
+def format_loss(message: str) -> Diagnostic:
+    """Something in the input that the cleaned file will lack. The audit log records it."""
+    return Diagnostic("FORMAT_LOSS", message, "warn")
 
 
 def name_diagnostics(written: Sequence[str], names: Sequence[str]) -> list[Diagnostic]:

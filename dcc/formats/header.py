@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -12,10 +13,11 @@ from dcc.errors import InputError, plural
 from dcc.formats.base import name_diagnostics
 from dcc.model.options import ReadOptions
 from dcc.model.provenance import Diagnostic
-from dcc.model.schema import Column, Locale, distinct_names
+from dcc.model.schema import Column, Locale, Schema, distinct_names
 
 Row: TypeAlias = Sequence[str]
 
+SAMPLE_ROWS = 200
 _MOST_TITLE_ROWS = 50
 _NUMERIC = re.compile(r"[+-]?[\d.,]*\d([eE][+-]?\d+)?%?|\d+[-/.]\d+[-/.]\d+([ T].*)?")
 _TOTAL = re.compile(r"(?i)((grand |sub-?)?totals?|totale|sum|summe|gesamt|合计|总计|合計):?")
@@ -139,6 +141,33 @@ def find_header(rows: Sequence[Row], options: ReadOptions, name: str, locale: Lo
         [row for row in rows[count:] if any(row)]
     )
     return Header(skip, count, columns, tuple(notes))
+
+
+def same_columns(was: Sequence[Column], schema: Schema) -> bool:
+    return [(c.key, c.name) for c in schema] == [(c.key, c.name) for c in was]
+
+
+def reshaped_header(rows: Sequence[Row], was: Sequence[Column], schema: Schema) -> list[list[str]]:
+    """The header rows for the columns of `schema`, changed no more than their names require."""
+    columns = []
+    for column in schema:
+        if column.key < len(was):
+            cells = [row[column.key] if column.key < len(row) else "" for row in rows]
+            cells[0] = cells[0] if column.name == was[column.key].name else column.name
+        else:
+            import_id = json.dumps({"ImportId": column.name}, separators=(",", ":"))
+            cells = [column.name, column.label or column.name, import_id, *[""] * len(rows)]
+        columns.append(cells[: len(rows)])
+    new = [list(row) for row in zip(*columns, strict=True)]
+    # A blank or repeated name depends on its neighbours, which may have gone.
+    for _ in range(2):
+        is_monkey = len(new) > 1 and _header_rows(new)[1] == "SurveyMonkey"
+        read = distinct_names(_surveymonkey_names(*new[:2]) if is_monkey else new[0])
+        new[0] = [
+            written if found == name else name
+            for written, found, name in zip(new[0], read, schema.names, strict=True)
+        ]
+    return new
 
 
 def _units_row(records: Sequence[Row]) -> list[Diagnostic]:

@@ -18,6 +18,7 @@ class Format(NamedTuple):
     source: str
 
 
+_WORKBOOK = "dcc.formats.workbook.source:WorkbookSource"
 FORMATS = {
     "csv": Format(
         (".csv", ".tsv", ".tab", ".txt", ".dat", ".psv"),
@@ -25,12 +26,19 @@ FORMATS = {
     ),
     "parquet": Format((".parquet", ".pq"), "dcc.formats.parquet:ParquetSource"),
     "feather": Format((".feather", ".arrow", ".ipc"), "dcc.formats.feather:FeatherSource"),
+    "fixed": Format((".fwf",), "dcc.formats.fixed:FixedWidthSource"),
+    "xlsx": Format((".xlsx", ".xlsm"), _WORKBOOK),
+    "xls": Format((".xls",), _WORKBOOK),
+    "xlsb": Format((".xlsb",), _WORKBOOK),
+    "ods": Format((".ods",), _WORKBOOK),
 }
 
 
 def format_of(name: str, options: ReadOptions) -> str:
     """The format that the options or the file's name say. Any other name is delimited text."""
     by_suffix = {suffix: key for key, known in FORMATS.items() for suffix in known.suffixes}
+    if options.format is None and options.widths:
+        return "fixed"
     if options.format is None:
         return by_suffix.get(os.path.splitext(name)[1].lower(), "csv")
     wanted = options.format.lower()

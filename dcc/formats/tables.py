@@ -194,3 +194,20 @@ class TableWriter(ABC):
         if self.sink.path:
             self.finish()
         return self._hash.hexdigest()
+
+
+class TextHash:
+    """The content hash of a table of text, for formats that give back a value's text exactly."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._hash = ContentHash(pa.schema([(name, arrays.TEXT) for name in names]))
+        self._regrouper = Regrouper()
+
+    def write(self, part: pa.Table) -> None:
+        for block in self._regrouper.push(part):
+            self._hash.update(block)
+
+    def close(self) -> str:
+        for block in self._regrouper.flush():
+            self._hash.update(block)
+        return self._hash.hexdigest()

@@ -18,7 +18,8 @@ from dcc.model.options import TypeName
 MAX_COLUMNS = 50_000
 
 # What the rest of the file says about decimal marks. A semicolon alone leaves us `unsure`.
-Locale: TypeAlias = Literal["comma_separated", "point", "comma", "unsure", "unknown"]
+# A `machine` spelled the column's numbers, as in JSON or a workbook, so no option can change them.
+Locale: TypeAlias = Literal["comma_separated", "point", "comma", "unsure", "unknown", "machine"]
 
 
 class Column(msgspec.Struct, frozen=True, kw_only=True):

@@ -32,6 +32,14 @@ class Layout:
     encoding: str
     file_encoding: str
 
+    def decoded(self, span: Span) -> Bytes:
+        """The span's bytes in UTF-8."""
+        try:
+            return to_utf8(span.read(), self.encoding)
+        except UnicodeDecodeError as error:
+            line = span.blob.line_at(span.offset + error.start, self.dialect.newline)
+            raise undecodable(span.blob.name, line, self.encoding) from None
+
     def as_in_file(self, data: Bytes) -> Bytes | bytes:
         if self.encoding == self.file_encoding:
             return data
@@ -69,11 +77,7 @@ class TextPartition(Partition):
 
     def load(self) -> Block:
         blob, offset, layout = self.span.blob, self.span.offset, self.layout
-        try:
-            data = to_utf8(self.span.read(), layout.encoding)
-        except UnicodeDecodeError as error:
-            line = blob.line_at(offset + error.start, layout.dialect.newline)
-            raise undecodable(blob.name, line, layout.encoding) from None
+        data = layout.decoded(self.span)
         with locating(blob, offset, data, layout.dialect):
             lines = Lines(data, layout.dialect)
             lines.check_quotes()

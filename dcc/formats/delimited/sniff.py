@@ -14,7 +14,7 @@ from dcc.formats.blob import Blob
 from dcc.formats.delimited.grid import Lines
 from dcc.formats.delimited.quotes import CR, LF, Dialect
 from dcc.formats.encoding import to_utf8, undecodable
-from dcc.formats.header import usual_width
+from dcc.formats.header import SAMPLE_ROWS, usual_width
 from dcc.model.arrays import Bytes, Ints
 from dcc.model.options import ReadOptions
 from dcc.model.schema import Locale
@@ -22,7 +22,6 @@ from dcc.model.schema import Locale
 BOM = b"\xef\xbb\xbf"
 # Where two fit equally well, the earlier wins: a comma is the likeliest to be part of a value.
 _DELIMITERS = "\t;|,"
-_SAMPLE_LINES = 200
 _NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
 _DECIMAL = re.compile(r"[+-]?[\d.,]*\d([.,])(\d{1,2}|\d{4,})")
 
@@ -56,13 +55,18 @@ def _byte(option: str, given: str) -> int:
     return ord(mark)
 
 
+def line_end(start: bytes) -> int:
+    first_break = re.search(rb"\r*\n|\r", start)
+    return CR if first_break and first_break[0] == b"\r" else LF
+
+
 def sniff(blob: Blob, options: ReadOptions, encoding: str) -> Sample:
     """Reads on until there are enough whole lines to tell the layout."""
     size = 1 << 16
     wanted = (options.skip or 0) + (options.header_rows or 0)
     while True:
         data = blob.read(0, size)
-        sample = _best_sample(blob, data, options, encoding, wanted + _SAMPLE_LINES)
+        sample = _best_sample(blob, data, options, encoding, wanted + SAMPLE_ROWS)
         spare = len(sample.rows) - wanted
         if size >= blob.size or spare > 60 or (spare > 3 and size >= 1 << 20):
             return sample
@@ -73,8 +77,7 @@ def sniff(blob: Blob, options: ReadOptions, encoding: str) -> Sample:
 
 def _best_sample(blob: Blob, data: Bytes, options: ReadOptions, encoding: str, most: int) -> Sample:
     start = bytes(data[:4096])
-    first_break = re.search(rb"\r*\n|\r", re.sub(rb'"[^"]*"', b"", bytes(data[: 1 << 20])))
-    newline = CR if first_break and first_break[0] == b"\r" else LF
+    newline = line_end(re.sub(rb'"[^"]*"', b"", bytes(data[: 1 << 20])))
     quote = None if options.quote == "" else _byte("quote", options.quote or '"')
     declared = re.match(rb'(?i)(?:\xef\xbb\xbf)?"?sep=([\t -/:-@|~^])"?[,;\t]*[\r\n]', start)
     if options.delimiter is not None:

@@ -1,110 +1,43 @@
-"""A delimited file as a source: its header, and the blocks that its records are cut into."""
+"""A delimited file as a source: its dialect and its header."""
 
 from __future__ import annotations
 
-import hashlib
-import json
-import os
-import re
-from collections.abc import Iterator
-from datetime import datetime
-
-import msgspec
 import numpy as np
 
-from dcc.errors import InputError
-from dcc.formats.base import MAX_RECORD, Partition, Source, Writer, check_width, refuse_options
-from dcc.formats.blob import CHUNK, Blob
+from dcc.formats.base import Partition, refuse_options
+from dcc.formats.blob import Blob, Span
 from dcc.formats.delimited.grid import Lines
-from dcc.formats.delimited.partition import Layout, TextPartition, locating
-from dcc.formats.delimited.quotes import last_boundary
+from dcc.formats.delimited.partition import TextPartition, locating
 from dcc.formats.delimited.sniff import Sample, sniff
 from dcc.formats.delimited.splice import splice
-from dcc.formats.encoding import UTF8, resolve_encoding, splices_in_place, transcode, unencodable
-from dcc.formats.header import find_header, totals_row
+from dcc.formats.encoding import UTF8, splices_in_place
+from dcc.formats.header import find_header, reshaped_header
+from dcc.formats.text import TextSource
 from dcc.model import arrays
 from dcc.model.arrays import Bytes
 from dcc.model.batch import Overlay
 from dcc.model.options import ReadOptions
-from dcc.model.provenance import Diagnostic, Provenance
 from dcc.model.schema import Schema
-from dcc.runtime.output import Sink
-from dcc.runtime.store import Store
-
-# Each column costs a few calls per block, so wide files get longer blocks.
-_BYTES_PER_COLUMN = 8 << 10
-_LONGEST_CHUNK = 4 * MAX_RECORD
-_MAGIC = {
-    b"PK\x03\x04": "a zip archive or a workbook",
-    b"PAR1": "Parquet",
-    b"ARROW1": "Feather",
-    b"\x1f\x8b": "gzip",
-    b"\xd0\xcf\x11\xe0": "an Office document",
-    b"%PDF-": "a PDF",
-}
 
 
-class DelimitedSource(Source):
-    spliced = True
-
+class DelimitedSource(TextSource):
     def __init__(self, blob: Blob, options: ReadOptions) -> None:
-        refuse_options(
-            options,
-            "delimited text",
-            "encoding",
-            "delimiter",
-            "quote",
-            "skip",
-            "header_rows",
-            "names",
-        )
-        _refuse_binary(blob)
-        self.name, self._file, self._text = blob.name, blob, blob
-        self.suffix = os.path.splitext(blob.name)[1].lower() or ".csv"
-        self._sha256: str | None = None
-        encoding, guessed = resolve_encoding(blob, options.encoding)
-        sample = self._sniff(options, encoding)
-        dialect = sample.dialect
+        layout_options = ("encoding", "delimiter", "quote", "skip", "header_rows", "names")
+        refuse_options(options, "delimited text", *layout_options)
+        super().__init__(blob, options)
+        sample = self._sniff(options, self._encoding)
         if len(sample.rows) <= (options.skip or 0) and sample.offsets[-1] < self._text.size:
             self._refuse_long_record(
                 int(sample.offsets[-1]), sample.data[sample.offsets[-1] :], sample
             )
         header = find_header(sample.rows, options, blob.name, sample.locale)
-        check_width(len(header.columns), blob.name)
-        self.columns = header.columns
-        self.layout = Layout(
-            dialect, len(self.columns), encoding if self._text is blob else UTF8, encoding
+        self._header_rows = sample.rows[header.skip : header.skip + header.rows]
+        delimiter, quote, _ = sample.dialect
+        found = ReadOptions(
+            format="csv", delimiter=chr(delimiter), quote="" if quote is None else chr(quote)
         )
-        first, last = (
-            int(sample.offsets[min(line, len(sample.rows))])
-            for line in (header.skip, header.skip + header.rows)
-        )
-        self._preamble, self._header = sample.data[:first].copy(), sample.data[first:last].copy()
-        with locating(self._text, 0, sample.data, dialect):
-            Lines(sample.data[sample.offsets[0] : last], dialect).check_quotes()
-        self._start = last
-        tail = bytes(self._text.read(max(last, self._text.size - (1 << 16)), 1 << 16))
-        # In a table of one column a blank line is a value, but not after the last one.
-        trailing = tail[len(tail.rstrip(b"\r\n")) :] if len(self.columns) == 1 else b""
-        self._trailer = re.sub(rb"^(\r?\n|\r)", b"", trailing) if trailing != tail else trailing
-        self.options = msgspec.structs.replace(
-            options,
-            format="csv",
-            encoding=encoding,
-            delimiter=chr(dialect.delimiter),
-            quote="" if dialect.quote is None else chr(dialect.quote),
-            skip=header.skip,
-            header_rows=header.rows,
-        )
-        last_line = (
-            tail.rstrip()
-            .rpartition(bytes([dialect.newline]))[2]
-            .decode(self.layout.encoding, "ignore")
-        )
-        self.diagnostics = (
-            self._describe(guessed),
-            *header.diagnostics,
-            *totals_row(last_line.replace('"', "").split(chr(dialect.delimiter))),
+        self._settle(
+            sample, header, found.over(options), f"with {found.delimiter!r} between fields"
         )
 
     def _sniff(self, options: ReadOptions, encoding: str) -> Sample:
@@ -112,10 +45,7 @@ class DelimitedSource(Source):
             splices_in_place(encoding) and not self._may_split_at_a_letter(options)
         ):
             return sniff(self._file, options, encoding)
-        self._scratch = Store()
-        self._sha256 = self._file.sha256()
-        self._text = transcode(self._file, encoding, self._scratch.new_file())
-        self._file.confirm_unchanged()
+        self._work_on_copy()
         return sniff(self._text, options, UTF8)
 
     def _may_split_at_a_letter(self, options: ReadOptions) -> bool:
@@ -125,141 +55,21 @@ class DelimitedSource(Source):
         start = bytes(self._file.read(0, 1 << 16))
         return start.count(b"|") > max(start.count(mark) for mark in b",;\t") or b"sep=|" in start
 
-    def _describe(self, guessed: bool) -> Diagnostic:
-        options = self.options
-        layout = f"Read as {options.encoding} text with {options.delimiter!r} between fields."
-        if not guessed:
-            return Diagnostic("LAYOUT", layout)
-        advice = "The encoding is a guess; set the read option `encoding` if letters look wrong."
-        return Diagnostic("GUESSED_ENCODING", f"{layout} {advice}", "warn")
-
-    def _refuse_long_record(self, offset: int, data: Bytes, sample: Sample | Layout) -> None:
-        dialect = sample.dialect
-        if offset + len(data) >= self._text.size:
-            with locating(self._text, offset, data, dialect):
-                Lines(data, dialect).check_quotes()
-        if len(data) > MAX_RECORD:
-            raise InputError(
-                f"{self.name}, line {self._text.line_at(offset, dialect.newline)}: the record that "
-                f"starts here passes the limit of {MAX_RECORD >> 20} MB. Is a quote left open?",
-                "RECORD_TOO_LARGE",
-            )
-
-    def _blocks(self) -> Iterator[Bytes]:
-        offset, stop = self._start, self._text.size - len(self._trailer)
-        usual = min(max(CHUNK, _BYTES_PER_COLUMN * len(self.columns)), MAX_RECORD)
-        length = usual
-        while offset < stop:
-            data = self._text.read(offset, min(length, stop - offset))
-            is_last = offset + len(data) == stop and len(data) <= MAX_RECORD
-            cut = len(data) if is_last else last_boundary(data, self.layout.dialect)
-            if not cut:
-                self._refuse_long_record(offset, data, self.layout)
-                length = min(2 * length, MAX_RECORD + 1)
-                continue
-            yield data[:cut]
-            offset, length = offset + cut, usual
-
-    def _chunks(self, records: int) -> Iterator[Bytes]:
-        """The blocks cut anew, after every so many records."""
-        pending: list[Bytes] = []
-        held = 0
-        for data in self._blocks():
-            lines = Lines(data, self.layout.dialect)
-            ends = lines.breaks[lines.records(self.layout.width)] + 1
-            *whole, rest = np.split(data, ends[records - held - 1 :: records])
-            for piece in whole:
-                yield np.concatenate([*pending, piece])
-                pending = []
-            pending.append(rest)
-            held = (held + len(ends)) % records
-            if sum(map(len, pending)) > _LONGEST_CHUNK:
-                yield np.concatenate(pending)
-                pending, held = [], 0
-        if any(map(len, pending)):
-            yield np.concatenate(pending)
-
-    def partitions(self, chunk_size: int | None, store: Store) -> Iterator[Partition]:
-        digest = hashlib.sha256(self._preamble.data)
-        digest.update(self._header.data)
-        offset = self._start
-        for data in self._chunks(chunk_size) if chunk_size else self._blocks():
-            yield TextPartition(self._text.span(offset, data), self.layout)
-            if self._sha256 is None:
-                digest.update(data.data)
-            offset += len(data)
-        if offset == self._start:
-            yield TextPartition(self._text.span(offset, self._header[:0]), self.layout)
-        digest.update(self._trailer)
-        self._text.confirm_unchanged()
-        self._sha256 = self._sha256 or digest.hexdigest()
-
-    def provenance(self) -> Provenance:
-        self._sha256 = self._sha256 or self._file.sha256()
-        return Provenance(
-            kind="file",
-            format="csv",
-            path=self._file.path,
-            sha256=self._sha256,
-            size=self._file.size,
-            options=self.options,
-        )
-
-    def reopen(self, options: ReadOptions) -> Source:
-        return DelimitedSource(self._file, options)
-
-    def writer(self, sink: Sink, schema: Schema, timestamp: datetime) -> Writer:
-        sink.write(
-            self.layout.as_in_file(np.concatenate([self._preamble, self._header_for(schema)]))
-        )
-        return _TextWriter(sink, self._trailer.decode().encode(self.layout.file_encoding))
+    def _partition(self, span: Span) -> Partition:
+        return TextPartition(span, self.layout)
 
     def _header_for(self, schema: Schema) -> Bytes:
-        """The header rows, spliced like any others where columns were renamed, dropped or added."""
-        width, rows = self.layout.width, self.options.header_rows or 0
-        if not rows or [(c.key, c.name) for c in schema] == [(c.key, c.name) for c in self.columns]:
-            return self._header
+        rows, width = self._header_rows, self.layout.width
+        new = reshaped_header(rows, self.columns, schema)
         changed, added = {}, {}
-        for column in schema:
+        for column, cells in zip(schema, zip(*new, strict=True), strict=True):
             if column.key >= width:
-                cells = [
-                    column.name,
-                    column.label or column.name,
-                    json.dumps({"ImportId": column.name}, separators=(",", ":")),
-                ]
-                added[column.key] = arrays.texts((cells + [""] * rows)[:rows])
-            elif column.name != self.columns[column.key].name:
-                changed[column.key] = np.zeros(1, np.int64), arrays.texts([column.name])
+                added[column.key] = arrays.texts(cells)
+            elif cells[0] != rows[0][column.key]:
+                changed[column.key] = np.zeros(1, np.int64), arrays.texts(cells[:1])
         for text in (*added.values(), *(text for _, text in changed.values())):
-            if (lacking := unencodable(text, self.layout.file_encoding)).any():
-                name = text[int(lacking.argmax())].as_py()
-                raise InputError(
-                    f"the file's encoding, {self.layout.file_encoding}, cannot hold '{name}'.",
-                    "ENCODING",
-                )
+            self._refuse_unencodable(text)
         with locating(self._text, len(self._preamble), self._header, self.layout.dialect):
-            lines, overlay = (
-                Lines(self._header, self.layout.dialect),
-                Overlay(changed=changed, added=added),
-            )
-            return splice(lines, np.arange(rows), width, schema, overlay, self.layout.encoding)
-
-
-class _TextWriter:
-    def __init__(self, sink: Sink, trailer: bytes) -> None:
-        self._sink, self._trailer = sink, trailer
-
-    def write(self, part: Bytes | bytes) -> None:
-        self._sink.write(part)
-
-    def close(self) -> str:
-        self._sink.write(self._trailer)
-        return self._sink.sha256
-
-
-def _refuse_binary(blob: Blob) -> None:
-    start = bytes(blob.read(0, 8))
-    for magic, kind in _MAGIC.items():
-        if start.startswith(magic) and not (magic.isalnum() and start[len(magic) :][:1] >= b" "):
-            message = f"{blob.name} is {kind}, not text. Correct its extension, or set the read option `format`."
-            raise InputError(message, "INPUT_MALFORMED")
+            lines = Lines(self._header, self.layout.dialect)
+            overlay = Overlay(changed=changed, added=added)
+            return splice(lines, np.arange(len(rows)), width, schema, overlay, self.layout.encoding)

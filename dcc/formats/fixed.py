@@ -1,0 +1,218 @@
+"""Fixed-width text. Widths count characters, and a line may stop before its last fields."""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dcc.errors import InputError, PlanError
+from dcc.formats.base import MAX_RECORD, Partition, Rendered, check_width, refuse_options
+from dcc.formats.blob import Blob, Span
+from dcc.formats.delimited.grid import Lines, Malformed
+from dcc.formats.delimited.partition import Layout, locating
+from dcc.formats.delimited.quotes import Dialect
+from dcc.formats.delimited.sniff import BOM, Sample, line_end
+from dcc.formats.delimited.splice import Edit, apply_edits
+from dcc.formats.encoding import UTF8, splices_in_place, to_utf8, unencodable
+from dcc.formats.header import SAMPLE_ROWS, find_header, reshaped_header
+from dcc.formats.text import TextSource
+from dcc.model import arrays, values
+from dcc.model.arrays import Bytes, Ints, Mask
+from dcc.model.batch import Block, Overlay
+from dcc.model.cells import Cells
+from dcc.model.numbers import PLAIN, matching
+from dcc.model.options import ReadOptions
+from dcc.model.schema import Column, Schema
+
+# The width of a column that a step adds. It holds any number, and cannot wait for the values.
+ADDED_WIDTH = 32
+
+
+def widths_of(keys: Iterable[int], widths: Sequence[int]) -> tuple[int, ...]:
+    return tuple(widths[key] if key < len(widths) else ADDED_WIDTH for key in keys)
+
+
+class Fields:
+    """The fields of some lines of a block in UTF-8."""
+
+    def __init__(self, lines: Lines, chosen: Ints, widths: Sequence[int]) -> None:
+        self.size, self.blank_rows = len(chosen), len(lines.starts) - len(chosen)
+        self._data, self._edges = lines.data, [0, *accumulate(widths)]
+        self.starts = lines.starts[chosen]
+        self.stops = lines.before_return(self.starts, lines.breaks[chosen])
+        self._characters, self._first, self._last = None, self.starts, self.stops
+        if lines.data.max(initial=0) > 127:
+            self._characters = np.flatnonzero((lines.data & 0xC0) != 0x80)
+            self._first, self._last = np.searchsorted(self._characters, [self.starts, self.stops])
+
+    def _at(self, column: int) -> Ints:
+        places: Ints = np.minimum(self._first + self._edges[column], self._last)
+        return places if self._characters is None else self._characters[places]
+
+    def padded(self, column: int) -> pa.Array:
+        return arrays.spans(self._data, self._at(column), self._at(column + 1))
+
+    def text(self, column: int) -> pa.Array:
+        return values.to_text(pc.ascii_trim(self.padded(column), " "))
+
+    def rest(self) -> pa.Array:
+        return arrays.spans(self._data, self._at(-1), self.stops)
+
+    def check_length(self) -> None:
+        if (self._last - self._first > self._edges[-1]).any() and (
+            long := matching(self.rest(), r"\S")
+        ).any():
+            raise Malformed(
+                int(self.starts[long.argmax()]),
+                f"the line goes on past the {self._edges[-1]} characters that `widths` add up to. "
+                "Mend the line, or the read option `widths` or `skip`.",
+                "RAGGED_ROW",
+            )
+
+    def cells(self, column: Column) -> Cells:
+        def fetch(positions: Ints | None) -> pa.Array:
+            text = self.text(column.key)
+            return text if positions is None else arrays.take(text, positions)
+
+        return Cells(column, self.size, fetch)
+
+
+def _aligned(text: pa.Array, old: pa.Array, width: int) -> pa.Array:
+    """New values stand at the side where the old ones did, and else numbers at the right."""
+    text = text.fill_null("")
+    right = matching(old, r"^ .*\S$") | (~matching(old, r"^\S.* $") & matching(text, PLAIN))
+    return pc.if_else(
+        arrays.from_numpy(right), pc.utf8_lpad(text, width), pc.utf8_rpad(text, width)
+    )
+
+
+def _splice(
+    lines: Lines, records: Ints, widths: Sequence[int], schema: Schema, overlay: Overlay
+) -> Bytes:
+    keys = [column.key for column in schema]
+    touched = np.full(len(records), keys != list(range(len(widths))))
+    for positions, _ in overlay.changed.values():
+        touched[positions] = True
+    touched[overlay.excluded] = False
+    gone, chosen = records[overlay.excluded], np.flatnonzero(touched)
+    edits = [Edit(lines.starts[gone], np.minimum(lines.breaks[gone] + 1, lines.size))]
+    fields, pieces = Fields(lines, records[chosen], widths), []
+    for key, width in zip(keys, widths_of(keys, widths), strict=True):
+        if key < len(widths):
+            piece = pc.utf8_rpad(fields.padded(key), width)
+        else:
+            added = arrays.take(values.to_text(overlay.added[key]), chosen)
+            piece = pc.utf8_lpad(added.fill_null(""), width)
+        if key in overlay.changed:
+            positions, text = overlay.changed[key]
+            places, kept = arrays.locate(chosen, positions)
+            old, new = arrays.take(piece, places[kept]), arrays.take(text, np.flatnonzero(kept))
+            piece = arrays.replace(piece, places[kept], _aligned(new, old, width))
+        pieces.append(piece)
+    if len(chosen):
+        edits.append(Edit(fields.starts, fields.stops, arrays.concat(*pieces, fields.rest())))
+    return apply_edits(lines.data[: lines.size], edits, UTF8)
+
+
+def _recoded(data: Bytes, encoding: str) -> Bytes:
+    if encoding == UTF8:
+        return data
+    return np.frombuffer(codecs.decode(data.data).encode(encoding), np.uint8)
+
+
+@dataclass(frozen=True)
+class FixedPartition(Partition):
+    span: Span
+    layout: Layout
+    widths: tuple[int, ...]
+
+    def load(self) -> Block:
+        data, dialect = self.layout.decoded(self.span), self.layout.dialect
+        lines = Lines(data, dialect)
+        fields = Fields(lines, lines.records(len(self.widths)), self.widths)
+        with locating(self.span.blob, self.span.offset, data, dialect):
+            fields.check_length()
+        return fields
+
+    def render(self, schema: Schema, overlay: Overlay) -> Rendered:
+        lines = Lines(self.layout.decoded(self.span), self.layout.dialect)
+        records, encoding = lines.records(len(self.widths)), self.layout.file_encoding
+        return Rendered(
+            _recoded(_splice(lines, records, self.widths, schema, overlay), encoding),
+            _recoded(lines.joined(records[overlay.excluded]), encoding),
+        )
+
+    def unfit(self, column: Column, text: pa.Array) -> tuple[Mask, str] | None:
+        (width,), encoding = widths_of([column.key], self.widths), self.layout.file_encoding
+        if (long := arrays.to_mask(pc.greater(pc.utf8_length(text), width))).any():
+            return long, f"its fields are {width} wide"
+        if (odd := matching(text, r"[\r\n]|^ | $")).any():
+            return odd, "a fixed-width field holds no line break and no outer spaces"
+        if (lacking := unencodable(text, encoding)).any():
+            return lacking, f"the file's encoding, {encoding}, lacks one of its characters"
+        return None
+
+
+class FixedWidthSource(TextSource):
+    def __init__(self, blob: Blob, options: ReadOptions) -> None:
+        layout_options = ("encoding", "widths", "skip", "header_rows", "names")
+        refuse_options(options, "fixed-width text", *layout_options)
+        if not options.widths or sum(options.widths) > MAX_RECORD:
+            message = f"{blob.name} needs the read option `widths`, such as [4, 10, 2]."
+            raise InputError(message, "OPTION")
+        check_width(len(options.widths), blob.name)
+        super().__init__(blob, options)
+        self._widths = options.widths
+        if not splices_in_place(self._encoding):
+            self._work_on_copy()
+        sample = self._sample((options.skip or 0) + (options.header_rows or 0) + SAMPLE_ROWS)
+        header = find_header(sample.rows, options, blob.name, sample.locale)
+        self._header_rows = sample.rows[header.skip : header.skip + header.rows]
+        found = ReadOptions(format="fixed").over(options)
+        self._settle(sample, header, found, "with fields of fixed width")
+
+    def _sample(self, most: int) -> Sample:
+        data = self._text.read(0, max(1 << 18, 16 * sum(self._widths), 256 * most))
+        dialect = Dialect(ord(" "), None, line_end(bytes(data)))
+        start = len(BOM) if bytes(data[:3]) == BOM else 0
+        breaks = Lines(data[start:], dialect).breaks
+        if len(data) < self._text.size:
+            breaks = breaks[breaks < len(data) - start]
+        offsets = np.minimum(np.append(0, breaks[:most] + 1) + start, len(data))
+        encoding = self._encoding if self._text is self._file else UTF8
+        span = self._text.span(start, data[start : offsets[-1]])
+        text = codecs.decode(Layout(dialect, 0, encoding, encoding).decoded(span).data)
+        cuts = list(pairwise([0, *accumulate(self._widths)]))
+        rows = [
+            [line[first:last].strip() for first, last in cuts]
+            for line in text.split(chr(dialect.newline))[: len(offsets) - 1]
+        ]
+        return Sample(dialect, data, offsets, rows)
+
+    def _partition(self, span: Span) -> Partition:
+        return FixedPartition(span, self.layout, self._widths)
+
+    def _header_for(self, schema: Schema) -> Bytes:
+        was, layout = self._header_rows, self.layout
+        new = reshaped_header(was, self.columns, schema)
+        changed, added = {}, {}
+        for column, (name, *below) in zip(schema, zip(*new, strict=True), strict=True):
+            (width,) = widths_of([column.key], self._widths)
+            if len(name) > width:
+                message = f"the name '{name}' does not fit its field of {self.name}, {width} wide."
+                raise PlanError(f"{message} Choose a shorter one.", "VALUE_UNFIT")
+            self._refuse_unencodable(arrays.texts([name]))
+            if column.key >= layout.width:
+                added[column.key] = arrays.texts([name, *[""] * len(below)])
+            elif name != was[0][column.key]:
+                changed[column.key] = np.zeros(1, np.int64), arrays.texts([name])
+        lines = Lines(to_utf8(self._header, layout.encoding), layout.dialect)
+        overlay = Overlay(changed=changed, added=added)
+        spliced = _splice(lines, np.arange(len(was)), self._widths, schema, overlay)
+        return _recoded(spliced, layout.encoding)

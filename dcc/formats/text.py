@@ -1,0 +1,216 @@
+"""What delimited and fixed-width files share: a header, and blocks of whole records."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from abc import abstractmethod
+from collections.abc import Iterator
+from datetime import datetime
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from dcc.errors import InputError
+from dcc.formats.base import MAX_RECORD, Partition, Source, Writer, check_width
+from dcc.formats.blob import CHUNK, Blob, Span
+from dcc.formats.delimited.grid import Lines
+from dcc.formats.delimited.partition import Layout, locating
+from dcc.formats.delimited.quotes import last_boundary
+from dcc.formats.delimited.sniff import Sample
+from dcc.formats.encoding import UTF8, resolve_encoding, transcode, unencodable
+from dcc.formats.header import Header, same_columns, totals_row
+from dcc.model.arrays import Bytes
+from dcc.model.options import ReadOptions
+from dcc.model.provenance import Diagnostic, Provenance
+from dcc.model.schema import Schema
+from dcc.runtime.output import Sink
+from dcc.runtime.store import Store
+
+# Each column costs a few calls per block, so wide files get longer blocks.
+_BYTES_PER_COLUMN = 8 << 10
+_LONGEST_CHUNK = 4 * MAX_RECORD
+_MAGIC = {
+    b"PK\x03\x04": "a zip archive or a workbook",
+    b"PAR1": "Parquet",
+    b"ARROW1": "Feather",
+    b"\x1f\x8b": "gzip",
+    b"\xd0\xcf\x11\xe0": "an Office document",
+    b"%PDF-": "a PDF",
+}
+
+
+class TextSource(Source):
+    """A subclass finds the layout, and hands it to `_settle`."""
+
+    spliced = True
+
+    def __init__(self, blob: Blob, options: ReadOptions) -> None:
+        _refuse_binary(blob)
+        self.name, self._file, self._text = blob.name, blob, blob
+        self.suffix = os.path.splitext(blob.name)[1].lower() or ".csv"
+        self._sha256: str | None = None
+        self._encoding, self._guessed = resolve_encoding(blob, options.encoding)
+
+    @abstractmethod
+    def _partition(self, span: Span) -> Partition: ...
+
+    @abstractmethod
+    def _header_for(self, schema: Schema) -> Bytes:
+        """The header rows where columns were renamed, dropped or added."""
+
+    def _work_on_copy(self) -> None:
+        """For an encoding in whose bytes the separators cannot be found."""
+        self._scratch = Store()
+        self._sha256 = self._file.sha256()
+        self._text = transcode(self._file, self._encoding, self._scratch.new_file())
+        self._file.confirm_unchanged()
+
+    def _settle(self, sample: Sample, header: Header, options: ReadOptions, layout: str) -> None:
+        """`options` are those given, with the subclass's decisions; `layout` tells of them."""
+        dialect, encoding = sample.dialect, self._encoding
+        check_width(len(header.columns), self.name)
+        self.columns = header.columns
+        self.layout = Layout(
+            dialect, len(self.columns), encoding if self._text is self._file else UTF8, encoding
+        )
+        first, last = (
+            int(sample.offsets[min(line, len(sample.rows))])
+            for line in (header.skip, header.skip + header.rows)
+        )
+        self._preamble, self._header = sample.data[:first].copy(), sample.data[first:last].copy()
+        with locating(self._text, 0, sample.data, dialect):
+            Lines(sample.data[sample.offsets[0] : last], dialect).check_quotes()
+        self._start = last
+        tail = bytes(self._text.read(max(last, self._text.size - (1 << 16)), 1 << 16))
+        # In a table of one column a blank line is a value, but not after the last one.
+        trailing = tail[len(tail.rstrip(b"\r\n")) :] if len(self.columns) == 1 else b""
+        self._trailer = re.sub(rb"^(\r?\n|\r)", b"", trailing) if trailing != tail else trailing
+        self.options = msgspec.structs.replace(
+            options, encoding=encoding, skip=header.skip, header_rows=header.rows
+        )
+        last_line = (
+            tail.rstrip()
+            .rpartition(bytes([dialect.newline]))[2]
+            .decode(self.layout.encoding, "ignore")
+        )
+        self.diagnostics = (
+            self._describe(f"Read as {encoding} text {layout}."),
+            *header.diagnostics,
+            *totals_row(last_line.replace('"', "").split(chr(dialect.delimiter))),
+        )
+
+    def _describe(self, layout: str) -> Diagnostic:
+        if not self._guessed:
+            return Diagnostic("LAYOUT", layout)
+        advice = "The encoding is a guess; set the read option `encoding` if letters look wrong."
+        return Diagnostic("GUESSED_ENCODING", f"{layout} {advice}", "warn")
+
+    def _refuse_long_record(self, offset: int, data: Bytes, sample: Sample | Layout) -> None:
+        dialect = sample.dialect
+        if offset + len(data) >= self._text.size:
+            with locating(self._text, offset, data, dialect):
+                Lines(data, dialect).check_quotes()
+        if len(data) > MAX_RECORD:
+            raise InputError(
+                f"{self.name}, line {self._text.line_at(offset, dialect.newline)}: the record that "
+                f"starts here passes the limit of {MAX_RECORD >> 20} MB. Is a quote left open?",
+                "RECORD_TOO_LARGE",
+            )
+
+    def _blocks(self) -> Iterator[Bytes]:
+        offset, stop = self._start, self._text.size - len(self._trailer)
+        usual = min(max(CHUNK, _BYTES_PER_COLUMN * len(self.columns)), MAX_RECORD)
+        length = usual
+        while offset < stop:
+            data = self._text.read(offset, min(length, stop - offset))
+            is_last = offset + len(data) == stop and len(data) <= MAX_RECORD
+            cut = len(data) if is_last else last_boundary(data, self.layout.dialect)
+            if not cut:
+                self._refuse_long_record(offset, data, self.layout)
+                length = min(2 * length, MAX_RECORD + 1)
+                continue
+            yield data[:cut]
+            offset, length = offset + cut, usual
+
+    def _chunks(self, records: int) -> Iterator[Bytes]:
+        """The blocks cut anew, after every so many records."""
+        pending: list[Bytes] = []
+        held = 0
+        for data in self._blocks():
+            lines = Lines(data, self.layout.dialect)
+            ends = lines.breaks[lines.records(self.layout.width)] + 1
+            *whole, rest = np.split(data, ends[records - held - 1 :: records])
+            for piece in whole:
+                yield np.concatenate([*pending, piece])
+                pending = []
+            pending.append(rest)
+            held = (held + len(ends)) % records
+            if sum(map(len, pending)) > _LONGEST_CHUNK:
+                yield np.concatenate(pending)
+                pending, held = [], 0
+        if any(map(len, pending)):
+            yield np.concatenate(pending)
+
+    def partitions(self, chunk_size: int | None, store: Store) -> Iterator[Partition]:
+        digest = hashlib.sha256(self._preamble.data)
+        digest.update(self._header.data)
+        offset = self._start
+        for data in self._chunks(chunk_size) if chunk_size else self._blocks():
+            yield self._partition(self._text.span(offset, data))
+            if self._sha256 is None:
+                digest.update(data.data)
+            offset += len(data)
+        if offset == self._start:
+            yield self._partition(self._text.span(offset, self._header[:0]))
+        digest.update(self._trailer)
+        self._text.confirm_unchanged()
+        self._sha256 = self._sha256 or digest.hexdigest()
+
+    def provenance(self) -> Provenance:
+        self._sha256 = self._sha256 or self._file.sha256()
+        return Provenance(
+            kind="file",
+            format=self.options.format or "csv",
+            path=self._file.path,
+            sha256=self._sha256,
+            size=self._file.size,
+            options=self.options,
+        )
+
+    def reopen(self, options: ReadOptions) -> Source:
+        return type(self)(self._file, options)
+
+    def writer(self, sink: Sink, schema: Schema, timestamp: datetime) -> Writer:
+        as_it_was = not self.options.header_rows or same_columns(self.columns, schema)
+        header = self._header if as_it_was else self._header_for(schema)
+        sink.write(self.layout.as_in_file(np.concatenate([self._preamble, header])))
+        return _TextWriter(sink, self._trailer.decode().encode(self.layout.file_encoding))
+
+    def _refuse_unencodable(self, text: pa.Array) -> None:
+        if (lacking := unencodable(text, self._encoding)).any():
+            name = text[int(lacking.argmax())].as_py()
+            message = f"the file's encoding, {self._encoding}, cannot hold '{name}'."
+            raise InputError(message, "ENCODING")
+
+
+class _TextWriter:
+    def __init__(self, sink: Sink, trailer: bytes) -> None:
+        self._sink, self._trailer = sink, trailer
+
+    def write(self, part: Bytes | bytes) -> None:
+        self._sink.write(part)
+
+    def close(self) -> str:
+        self._sink.write(self._trailer)
+        return self._sink.sha256
+
+
+def _refuse_binary(blob: Blob) -> None:
+    start = bytes(blob.read(0, 8))
+    for magic, kind in _MAGIC.items():
+        if start.startswith(magic) and not (magic.isalnum() and start[len(magic) :][:1] >= b" "):
+            message = f"{blob.name} is {kind}, not text. Correct its extension, or set the read option `format`."
+            raise InputError(message, "INPUT_MALFORMED")

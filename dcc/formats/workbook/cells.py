@@ -1,0 +1,149 @@
+"""A sheet's cells as text, which checks judge, and a kind, which the writer gives back to each."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from datetime import date, datetime, time, timedelta
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dcc.model import arrays, values
+from dcc.model.arrays import TEXT, Bytes, Mask, Numbers
+from dcc.model.cells import Cells
+from dcc.model.dates import DAY, date_text, parse_dates
+from dcc.model.numbers import matching, parse_numbers
+
+EMPTY, STRING, NUMBER, TRUTH, MOMENT, TIME, DURATION, ERROR = range(8)
+_KINDS: dict[type, int] = defaultdict(
+    lambda: ERROR,
+    {
+        type(None): EMPTY,
+        str: STRING,
+        float: NUMBER,
+        int: NUMBER,
+        bool: TRUTH,
+        date: MOMENT,
+        datetime: MOMENT,
+        time: TIME,
+        timedelta: DURATION,
+    },
+)
+# Serial days count from here, but for the weeks before a 29 February 1900 that never was.
+_DAYS_TO_1970 = 25_569
+_FIRST_SOUND_DAY = 61
+
+
+class SheetColumn(NamedTuple):
+    text: pa.Array
+    kinds: Bytes
+
+
+def from_objects(cells: Any) -> SheetColumn:
+    """A column from the object array of what calamine read."""
+    kinds = np.frombuffer(bytearray(map(_KINDS.__getitem__, map(type, cells))), np.uint8)
+    index, parts = np.zeros(len(kinds), np.int32), [arrays.texts([None])]
+    for kind in np.flatnonzero(np.bincount(kinds)[1:]) + 1:
+        places = np.flatnonzero(kinds == kind)
+        index[places] = np.arange(len(places)) + sum(map(len, parts))
+        parts.append(_text_of(cells[places], int(kind)))
+    return SheetColumn(arrays.take(pa.concat_arrays(parts), index), kinds)
+
+
+def _text_of(cells: Any, kind: int) -> pa.Array:
+    if kind == STRING:
+        return values.to_text(arrays.texts(cells))
+    if kind == NUMBER:
+        return _number_text(cells.astype(np.float64))
+    if kind == TRUTH:
+        return from_typed(arrays.from_numpy(cells.astype(bool))).text
+    if kind == MOMENT:
+        return date_text(*parse_dates(arrays.texts(list(map(str, cells)))))
+    if kind == TIME:
+        return arrays.texts(list(map(str, cells)))
+    return arrays.texts([_clock(cell) if kind == DURATION else cell.value for cell in cells])
+
+
+def _number_text(numbers: Numbers) -> pa.Array:
+    """Sheets repeat a few small integers, which are cheaper to look up than to format."""
+    small = numbers.clip(0, 255).astype(np.uint8) if np.isfinite(numbers).all() else None
+    if small is None or (small != numbers).any():
+        return arrays.number_text(numbers)
+    return arrays.take(arrays.number_text(np.arange(256)), small)
+
+
+def _clock(span: timedelta) -> str:
+    hours, rest = divmod(abs(span), timedelta(hours=1))
+    return f"{'-' * (span.days < 0)}{hours:02}{str(rest)[1:]}"
+
+
+def from_typed(stored: pa.Array) -> SheetColumn:
+    """Typed values as cells. What a sheet has no exact kind for becomes its text."""
+    text, kind = values.to_text(stored), stored.type
+    if pa.types.is_boolean(kind):
+        return SheetColumn(pc.ascii_upper(text), np.full(len(text), TRUTH, np.uint8))
+    if pa.types.is_timestamp(kind):
+        text = pc.replace_substring_regex(text, r"(\.\d{3})$", r"\1000")
+        text = pc.replace_substring_regex(text, " 00:00:00$", "")
+    if pa.types.is_decimal(kind):
+        text = pc.replace_substring_regex(text, r"^(-?\d+)(?:\.0*|(\.\d*[1-9])0+)$", r"\1\2")
+    if pa.types.is_temporal(kind):
+        return SheetColumn(text, kinds_of(text, {MOMENT, TIME}))
+    return SheetColumn(text, kinds_of(text, set() if values.is_text(kind) else {NUMBER}))
+
+
+def kinds_of(text: pa.Array, allowed: set[int] | frozenset[int]) -> Bytes:
+    """For each text, an allowed kind under which it reads back the same, or else STRING."""
+    kinds = np.full(len(text), STRING, np.uint8)
+    if NUMBER in allowed:
+        numbers, valid = parse_numbers(text)
+        kinds[arrays.same_text(arrays.number_text(np.where(valid, numbers, 0)), text)] = NUMBER
+    if TRUTH in allowed:
+        kinds[matching(text, "^(TRUE|FALSE)$")] = TRUTH
+    for kind in allowed & {MOMENT, TIME, DURATION}:
+        kinds[serials(text, kind)[1]] = kind
+    return kinds
+
+
+def serials(text: pa.Array, kind: int) -> tuple[Numbers, Mask]:
+    """Moments, times or durations in days, and whether that number reads back as the text."""
+    if kind == MOMENT:
+        moments, valid = parse_dates(text)
+        days = moments / DAY + _DAYS_TO_1970
+        valid = valid & arrays.same_text(date_text(moments, valid), text) & (moments % 1000 == 0)
+        return days, valid & (days >= _FIRST_SOUND_DAY)
+    hours = r"[01]\d|2[0-3]" if kind == TIME else r"\d\d|[1-9]\d{2,5}"
+    pattern = rf"^(?P<h>{hours}):(?P<m>[0-5]\d):(?P<s>[0-5]\d(?:\.\d{{3}}000)?)$"
+    parts = pc.extract_regex(text, pattern)
+    valid = arrays.present(parts)
+    hour, minute, second = (
+        arrays.to_numpy(arrays.only(part, valid).cast(pa.float64()).fill_null(0))
+        for part in parts.flatten()
+    )
+    return (hour * 3600 + minute * 60 + second) / 86_400, valid
+
+
+def as_table(columns: list[SheetColumn]) -> pa.Table:
+    """All the texts, then all the kinds."""
+    both = [*(c.text for c in columns), *(arrays.from_numpy(c.kinds) for c in columns)]
+    return pa.table(both, [str(place) for place in range(len(both))])
+
+
+def column_of(table: pa.Table, place: int) -> SheetColumn:
+    kinds = arrays.to_numpy(table.column(table.num_columns // 2 + place))
+    return SheetColumn(arrays.single(table.column(place)), kinds)
+
+
+def strings(text: list[str | None]) -> SheetColumn:
+    return SheetColumn(values.to_text(pa.array(text, TEXT)), np.full(len(text), STRING, np.uint8))
+
+
+def filled_rows(columns: list[pa.Array]) -> Mask:
+    """The rows that hold more than spaces."""
+    filled = np.zeros(len(columns[0]), bool)
+    for text in columns:
+        if not filled.all():
+            filled |= arrays.present(Cells.of(text).trimmed)
+    return filled

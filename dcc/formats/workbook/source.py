@@ -1,0 +1,204 @@
+"""One sheet of a workbook as a source. It is read whole, as the libraries read no less."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from dcc.errors import InputError, plural
+from dcc.formats.base import (
+    Partition,
+    Rendered,
+    Source,
+    Writer,
+    check_width,
+    format_loss,
+    refuse_options,
+)
+from dcc.formats.blob import Blob
+from dcc.formats.header import (
+    SAMPLE_ROWS,
+    Header,
+    find_header,
+    reshaped_header,
+    same_columns,
+    totals_row,
+)
+from dcc.formats.registry import format_of
+from dcc.formats.tables import PARTITION_ROWS, TableBlock
+from dcc.formats.workbook import cells
+from dcc.formats.workbook.book import load_sheet
+from dcc.formats.workbook.cells import SheetColumn, as_table, column_of
+from dcc.formats.workbook.ranges import parse_range
+from dcc.formats.workbook.writer import LONG_TEXT, SheetWriter, too_long
+from dcc.model import arrays, values
+from dcc.model.arrays import Mask
+from dcc.model.batch import Block, Overlay
+from dcc.model.cells import Cells
+from dcc.model.options import ReadOptions
+from dcc.model.provenance import Diagnostic, Provenance
+from dcc.model.schema import Column, Schema
+from dcc.runtime.output import Sink
+from dcc.runtime.store import Store
+
+
+@dataclass(frozen=True)
+class SheetPartition(Partition):
+    table: pa.Table
+    # The kinds of cell that each column has anywhere. A new value takes one of them if it can.
+    usual: tuple[frozenset[int], ...]
+    blank_rows: int
+
+    def load(self) -> Block:
+        return TableBlock(self.table, self.blank_rows)
+
+    def render(self, schema: Schema, overlay: Overlay) -> Rendered:
+        kept = np.delete(np.arange(self.table.num_rows), overlay.excluded)
+        cleaned = as_table([self._column(column.key, overlay) for column in schema])
+        return Rendered(
+            cleaned.take(arrays.from_numpy(kept)),
+            self.table.take(arrays.from_numpy(overlay.excluded)),
+        )
+
+    def _column(self, key: int, overlay: Overlay) -> SheetColumn:
+        change = overlay.changed.get(key)
+        if key in overlay.added:
+            added = Cells.of(overlay.added[key])
+            return cells.from_typed((added.patched(*change) if change else added).stored)
+        text, kinds = column_of(self.table, key)
+        if change:
+            kinds = kinds.copy()
+            kinds[change[0]] = cells.kinds_of(change[1], self.usual[key])
+            text = values.to_text(arrays.replace(text, *change))
+        return SheetColumn(text, kinds)
+
+    def unfit(self, column: Column, text: pa.Array) -> tuple[Mask, str] | None:
+        return (long, LONG_TEXT) if (long := too_long(text)).any() else None
+
+
+class WorkbookSource(Source):
+    suffix = ".xlsx"
+    slow_to_load = False
+    libraries = ("python-calamine",)
+
+    def __init__(self, blob: Blob, options: ReadOptions) -> None:
+        refuse_options(options, "a workbook", "sheet", "range", "skip", "header_rows", "names")
+        self.name, self._blob, self._sha256 = blob.name, blob, blob.sha256()
+        rows, across = parse_range(options.range or "A1")
+        sheet = load_sheet(blob, options)
+        blob.confirm_unchanged()
+        everything = [cells.from_objects(column) for column in sheet.cells.T]
+        height = len(sheet.cells)
+        everything += [cells.strings([None] * height)] * ((across.stop or 0) - len(everything))
+        area = _cut(everything[across], rows)
+        if not options.range:
+            area = _trimmed(area, 0)
+        above = _cut(everything[across.start :], rows) if options.range else area
+        header = self._find_header(area, options)
+        if not options.range and len(narrower := _trimmed(area, header.skip)) < len(area):
+            titles = [note for note in header.diagnostics if note.code == "TITLE_ROWS"]
+            area, skip = narrower, ReadOptions(skip=header.skip)
+            header = self._find_header(area, skip.over(options))
+            self.diagnostics += tuple(titles)
+        check_width(len(area), self.name)
+        start = header.skip + header.rows
+        self._preamble = _cut(above, slice(header.skip))
+        self._header = _cut(area, slice(header.skip, start))
+        self._take_records(_cut(area, slice(start, None)))
+        self.columns = tuple(
+            column.but(locale="machine", decimal=".") if self._has_fractions(column) else column
+            for column in header.columns
+        )
+        self.options = msgspec.structs.replace(
+            options,
+            format=format_of(blob.name, options),
+            sheet=sheet.name,
+            skip=header.skip,
+            header_rows=header.rows,
+        )
+        outside = _count(everything) - _count(self._preamble)
+        outside -= _count(_cut(area, slice(header.skip, None)))
+        last = _as_rows(_cut(area, slice(-1, None)))
+        self.diagnostics = (
+            Diagnostic("LAYOUT", f"Read the values of sheet '{sheet.name}', without its styling."),
+            *self.diagnostics,
+            *header.diagnostics,
+            *totals_row(last[0] if last else []),
+            *sheet.losses,
+            *[format_loss(f"Left out {plural(outside, 'cell')} outside the range.")]
+            * (outside > 0),
+        )
+
+    def _find_header(self, area: Sequence[SheetColumn], options: ReadOptions) -> Header:
+        if not area:
+            where = f" in the range {options.range}" if options.range else ""
+            raise InputError(f"{self.name} has no header and no data{where}.", "INPUT_EMPTY")
+        wanted = (options.skip or 0) + (options.header_rows or 0) + SAMPLE_ROWS
+        return find_header(_as_rows(_cut(area, slice(wanted))), options, self.name, "unknown")
+
+    def _take_records(self, body: list[SheetColumn]) -> None:
+        filled = cells.filled_rows([column.text for column in body])
+        if len(body) == 1:  # There an empty cell between values is a missing value.
+            filled = np.logical_or.accumulate(filled[::-1])[::-1]
+        self._blank_rows = int((~filled).sum())
+        self._table = as_table(body)
+        if self._blank_rows:
+            self._table = self._table.filter(arrays.from_numpy(filled))
+        found = (frozenset(np.flatnonzero(np.bincount(c.kinds)).tolist()) for c in body)
+        self._usual = tuple(kinds - {cells.EMPTY} or frozenset([cells.NUMBER]) for kinds in found)
+
+    def _has_fractions(self, column: Column) -> bool:
+        text, kinds = column_of(self._table, column.key)
+        return arrays.holds_any(text, ".") and arrays.holds_any(
+            arrays.take(text, np.flatnonzero(kinds == cells.NUMBER)), "."
+        )
+
+    def partitions(self, chunk_size: int | None, store: Store) -> Iterator[Partition]:
+        rows = chunk_size or PARTITION_ROWS
+        for start in range(0, max(self._table.num_rows, 1), rows):
+            blank = 0 if start else self._blank_rows
+            yield SheetPartition(self._table.slice(start, rows), self._usual, blank)
+
+    def provenance(self) -> Provenance:
+        return Provenance(
+            kind="file",
+            format=self.options.format or "xlsx",
+            path=self._blob.path,
+            sha256=self._sha256,
+            size=self._blob.size,
+            options=self.options,
+        )
+
+    def reopen(self, options: ReadOptions) -> Source:
+        return WorkbookSource(self._blob, options)
+
+    def writer(self, sink: Sink, schema: Schema, timestamp: datetime) -> Writer:
+        header = self._header
+        if self.options.header_rows and not same_columns(self.columns, schema):
+            rows = reshaped_header(_as_rows(header), self.columns, schema)
+            header = [cells.strings(list(column)) for column in zip(*rows, strict=True)]
+        top = [as_table(self._preamble), as_table(header)]
+        return SheetWriter(sink, schema.names, top, self.options.sheet or "", timestamp)
+
+
+def _cut(columns: Sequence[SheetColumn], rows: slice) -> list[SheetColumn]:
+    return [SheetColumn(text[rows], kinds[rows]) for text, kinds in columns]
+
+
+def _count(columns: Sequence[SheetColumn]) -> int:
+    return sum(len(text) - text.null_count for text, _ in columns)
+
+
+def _trimmed(columns: list[SheetColumn], skip: int) -> list[SheetColumn]:
+    """Without the columns at either side that are empty below the first `skip` rows."""
+    used = np.flatnonzero([_count([column]) for column in _cut(columns, slice(skip, None))])
+    return columns[used[0] : used[-1] + 1] if len(used) else []
+
+
+def _as_rows(columns: Sequence[SheetColumn]) -> list[tuple[str, ...]]:
+    return list(zip(*(text.fill_null("").to_pylist() for text, _ in columns), strict=True))

@@ -1,0 +1,207 @@
+"""Writes one sheet as xlsx, a block of rows at a time.
+
+The XML is built here because XlsxWriter changes values: it rounds numbers to 16 digits, takes
+text like `<r>...</r>` for markup, and misses overlapping `_x0041_` escapes.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import zipfile
+from collections.abc import Sequence
+from datetime import datetime
+from html import escape
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dcc.errors import PlanError
+from dcc.formats.tables import TextHash
+from dcc.formats.workbook import cells
+from dcc.formats.workbook.cells import SheetColumn, column_of
+from dcc.formats.workbook.ranges import letters
+from dcc.model import arrays
+from dcc.model.arrays import Mask
+from dcc.model.numbers import matching
+from dcc.runtime.output import Sink
+from dcc.runtime.store import Store
+
+MOST_ROWS, MOST_COLUMNS = 1_048_576, 16_384
+_MOST_CHARACTERS = 32_767
+LONG_TEXT = f"a workbook's cell holds at most {_MOST_CHARACTERS:,} characters"
+_CELLS_AT_ONCE = 200_000
+_NOT_XML = r"[\x00-\x08\x0b-\x1f\x{fffe}\x{ffff}]"
+_ERRORS = r"^#(NULL!|DIV/0!|VALUE!|REF!|NAME\?|NUM!|N/A)$"
+
+_SCHEMAS = "http://schemas.openxmlformats.org"
+_MAIN = f'xmlns="{_SCHEMAS}/spreadsheetml/2006/main"'
+_LINKS = f"{_SCHEMAS}/officeDocument/2006/relationships"
+_TYPE = "application/vnd.openxmlformats-"
+_PROLOGUE = '<?xml version="1.0" encoding="UTF-8" standalone="yes"?>\n'
+_SHEET = "xl/worksheets/sheet1.xml"
+# A cell's style is its place here, from 1. Text has `@`, so that editing it leaves it text.
+_STYLES = ("@", "yyyy\\-mm\\-dd", "yyyy\\-mm\\-dd\\ hh:mm:ss", "hh:mm:ss", "[h]:mm:ss")
+_CLOCK_STYLES = {cells.TIME: "4", cells.DURATION: "5"}
+
+
+def too_long(text: pa.Array) -> Mask:
+    return arrays.to_mask(pc.greater(pc.utf8_length(text), _MOST_CHARACTERS))
+
+
+def _relationships(**targets: str) -> str:
+    links = "".join(
+        f'<Relationship Id="{kind}" Type="{_LINKS}/{kind}" Target="{target}"/>'
+        for kind, target in targets.items()
+    )
+    return f'<Relationships xmlns="{_SCHEMAS}/package/2006/relationships">{links}</Relationships>'
+
+
+def _parts(sheet: str) -> dict[str, str]:
+    kinds = {"xl/workbook.xml": "sheet.main", _SHEET: "worksheet", "xl/styles.xml": "styles"}
+    types = "".join(
+        f'<Override PartName="/{part}" ContentType="{_TYPE}officedocument.spreadsheetml.{kind}+xml"/>'
+        for part, kind in kinds.items()
+    )
+    ids = range(164, 164 + len(_STYLES))
+    codes = "".join(f'<numFmt numFmtId="{n}" formatCode="{_STYLES[n - 164]}"/>' for n in ids)
+    style = '<xf numFmtId="{}" fontId="0" fillId="0" borderId="0" applyNumberFormat="1"/>'.format
+    fills = (f'<fill><patternFill patternType="{fill}"/></fill>' for fill in ("none", "gray125"))
+    return {
+        "[Content_Types].xml": f'<Types xmlns="{_SCHEMAS}/package/2006/content-types">'
+        f'<Default Extension="rels" ContentType="{_TYPE}package.relationships+xml"/>'
+        f'<Default Extension="xml" ContentType="application/xml"/>{types}</Types>',
+        "_rels/.rels": _relationships(officeDocument="xl/workbook.xml"),
+        "xl/_rels/workbook.xml.rels": _relationships(
+            worksheet=_SHEET.removeprefix("xl/"), styles="styles.xml"
+        ),
+        "xl/workbook.xml": f'<workbook {_MAIN} xmlns:r="{_LINKS}"><sheets>'
+        f'<sheet name="{escape(sheet)}" sheetId="1" r:id="worksheet"/></sheets></workbook>',
+        "xl/styles.xml": f"<styleSheet {_MAIN}><numFmts>{codes}</numFmts>"
+        '<fonts><font><sz val="11"/><name val="Calibri"/></font></fonts>'
+        f"<fills>{''.join(fills)}</fills><borders><border/></borders>"
+        f"<cellStyleXfs>{style(0)}</cellStyleXfs><cellXfs>{''.join(map(style, [0, *ids]))}</cellXfs>"
+        '<cellStyles><cellStyle name="Normal" xfId="0" builtinId="0"/></cellStyles></styleSheet>',
+    }
+
+
+class SheetWriter:
+    """Takes tables as `cells.as_table` makes them. `top` holds the rows above the records."""
+
+    def __init__(
+        self,
+        sink: Sink,
+        names: Sequence[str],
+        top: Sequence[pa.Table],
+        sheet: str,
+        timestamp: datetime,
+    ) -> None:
+        if len(names) > MOST_COLUMNS:
+            message = f"a sheet holds {MOST_COLUMNS:,} columns, and the data has {len(names):,}."
+            raise PlanError(f"{message} Choose another format.", "VALUE_UNFIT")
+        self._sink, self._hash, self._time = sink, TextHash(names), timestamp
+        self._sheet = re.sub(r"[\[\]:*?/\\]", "_", sheet)[:31].strip("'") or "data"
+        self._rows, self._width = 0, max(len(names), *(part.num_columns // 2 for part in top))
+        self._store = Store()
+        self._path = self._store.new_file() if sink.path else None
+        for part in top:
+            self._append(part)
+
+    def write(self, part: pa.Table) -> None:
+        text = part.select(range(part.num_columns // 2))
+        # A record emptied by cleaning reads back as an empty row, so the hash counts neither.
+        filled = cells.filled_rows([arrays.single(column) for column in text.columns])
+        self._hash.write(text.filter(arrays.from_numpy(filled)))
+        self._append(part)
+
+    def _append(self, part: pa.Table) -> None:
+        if self._rows + part.num_rows > MOST_ROWS:
+            message = f"a sheet holds {MOST_ROWS:,} rows, and the data has more."
+            raise PlanError(f"{message} Choose another format.", "VALUE_UNFIT")
+        step = max(1, _CELLS_AT_ONCE // self._width)
+        if self._path:
+            with open(self._path, "ab") as file:
+                for start in range(0, part.num_rows, step):
+                    file.write(_rows_xml(part.slice(start, step), self._rows + start + 1))
+        self._rows += part.num_rows
+
+    def close(self) -> str:
+        if self._path:
+            with zipfile.ZipFile(self._sink, "w") as archive, open(self._path, "rb") as rows:
+                for name, xml in _parts(self._sheet).items():
+                    archive.writestr(self._entry(name), _PROLOGUE + xml)
+                entry = self._entry(_SHEET)
+                entry.file_size = os.path.getsize(self._path)  # It decides whether to use zip64.
+                with archive.open(entry, "w") as sheet:
+                    corner = f"{letters(self._width - 1)}{max(self._rows, 1)}"
+                    sheet.write(
+                        f'{_PROLOGUE}<worksheet {_MAIN}><dimension ref="A1:{corner}"/><cols>'
+                        f'<col min="1" max="{self._width}" width="19" customWidth="1"/>'
+                        "</cols><sheetData>".encode()
+                    )
+                    shutil.copyfileobj(rows, sheet, 1 << 20)
+                    sheet.write(b"</sheetData></worksheet>")
+            self._store.close()
+        return self._hash.close()
+
+    def _entry(self, name: str) -> zipfile.ZipInfo:
+        year, *rest = self._time.timetuple()[:6]
+        entry = zipfile.ZipInfo(name, (min(max(year, 1980), 2107), *rest))  # type: ignore[arg-type]
+        entry.compress_type, entry.create_system = zipfile.ZIP_DEFLATED, 0
+        return entry
+
+
+def _rows_xml(part: pa.Table, first: int) -> memoryview:
+    numbers = arrays.number_text(np.arange(first, first + part.num_rows))
+    columns = (
+        _cells_xml(column_of(part, place), letters(place), numbers)
+        for place in range(part.num_columns // 2)
+    )
+    return arrays.content(arrays.concat('<row r="', numbers, '">', *columns, "</row>")).data
+
+
+def _cells_xml(column: SheetColumn, letter: str, numbers: pa.Array) -> pa.Array:
+    text, kinds = column
+    pending = arrays.present(text).copy()
+    index, pieces = np.zeros(len(text), np.int32), [arrays.texts([None])]
+    # Text comes last, and takes whatever the other kinds would not give back exactly.
+    for kind in (*(set(np.unique(kinds).tolist()) - {cells.EMPTY, cells.STRING}), cells.STRING):
+        places = np.flatnonzero(pending & ((kinds == kind) | (kind == cells.STRING)))
+        if len(places):
+            body, exact = _body(arrays.take(text, places), kind)
+            pieces.append(arrays.concat(f'<c r="{letter}', arrays.take(numbers, places), *body))
+            index[places] = np.arange(len(places)) + sum(map(len, pieces[:-1]))
+            pending[places] = ~exact
+    return arrays.take(pa.concat_arrays(pieces), index)
+
+
+def _body(text: pa.Array, kind: int) -> tuple[list[str | pa.Array], Mask]:
+    """What follows the reference in each cell's XML, and whether it holds the text exactly."""
+    end, everywhere = "</v></c>", np.ones(len(text), bool)
+    if kind == cells.NUMBER:
+        return ['"><v>', text, end], everywhere
+    if kind == cells.TRUTH:
+        digits = pc.if_else(pc.equal(text, "TRUE"), "1", "0")
+        return ['" t="b"><v>', digits, end], everywhere
+    if kind == cells.ERROR:
+        return ['" t="e"><v>', text, end], matching(text, _ERRORS)
+    if kind == cells.STRING:
+        start = '" s="1" t="inlineStr"><is><t xml:space="preserve">'
+        return [start, _escaped(text), "</t></is></c>"], everywhere
+    days, exact = cells.serials(text, kind)
+    style = _CLOCK_STYLES.get(kind) or pc.if_else(pc.match_substring(text, ":"), "3", "2")
+    return ['" s="', style, '"><v>', arrays.number_text(np.where(exact, days, 0)), end], exact
+
+
+def _escaped(text: pa.Array) -> pa.Array:
+    for mark in "&<>":
+        if arrays.holds_any(text, mark):
+            text = pc.replace_substring(text, mark, escape(mark))
+    if arrays.holds_any(text, "_"):
+        text = pc.replace_substring_regex(text, "_(x[0-9A-Fa-f]{4})", r"_x005F_\1")
+    while (odd := matching(text, _NOT_XML)).any():
+        mark = pc.extract_regex(text[int(odd.argmax())], f"(?P<m>{_NOT_XML})")["m"].as_py()
+        text = pc.replace_substring(text, mark, f"_x{ord(mark):04X}_")
+    return text
