@@ -1,0 +1,278 @@
+"""An attached lake, and all that can be done with it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Self
+
+import pyarrow as pa
+
+from dcc.audit.recording import as_result
+from dcc.engine import api as engine
+from dcc.engine.api import IdVar, id_names
+from dcc.engine.dataset import Dataset
+from dcc.engine.results import Result
+from dcc.errors import InputError, plural
+from dcc.lake import cleaning, journal, loading, tracing, views
+from dcc.lake.catalog import Catalog
+from dcc.lake.gate import Commit, Gate, Terms, repeated, transaction
+from dcc.lake.session import Session
+from dcc.lake.source import LakeSource
+from dcc.lake.sql import Name
+from dcc.ruleset.load import RulesLike, read_options
+from dcc.ruleset.load import rules as load_rules
+from dcc.ruleset.model import Ruleset
+from dcc.runtime.workers import Runtime
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+
+def attach(
+    catalog: str | os.PathLike[str],
+    *,
+    create: bool = False,
+    data_path: str | os.PathLike[str] | None = None,
+    snapshot_version: int | None = None,
+    snapshot_time: datetime | str | None = None,
+    read_only: bool = False,
+    alias: str = "lake",
+) -> Lake:
+    """Open a lake, to be used in a `with` block or closed with `close`.
+
+    `catalog` is a DuckLake's file, `sqlite:PATH`, `postgres:SETTINGS` or a plain DuckDB file. Only
+    `create` makes a new lake. At a snapshot the lake is read-only, with that time's checks and data.
+    """
+    pins = [pin for pin in (snapshot_version, snapshot_time) if pin is not None]
+    if len(pins) > 1:
+        raise InputError("give a snapshot's version or its time, not both.", "OPTION")
+    if not isinstance(snapshot_version, int | None):
+        raise InputError(f"snapshot_version is a whole number, not {snapshot_version!r}.", "OPTION")
+    if not alias.isidentifier():  # DuckLake puts it into views' SQL without quotes.
+        raise InputError(f"alias is a plain word, such as 'lake', not {alias!r}.", "OPTION")
+    if create and (pins or read_only):
+        raise InputError("a lake cannot be created read-only or at a snapshot.", "OPTION")
+    return Lake(
+        Session(
+            Catalog.parse(catalog),
+            alias=alias,
+            create=create,
+            read_only=read_only,
+            data_path=None if data_path is None else os.fspath(data_path),
+            pin=pins[0] if pins else None,
+        )
+    )
+
+
+class Lake:
+    """What `attach` gives. One thread may use it at a time."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+
+    @property
+    def connection(self) -> DuckDBPyConnection:
+        """DuckDB's connection, with the lake as its current database."""
+        return self.session.connection
+
+    @property
+    def snapshot(self) -> int | None:
+        """The current snapshot, or the one attached at; None for a plain DuckDB file."""
+        with self._reading():
+            return self.session.snapshot
+
+    def _reading(self) -> AbstractContextManager[None]:
+        return self.session.failing_as(f"cannot read {self.session.catalog.name}")
+
+    def create_check(
+        self,
+        source: str,
+        name: str,
+        rule: str,
+        label: str,
+        listing: str | Sequence[str] | None = None,
+        schema: str = "checks",
+        replace: bool = True,
+    ) -> None:
+        """Store a view of the rows of `source`, a table or a query, for which `rule` is false.
+
+        `rule` is SQL that is true for good rows; a row for which it is NULL passes. `listing` names
+        the columns to show, by default all.
+        """
+        columns = [listing] if isinstance(listing, str) else listing
+        views.create_check(
+            self.session, source, Name.parse(name, schema), rule, label, columns, replace
+        )
+
+    def run_checks(self, schema: str = "checks") -> pa.Table:
+        """One row per view, by name: `check`, `label` and `n_fail`. A broken view raises."""
+        with self._reading():
+            return views.run_checks(self.session, schema)
+
+    def transaction(
+        self,
+        author: str | None = None,
+        message: str | None = None,
+        extra_info: str | Mapping[str, Any] | None = None,
+        *,
+        gate: Gate = "block",
+        schema: str = "checks",
+    ) -> AbstractContextManager[Commit]:
+        """A `with` block whose writes are checked, and then committed as one snapshot.
+
+        If a check fails, `block` rolls back and raises `ChecksFailed`, and `flag` commits with the
+        failures in the extra info. If another writer commits meanwhile, the block is rolled back
+        with the code LAKE_CONFLICT; `write` tries again.
+        """
+        return transaction(self.session, Terms(author, message, extra_info, gate, schema))
+
+    def write(self, body: Callable[[DuckDBPyConnection], object], **terms: Any) -> Commit:
+        """Call `body` with the connection in a `transaction`, and again if another writer wins."""
+        return repeated(self.session, Terms(**terms), lambda: body(self.connection))
+
+    def table(self, name: str) -> Dataset:
+        """A table as it is at the current snapshot, which later commits do not change."""
+        session = self.session
+        with self._reading():
+            if session.in_transaction:
+                raise InputError("a table is read at a snapshot, so end the transaction first.")
+            source = LakeSource(session, session.find_table(name), session.snapshot)
+        return Dataset.of(source, source.options)
+
+    def ruleset(self, table: str, schema: str = "checks") -> Ruleset:
+        """The views that read a table, as checks of severity `fail` whose ids are their names."""
+        with self._reading(), self.session.atomic():
+            checks = views.view_rules(self.session, self.session.find_table(table), schema)
+        return load_rules({"checks": checks})
+
+    def load(
+        self,
+        table: str,
+        data: Any,
+        rules: RulesLike | None = None,
+        *,
+        id_var: IdVar = None,
+        create: bool = False,
+        author: str | None = None,
+        message: str | None = None,
+        gate: Gate = "block",
+        schema: str = "checks",
+        runtime: Runtime | None = None,
+        **options: Any,
+    ) -> Commit:
+        """Append a file or any Arrow stream to a table, through the gate.
+
+        With `rules` it is cleaned first, and the audit rows are part of the commit. `create` makes
+        the table if there is none. Further keywords are read options.
+        """
+        session, result = self.session, None
+        with self._reading():
+            name = Name.parse(table) if create else session.find_table(table)
+        ruleset = None if rules is None else load_rules(rules)
+        dataset = engine.open_dataset(data, read_options(options), ruleset)
+        if ruleset is not None:
+            dataset = engine.clean(
+                dataset, ruleset, id_var, None, None, runtime or Runtime()
+            ).cleaned
+        if dataset.history:
+            result = Result(dataset)
+        absent: list[str] = []
+
+        def write() -> None:
+            absent[:] = loading.append(session, name, dataset, create)
+            if result is not None:
+                journal.record(session, name, result, None)
+
+        message = message or f"Load {os.path.basename(dataset.source.name)} into {name}"
+        commit = repeated(session, Terms(author, message, None, gate, schema), write)
+        description = f"Loaded {plural(dataset.n_rows, 'record')} into {name}"
+        description += f", which had no values for {', '.join(absent)}." if absent else "."
+        return replace(commit, description=description, loaded=dataset.n_rows, result=result)
+
+    def clean(
+        self,
+        table: str,
+        rules: RulesLike | None = None,
+        *,
+        id_var: IdVar = None,
+        actions: Mapping[str, Any] | None = None,
+        schema: str = "checks",
+        runtime: Runtime | None = None,
+        **terms: Any,
+    ) -> Commit:
+        """Detect, plan and `apply` in one go. Without `rules`, the table's views are the rules."""
+        ruleset = self.ruleset(table, schema) if rules is None else load_rules(rules)
+        data = self.table(table)
+        result = engine.clean(data, ruleset, id_var, actions, None, runtime or Runtime())
+        return self.apply(result, schema=schema, **terms)
+
+    def apply(
+        self,
+        result: Result,
+        *,
+        author: str | None = None,
+        message: str | None = None,
+        gate: Gate | None = None,
+        schema: str = "checks",
+    ) -> Commit:
+        """Commit what `dcc.execute` made of one of this lake's tables, with its audit rows.
+
+        Refuses if the table has changed since it was read. By default the lake's checks, if it has
+        any, only flag the commit, since one cleaning need not mend everything.
+        """
+        session = self.session
+        source = cleaning.source_of(session, as_result(result))
+        name = source.table_name
+        if not any(result.summary.statuses[s] for s in ("changed", "excluded", "flagged")):
+            return Commit(description=f"There is nothing to change in {name}.", result=result)
+        with self._reading():
+            has_checks = any(view.schema == schema.lower() for view in session.names("view"))
+
+        def write() -> None:
+            cleaning.write_changes(session, source, result)
+            journal.record(session, name, result, source.rowids)
+
+        gate = gate or ("flag" if has_checks else "off")
+        commit = repeated(
+            session, Terms(author, message or f"Clean {name}", None, gate, schema), write
+        )
+        return replace(
+            commit, description=f"Cleaned {name}; the log is {journal.AUDIT}.", result=result
+        )
+
+    def trace(
+        self,
+        table: str,
+        record_id: str | int | Sequence[str | int],
+        variable: str | None = None,
+        *,
+        id_var: IdVar = None,
+        sensitive: Sequence[str] = (),
+    ) -> tracing.History:
+        """Every change of a record, or of one cell, by any writer; with the reasons for dcc's own.
+
+        `id_var` defaults to that of the table's last cleaning. The columns that a cleaning called
+        sensitive are masked where the history is shown, and so are those in `sensitive`.
+        """
+        with self._reading(), self.session.atomic():
+            name = self.session.find_table(table)
+            return tracing.trace(
+                self.session, name, record_id, variable, id_names(id_var), id_names(sensitive)
+            )
+
+    def close(self) -> None:
+        """Detach the lake. An open transaction is rolled back."""
+        self.session.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Lake {self.session.catalog.name}" + (", closed" if self.session.closed else "")

@@ -1,0 +1,187 @@
+"""Transactions that run the checks before they commit."""
+
+from __future__ import annotations
+
+import json
+import random
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
+
+import pyarrow as pa
+
+from dcc.errors import DccError, InputError, RuleError, plural
+from dcc.lake import journal
+from dcc.lake.session import CONFLICT, Session
+from dcc.lake.views import NO_SCHEMA, RESULTS, run_checks
+from dcc.model.display import printable, text_table
+
+if TYPE_CHECKING:
+    from dcc.engine.results import Result
+
+Gate: TypeAlias = Literal["block", "flag", "off"]
+_ATTEMPTS = 10
+
+
+def failing(checks: pa.Table) -> list[dict[str, Any]]:
+    return [check for check in checks.to_pylist() if check["n_fail"]]
+
+
+def told(checks: pa.Table) -> str:
+    """The results of `run_checks`, for a person."""
+    rows = [[c["check"], c["n_fail"], c["label"]] for c in checks.to_pylist()]
+    if not rows:
+        return "There are no checks."
+    verdict = f"FAIL: {len(failing(checks))} of" if failing(checks) else "Passed:"
+    return f"{text_table(['check', 'n_fail', 'label'], rows)}\n\n{verdict} {plural(len(rows), 'check')}."
+
+
+class ChecksFailed(DccError):
+    """The gate rolled a transaction back. `checks` holds the results of all the checks."""
+
+    code = "CHECKS_FAILED"
+    checks: pa.Table
+
+    @classmethod
+    def of(cls, checks: pa.Table) -> ChecksFailed:
+        problems = [
+            f"{c['check']}: {plural(c['n_fail'], 'row')}" + (f" ({c['label']})" * bool(c["label"]))
+            for c in failing(checks)
+        ]
+        error = cls(
+            f"{plural(len(problems), 'check')} failed, so nothing was committed:", problems=problems
+        )
+        error.checks = checks
+        return error
+
+
+@dataclass(repr=False)
+class Commit:
+    """What a transaction came to. It is filled in when the transaction ends."""
+
+    committed: bool = False
+    # None where nothing changed, and in a plain DuckDB file.
+    snapshot: int | None = None
+    # The results of the checks; no rows if none was run.
+    checks: pa.Table = field(default_factory=RESULTS.empty_table)
+    # What `load` or `clean` did, in words; the records loaded; and the cleaning, if any.
+    description: str = "Committed."
+    loaded: int = 0
+    result: Result | None = None
+
+    @property
+    def ok(self) -> bool:
+        """Whether every check passed, and cleaning left no `fail` finding."""
+        return not failing(self.checks) and (self.result is None or self.result.ok)
+
+    def __repr__(self) -> str:
+        parts = [] if self.result is None else [str(self.result)]
+        parts += [told(self.checks)] if self.checks.num_rows else []
+        where = "" if self.snapshot is None else f" This is snapshot {self.snapshot}."
+        return printable("\n\n".join([*parts, self.description + where]))
+
+
+@dataclass(frozen=True)
+class Terms:
+    """How a transaction is to end."""
+
+    author: str | None = None
+    message: str | None = None
+    extra_info: str | Mapping[str, Any] | None = None
+    gate: Gate = "block"
+    schema: str = "checks"
+
+    def __post_init__(self) -> None:
+        if self.gate not in get_args(Gate):
+            raise InputError(f"gate is 'block', 'flag' or 'off', not {self.gate!r}.", "OPTION")
+
+    def extra_text(self, failed: list[dict[str, Any]]) -> str | None:
+        extra = self.extra_info
+        if failed:
+            counts = [{"check": check["check"], "n_fail": check["n_fail"]} for check in failed]
+            own = {"info": extra} if isinstance(extra, str) else extra or {}
+            extra = {**own, "checks_failed": counts}
+        if extra is None or isinstance(extra, str):
+            return extra
+        return json.dumps(dict(extra), separators=(",", ":"), default=str)
+
+
+def _judged(session: Session, terms: Terms) -> pa.Table:
+    checks = RESULTS.empty_table()
+    if terms.gate == "off":
+        return checks
+    try:
+        checks = run_checks(session, terms.schema)
+    except RuleError as error:
+        if error.code != NO_SCHEMA:
+            raise
+    if not checks.num_rows:
+        raise RuleError(
+            f"there are no checks in the schema '{terms.schema}', so nothing was committed. "
+            'Create one, or commit unchecked with `gate="off"` or --gate off.',
+            "NO_CHECKS",
+        )
+    if terms.gate == "block" and failing(checks):
+        raise ChecksFailed.of(checks)
+    return checks
+
+
+@contextmanager
+def transaction(session: Session, terms: Terms) -> Iterator[Commit]:
+    """An exception of the body passes through as it is, but for a password."""
+    with session.failing_as("cannot begin a transaction"):
+        if session.read_only:
+            raise InputError("the lake is attached read-only, or at a snapshot.", "LAKE_READ_ONLY")
+        if session.in_transaction:
+            raise InputError("a transaction is open already, and they do not nest.", "LAKE_ERROR")
+        earlier = _last_commit(session)
+        session.connection.execute("BEGIN")
+    try:
+        commit, own = Commit(), session.transaction_id
+        yield commit
+        with session.failing_as("nothing was committed"):
+            # This also fails in an aborted transaction, where COMMIT would quietly save nothing.
+            if session.transaction_id != own:
+                raise InputError(
+                    "the body ended the transaction itself, so the checks did not guard it.",
+                    "LAKE_ERROR",
+                )
+            commit.checks = _judged(session, terms)
+            notes = terms.author, terms.message, terms.extra_text(failing(commit.checks))
+            if any(note is not None for note in notes):
+                journal.note_commit(session, *notes)
+            session.connection.execute("COMMIT")
+    except BaseException as error:
+        if isinstance(error, session.error):
+            session.redact(error)
+        with suppress(session.error):  # A commit that failed is already rolled back.
+            session.connection.execute("ROLLBACK")
+        raise
+    commit.committed = True
+    if (latest := _last_commit(session)) != earlier:
+        commit.snapshot = latest
+
+
+def _last_commit(session: Session) -> int | None:
+    query = "FROM ducklake_last_committed_snapshot(?)"
+    return session.value(query, session.alias) if session.versioned else None
+
+
+def repeated(session: Session, terms: Terms, write: Callable[[], object]) -> Commit:
+    """Runs `write` in a transaction; and both it and the checks again if another writer wins."""
+
+    def attempt() -> Commit:
+        with transaction(session, terms) as commit, session.failing_as("nothing was committed"):
+            write()
+        return commit
+
+    for number in range(1, _ATTEMPTS):
+        try:
+            return attempt()
+        except DccError as error:
+            if error.code != CONFLICT:
+                raise
+        time.sleep(random.uniform(0, 0.1 * number))  # Rivals must not stay in step.
+    return attempt()

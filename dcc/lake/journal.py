@@ -1,0 +1,113 @@
+"""The tables that dcc keeps in a lake's schema `dcc`, written in the commit that they describe."""
+
+from __future__ import annotations
+
+import msgspec
+import pyarrow as pa
+
+from dcc.engine import ledger
+from dcc.engine.results import Result
+from dcc.errors import InputError
+from dcc.lake.session import Session
+from dcc.lake.sql import Name, quoted
+from dcc.model import arrays, tables
+from dcc.model.arrays import Ints
+
+FORMAT_VERSION = 1
+AUDIT, CLEANINGS, COMMITS = (Name("dcc", name) for name in ("audit", "cleanings", "commits"))
+
+
+class Cleaning(msgspec.Struct, frozen=True, kw_only=True):
+    """A row of `dcc.cleanings`."""
+
+    format_version: int
+    table_name: str
+    lake_snapshot: int | None
+    # `load` or `clean`.
+    command: str
+    id_columns: list[str]
+    columns: list[str]
+    sensitive: list[str]
+    # The rules of each job, as YAML.
+    rules: list[str]
+
+
+_TEXTS = pa.list_(arrays.TEXT)
+_CLEANINGS = pa.schema(
+    zip(
+        Cleaning.__struct_fields__,
+        [pa.int32(), arrays.TEXT, pa.int64(), arrays.TEXT, *[_TEXTS] * 4],
+        strict=True,
+    )
+)
+
+
+def _append(session: Session, table: Name, query: str, *parameters: object) -> None:
+    target = session.full(table)
+    session.rows(f"CREATE SCHEMA IF NOT EXISTS {quoted(session.alias)}.{quoted(table.schema)}")
+    session.rows(f"CREATE TABLE IF NOT EXISTS {target} AS {query} LIMIT 0", *parameters)
+    session.rows(f"INSERT INTO {target} BY NAME {query}", *parameters)
+
+
+def note_commit(
+    session: Session, author: str | None, message: str | None, extra_info: str | None
+) -> None:
+    """A plain DuckDB file has no snapshots to hold these, so it gets a table."""
+    if session.versioned:
+        query = "CALL ducklake_set_commit_message(?, ?, ?, extra_info => ?)"
+        session.rows(query, session.alias, author, message, extra_info)
+        return
+    query = (
+        f"SELECT {FORMAT_VERSION} AS format_version, now() AS commit_time, ?::VARCHAR AS author, "
+        "?::VARCHAR AS commit_message, ?::VARCHAR AS commit_extra_info"
+    )
+    _append(session, COMMITS, query, author, message, extra_info)
+
+
+def record(session: Session, table: Name, result: Result, rowids: Ints | None) -> None:
+    """Logs a cleaning. `rowids` holds the lake's id of each record, which a load does not know."""
+    cleanings(session, table)  # Refuses a later format.
+    # Commits are never retried, so this one is the next snapshot or none.
+    snapshot = None if (base := session.snapshot) is None else base + 1
+    schema = result.cleaned.schema
+    first = result.outcomes[0].detection.dataset.schema
+    cleaning = Cleaning(
+        format_version=FORMAT_VERSION,
+        table_name=str(table),
+        lake_snapshot=snapshot,
+        command="load" if rowids is None else "clean",
+        id_columns=schema.id_names,
+        columns=schema.names,
+        sensitive=sorted({c.name for c in (*first, *schema) if c.key in schema.sensitive}),
+        rules=[
+            job.ruleset.to_yaml().decode(errors="replace")
+            for job in dict.fromkeys(outcome.job for outcome in result.outcomes)
+        ],
+    )
+    with session.lent(pa.Table.from_pylist([msgspec.structs.asdict(cleaning)], _CLEANINGS)) as row:
+        _append(session, CLEANINGS, f"FROM {row}")
+    audit = ledger.joined(ledger.audit_pages(result.outcomes), tables.AUDIT)
+    rows = arrays.single(audit["row"])
+    places = arrays.from_numpy(arrays.to_numpy(rows) - 1, arrays.present(rows))
+    known = (
+        pa.nulls(len(rows), pa.int64())
+        if rowids is None
+        else arrays.from_numpy(rowids).take(places)
+    )
+    with session.lent(audit.add_column(0, "lake_rowid", known)) as log:
+        query = f"SELECT ?::VARCHAR AS table_name, ?::BIGINT AS lake_snapshot, * FROM {log}"
+        _append(session, AUDIT, query, str(table), snapshot)
+
+
+def cleanings(session: Session, table: Name | None = None) -> list[Cleaning]:
+    """The recorded cleanings of one table or of all, the latest last."""
+    if CLEANINGS not in session.names("table"):
+        return []
+    rows = session.arrow(f"FROM {session.full(CLEANINGS)} ORDER BY lake_snapshot").to_pylist()
+    if any(row.get("format_version") != FORMAT_VERSION for row in rows):
+        raise InputError(
+            f"{CLEANINGS} is not in format {FORMAT_VERSION}. If a later release wrote it, upgrade dcc.",
+            "LAKE_VERSION",
+        )
+    found = msgspec.convert(rows, list[Cleaning])
+    return [c for c in found if table is None or c.table_name.lower() == str(table).lower()]

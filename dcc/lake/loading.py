@@ -1,0 +1,105 @@
+"""Appends a dataset to a lake's table without bending a value to fit."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+import pyarrow as pa
+
+from dcc.engine.dataset import Dataset
+from dcc.errors import InputError, plural, suggest
+from dcc.lake.session import Session
+from dcc.lake.sql import Name, quoted
+from dcc.model.cells import MASKED
+from dcc.model.display import clipped
+from dcc.model.options import TypeName
+from dcc.model.schema import fold
+
+_EXACT = re.compile(r"U?(?:TINY|SMALL|BIG|HUGE)INT|U?INTEGER|DECIMAL\(\d+,(\d+)\)")
+# How text is read for a column of each type. Other types take what the text looks like.
+_READ_AS: dict[str, TypeName] = {
+    "VARCHAR": "text",
+    "FLOAT": "number",
+    "DOUBLE": "number",
+    "DATE": "date",
+    **dict.fromkeys(["TINYINT", "SMALLINT", "INTEGER", "BIGINT"], "integer"),
+    **dict.fromkeys(["TIMESTAMP", "TIMESTAMP WITH TIME ZONE"], "datetime"),
+}
+
+
+def _targets(dataset: Dataset, table: Name, types: Mapping[str, str]) -> list[str]:
+    """The table's column for each of the dataset's, despite letter case and spaces."""
+    folded = {fold(name): name for name in types}
+    targets = [name if name in types else folded.get(fold(name), "") for name in dataset.columns]
+    problems = [
+        f"'{name}' goes to the same column as another."
+        if target
+        else f"the table has no column '{name}'. {suggest(name, types, 'columns')}"
+        for name, target in zip(dataset.columns, targets, strict=True)
+        if not target or targets.count(target) > 1
+    ]
+    if problems:
+        raise InputError(f"{dataset.source.name} does not fit {table}:", "COLUMN_UNKNOWN", problems)
+    return targets
+
+
+def _lost(column: str, given: str, wanted: str) -> str:
+    """A condition for the values that a cast would refuse, round or cut short."""
+    cast = f"TRY_CAST({column} AS {wanted})"
+    refused = f"({column} IS NOT NULL AND {cast} IS NULL)"
+    if given == "VARCHAR" and (exact := _EXACT.fullmatch(wanted)):
+        return rf"{refused} OR regexp_matches({column}, '\.\d{{{exact[1] or 0}}}\d*[1-9]|[eE]-')"
+    if "VARCHAR" in (given, wanted) or (given, wanted) == ("DOUBLE", "FLOAT"):
+        return refused
+    if given == "DOUBLE" and wanted.startswith("DECIMAL"):
+        cast += "::VARCHAR"  # The direct way back is not correctly rounded.
+    return f"{refused} OR TRY_CAST({cast} AS {given}) IS DISTINCT FROM {column}"
+
+
+def _typed(dataset: Dataset, wanted: list[str]) -> pa.Table:
+    declared = (
+        column.but(declared_type=column.declared_type or _READ_AS.get(kind))
+        for column, kind in zip(dataset.schema, wanted, strict=True)
+        if column.holds_text
+    )
+    # Ids are kept as text only where no table says what they are.
+    return replace(dataset, schema=replace(dataset.schema.updated(declared), id_keys=())).table
+
+
+def append(session: Session, table: Name, dataset: Dataset, create: bool) -> list[str]:
+    """Gives the table's columns that the dataset lacks, which take their defaults."""
+    target = session.full(table)
+    if create and table.folded not in session.names("table"):
+        session.rows(f"CREATE SCHEMA IF NOT EXISTS {quoted(session.alias)}.{quoted(table.schema)}")
+        with session.lent(dataset.table) as rows:
+            session.rows(f"CREATE TABLE {target} AS FROM {rows}")
+        return []
+    types = session.columns(target)
+    names = _targets(dataset, table, types)
+    with session.lent(
+        _typed(dataset, [types[name] for name in names]).rename_columns(names)
+    ) as rows:
+        problems = []
+        for own, (name, given) in zip(dataset.columns, session.columns(rows).items(), strict=True):
+            if given == types[name]:
+                continue
+            column = quoted(name)
+            count, example = session.rows(
+                f"SELECT count(*), min({column}::VARCHAR) FROM {rows} "
+                f"WHERE {_lost(column, given, types[name])}"
+            )[0]
+            if count:
+                shown = MASKED if dataset.schema.is_sensitive([own]) else repr(clipped(example, 60))
+                problems.append(
+                    f"column '{name}' is {types[name]}, which cannot hold {plural(count, 'value')}, such as {shown}."
+                )
+        if problems:
+            raise InputError(
+                f"{dataset.source.name} does not fit {table}. Clean it first, or widen the table:",
+                "TYPE_MISMATCH",
+                problems,
+            )
+        session.rows(f"INSERT INTO {target} BY NAME FROM {rows}")
+    return [name for name in types if name not in names]

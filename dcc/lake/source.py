@@ -1,0 +1,127 @@
+"""A lake's table at one snapshot, as the engine's input."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from dcc.errors import InputError
+from dcc.formats.base import Partition, Writer
+from dcc.formats.tables import ColumnarSource, TablePartition
+from dcc.lake.session import Session
+from dcc.lake.sql import Name, quoted
+from dcc.model import arrays
+from dcc.model.hashing import BLOCK_ROWS, ContentHash, regroup
+from dcc.model.options import ReadOptions
+from dcc.model.provenance import Provenance
+from dcc.model.schema import Schema
+from dcc.runtime.output import Sink
+from dcc.runtime.store import Store, Stored
+
+# Arrow or Parquet would lose something of these, so they are read as text.
+_AS_TEXT = ("INTERVAL", "TIME WITH TIME ZONE", "ENUM", "BIT", "BIGNUM", "UHUGEINT")
+
+
+@dataclass(frozen=True)
+class LakeSchema(Schema):
+    """Columns that know their table, which is how a `lake_view` check finds the lake."""
+
+    origin: LakeSource | None = field(default=None, compare=False, repr=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Checks are bound before any task is sent off, and a password must not travel.
+        return vars(self) | {"origin": None}
+
+
+def readable(column: str, sql_type: str) -> str:
+    """The expression that gives a column's values as dcc reads them."""
+    return f"{column}::VARCHAR" if sql_type.startswith(_AS_TEXT) else column
+
+
+class LakeSource(ColumnarSource):
+    """Read once, in the order of the lake's row ids, and then kept in memory or on disk."""
+
+    suffix, slow_to_load = ".parquet", False
+
+    def __init__(self, session: Session, table: Name, snapshot: int | None) -> None:
+        self.session, self.table_name, self.snapshot = session, table, snapshot
+        self.name = str(table) + ("" if snapshot is None else f" at snapshot {snapshot}")
+        self.options = ReadOptions()
+        self._store = Store()
+        self._blocks: list[Stored] = []
+        with session.failing_as(f"cannot read {self.name}"), session.atomic():
+            self.sql_types = session.columns(session.full(table, snapshot))
+            self._read()
+            # Without snapshots, this is the only way to know later what the table was.
+            self._fingerprint = None if session.versioned else self._fingerprinted(session, None)
+
+    def relation(self, session: Session, snapshot: int | None) -> str:
+        """The table as `t`, with columns `c0`, `c1` and so on, so that none hides `rowid`."""
+        names = ", ".join(f"c{key}" for key in range(len(self.sql_types)))
+        return session.full(self.table_name, snapshot, f"t({names})")
+
+    def _read(self) -> None:
+        columns = ", ".join(
+            f"{readable(f'c{key}', kind)} AS {quoted(name)}"
+            for key, (name, kind) in enumerate(self.sql_types.items())
+        )
+        relation = self.relation(self.session, self.snapshot)
+        query = f"SELECT t.rowid, {columns} FROM {relation} ORDER BY 1"
+        with self.session.connection.execute(query).to_arrow_reader(BLOCK_ROWS) as reader:
+            names = list(self.sql_types)
+            self.describe(reader.schema.empty_table().remove_column(0).rename_columns(names).schema)
+            digest, rowids = ContentHash(self.arrow_schema), [np.empty(0, np.int64)]
+            for block in regroup(pa.Table.from_batches([batch]) for batch in reader):
+                rowids.append(arrays.to_numpy(block.column(0)).copy())
+                block = block.remove_column(0).rename_columns(names)
+                digest.update(block)
+                self._blocks.append(self._store.put(block))
+        self.rowids, self._content_hash = np.concatenate(rowids), digest.hexdigest()
+
+    def _fingerprinted(self, session: Session, snapshot: int | None) -> object:
+        types = session.columns(session.full(self.table_name, snapshot))
+        if list(types.items()) != list(self.sql_types.items()):
+            return None
+        columns = ", ".join(f"c{key}" for key in range(len(types)))
+        relation = self.relation(session, snapshot)
+        # The outer hash mixes the bits, without which two changes could cancel out.
+        return session.rows(f"SELECT count(*), sum(hash(hash(t.rowid, {columns}))) FROM {relation}")
+
+    def require_unchanged(self, session: Session) -> None:
+        """Raises unless the table still has the rows, ids and columns that were read."""
+        if session.versioned and session.snapshot == self.snapshot:
+            return
+        was = self._fingerprint or self._fingerprinted(session, self.snapshot)
+        if self._fingerprinted(session, None) != was:
+            raise InputError(
+                f"{self.table_name} has changed since it was read. Detect again on the table as it is now.",
+                "TABLE_CHANGED",
+            )
+
+    @property
+    def schema(self) -> Schema:
+        return LakeSchema(self.columns, len(self.columns), origin=self)
+
+    def partitions(self, chunk_size: int | None, store: Store) -> Iterator[Partition]:
+        if chunk_size or not self._blocks:
+            return self.spooled((block.get() for block in self._blocks), chunk_size, store)
+        return (TablePartition(block, self.columns) for block in self._blocks)
+
+    def provenance(self) -> Provenance:
+        at = {} if self.snapshot is None else {"snapshot": str(self.snapshot)}
+        return Provenance(
+            kind="lake",
+            format="ducklake" if at else "duckdb",
+            content_hash=self._content_hash,
+            locator={"table": str(self.table_name), **at},
+        )
+
+    def writer(self, sink: Sink, schema: Schema, timestamp: datetime) -> Writer:
+        from dcc.formats.parquet import ParquetWriter
+
+        return ParquetWriter(sink, self.output_schema(schema), schema.columns)

@@ -1,0 +1,131 @@
+"""Checks as views: storing them, counting their rows, and turning them into rules."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from dcc.errors import RuleError, suggest
+from dcc.lake.queries import Query
+from dcc.lake.session import Session
+from dcc.lake.sql import Name, literal, quoted
+
+RESULTS = pa.schema({"check": pa.string(), "label": pa.string(), "n_fail": pa.int64()})
+NO_SCHEMA = "CHECKS_NOT_FOUND"
+_IS_QUERY = re.compile(r"\s*(\(|--|/\*|(select|from|with)[\s(*])", re.IGNORECASE)
+
+
+class View(NamedTuple):
+    name: Name
+    label: str | None
+    definition: str
+
+
+def all_views(session: Session) -> list[View]:
+    query = (
+        "SELECT schema_name, view_name, comment, sql FROM duckdb_views() "
+        "WHERE database_name = ? AND NOT internal ORDER BY view_name"
+    )
+    rows = session.rows(query, session.alias)
+    return [View(Name(schema, name), label or None, sql) for schema, name, label, sql in rows]
+
+
+def checks_in(session: Session, schema: str) -> list[View]:
+    found = [view for view in all_views(session) if view.name.folded.schema == schema.lower()]
+    if not found:
+        query = "SELECT schema_name FROM duckdb_schemas() WHERE database_name = ?"
+        schemas = [name for (name,) in session.rows(query, session.alias)]
+        if schema.lower() not in map(str.lower, schemas):
+            raise RuleError(
+                f"{session.catalog.name} has no schema '{schema}', so it has no checks there. "
+                + suggest(schema, schemas, "schemas"),
+                NO_SCHEMA,
+            )
+    return found
+
+
+def running(session: Session, view: Name) -> AbstractContextManager[None]:
+    return session.failing_as(f"the check {view} cannot run", "CHECK_BROKEN", RuleError)
+
+
+def run_checks(session: Session, schema: str) -> pa.Table:
+    results = []
+    with session.atomic():  # All counts are of one snapshot.
+        for view in checks_in(session, schema):
+            with running(session, view.name):
+                count = session.value(f"SELECT count(*) FROM {session.full(view.name)}")
+            results.append({"check": view.name.name, "label": view.label, "n_fail": count})
+    return pa.Table.from_pylist(results, RESULTS)
+
+
+def create_check(
+    session: Session,
+    source: str,
+    name: Name,
+    rule: str,
+    label: str,
+    listing: Sequence[str] | None,
+    replace: bool,
+) -> None:
+    if not isinstance(source, str):
+        raise RuleError(
+            f"a check's source is the name of a lake table, or a query, not a {type(source).__name__}."
+        )
+    for key, text in (("rule", rule), ("label", label)):
+        if not isinstance(text, str) or not text.strip():
+            raise RuleError(f"the check {name} needs a `{key}`, as text that is not empty.")
+    if listing is not None and not listing:
+        raise RuleError("`listing` must name a column. Leave it out to list them all.")
+    # Line ends keep a closing comment from swallowing the bracket.
+    origin = (
+        f"({source.rstrip().rstrip(';')}\n)" if _IS_QUERY.match(source) else Name.parse(source).sql
+    )
+    columns = ", ".join(map(quoted, listing)) if listing else "*"
+    view = session.full(name)
+    with session.failing_as(f"cannot create the check {name}", RuleError.code, RuleError):
+        query = Query(session, f"SELECT {columns} FROM {origin} WHERE NOT ({rule}\n)").qualified()
+        with session.atomic():
+            for statement in (
+                f"CREATE SCHEMA IF NOT EXISTS {quoted(session.alias)}.{quoted(name.schema)}",
+                f"CREATE {'OR REPLACE ' * replace}VIEW {view} AS {query}",
+                f"COMMENT ON VIEW {view} IS {literal(label)}",
+            ):
+                session.connection.execute(statement)
+
+
+def _stored_tables(session: Session, view: View, views: Mapping[Name, View]) -> Iterator[Name]:
+    """The tables that a view reads, through other views too; the main one first."""
+    for name in Query.of_view(session, view.definition).tables():
+        yield from _stored_tables(session, views[name], views) if name in views else [name]
+
+
+def view_rules(session: Session, table: Name, schema: str) -> list[dict[str, Any]]:
+    """A `lake_view` check for each view in `schema` that concerns the table."""
+    views = {view.name.folded: view for view in all_views(session)}
+    columns = {name.lower(): name for name in session.columns(session.full(table))}
+    rules = []
+    for view in checks_in(session, schema):
+        # A broken view is an error even if it seems to be about another table: ours may be renamed.
+        with running(session, view.name):
+            listed = {name.lower() for name in session.columns(session.full(view.name))}
+        tables = list(_stored_tables(session, view, views))
+        if tables and table.folded not in tables:
+            continue
+        rule = {"id": view.name.name, "type": "lake_view", "view": str(view.name)}
+        rule |= {"severity": "fail", **({"label": view.label} if view.label else {})}
+        tested = Query.of_view(session, view.definition).tested_columns()
+        if tables[:1] != [table.folded] and not listed >= columns.keys():
+            rule["level"] = "table"  # Its ids are another table's.
+        elif len(tested) == 1 and tested <= columns.keys():
+            rule["variable"] = columns[tested.pop()]
+        rules.append(rule)
+    if not rules:
+        raise RuleError(
+            f"no view in the schema '{schema}' reads {table}. Add one with `create_check`.",
+            "NO_CHECKS",
+        )
+    return rules

@@ -1,0 +1,97 @@
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from support import ROOT
+
+import dcc
+from dcc.cli.main import cli
+from dcc.lake.catalog import without_passwords
+
+
+def run(*arguments):
+    return CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False)
+
+
+def document(status, *arguments):
+    done = run("lake", *arguments, "--json")
+    assert done.exit_code == status, done.output
+    return json.loads(done.stdout)
+
+
+def test_from_a_file_to_a_checked_and_cleaned_lake(write):
+    first, second = write("model,cyl\nFiat,4\nAudi,5\n"), write("model,cyl\nKia,4\n", "more.csv")
+    lake = "cars.ducklake"
+    assert document(2, "load", lake, "cars", first)["error"]["code"] == "LAKE_NOT_FOUND"
+    assert document(2, "load", lake, "cars", first, "--create")["error"]["code"] == "NO_CHECKS"
+    assert document(0, "load", lake, "cars", first, "--create", "--gate", "off")["loaded"] == 2
+    stored = document(0, "create-check", lake, "cars", "even", "cyl % 2 = 0", "--label", "Even")
+    failed = [{"check": "even", "label": "Even", "n_fail": 1}]
+    assert document(1, "check", lake)["checks"] == failed
+    assert document(1, "load", lake, "cars", second) == dict(
+        ok=False, committed=False, checks=failed
+    )
+    assert document(0, "clean", lake, "cars", "--id", "model", "--action", "even=set_na")[
+        "committed"
+    ]
+    assert "Loaded 1 record" in run("lake", "load", lake, "cars", second).stdout
+    assert "Passed: 1 check." in run("lake", "check", lake).stdout
+    assert document(1, "check", lake, "--snapshot-version", stored["snapshot"])["checks"] == failed
+    changes = document(0, "trace", lake, "cars", "Audi", "cyl")["changes"]
+    assert [(c["new_value"], c["check_id"]) for c in changes] == [("5", None), (None, "even")]
+
+
+def test_help_and_rules_need_no_duckdb():
+    script = """import sys; sys.modules['duckdb'] = None
+import dcc, dcc.cli.main
+dcc.rules({'checks': [{'id': 'v', 'type': 'lake_view'}]})
+dcc.cli.main.cli(['lake', '--help'])"""
+    done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True)
+    assert "create-check" in done.stdout, done.stderr
+
+
+def chain(error):
+    return "" if error is None else f"{error!r} {error} {chain(error.__context__)}"
+
+
+@pytest.mark.parametrize("catalog", ["postgres"], indirect=True)
+def test_the_password_appears_nowhere(lake, catalog):
+    folder, password, name = re.search("host=(\\S+).*password=(\\S+) dbname=(.*)", catalog).groups()
+    data = lake.table("cars")
+    shown = [lake, lake.session.catalog, data, data.schema, data.provenance]
+    shown.append(dcc.run(data, lake.ruleset("cars"), "run"))
+    shown += [path.read_bytes() for path in Path("run").iterdir()]
+    url = f"postgresql://dcc:{password}@/{name}?host={folder}&port=5432"
+    assert run("rerun", "run", "--input", url).exit_code == 0
+    for wrong in (
+        catalog.replace(password, password + "x"),
+        catalog.replace(password, f"x {password}"),
+        catalog.replace(password, f"'{password}"),
+        catalog.replace(name, "absent"),
+        catalog.replace(name, "postgres"),
+        catalog.replace("postgres:", "postgress:"),
+        url.replace(name, "absent"),
+        url.replace(password, password + "%zz"),
+    ):
+        with pytest.raises(dcc.InputError) as caught:
+            dcc.lake.attach(wrong)
+        shown += [chain(caught.value), run("lake", "check", wrong, "--json").output]
+    shown.append(run("lake", "check", *catalog.split()).output)
+    assert [text for text in map(str, shown) if password in text] == []
+
+
+@pytest.mark.parametrize(
+    ("address", "expected"),
+    [
+        ("password=abcde sslmode=require", "password=*** sslmode=require"),
+        (r"user=a password = 'it\'s mine' dbname=d", "user=a password = *** dbname=d"),
+        ("postgresql://ann:p@ss/w0rd@db/lake", "postgresql://ann:***@db/lake"),
+        ("postgresql://db/lake?password=a%20b&user=u", "postgresql://db/lake?password=***&user=u"),
+    ],
+)
+def test_passwords_are_found_in_each_spelling(address, expected):
+    assert without_passwords(address, address) == expected
