@@ -122,6 +122,123 @@ def test_unique_in_many_buckets(little_memory):
     assert rows(table, "row") == [n + 1 for n, key in enumerate(keys) if key in keys[:n]]
 
 
+@pytest.fixture
+def towns(write):
+    text = "zip,town,tax\n01067,Dresden,7.50\n1.1,Ulm,19\n1.10,Hof,\n5,Kiel,2\n"
+    return str(write(text, "towns.csv"))
+
+
+def test_lookup_of_the_cell_itself(found, towns):
+    rule = check("lookup", variable="x", table=towns, key="ZIP")
+    assert found("id,x\na,01067\nb,1067\nc,\nd,5.0\ne,1.100\n", rule) == [2, 5]
+
+
+def test_lookup_repairs_by_another_column(clean, towns):
+    text = "zip,city\n01067,Dresen\n1.10,Ulm\n999,Bonn\n5,\n,Jena\n"
+    result = clean(
+        text,
+        check("lookup", variable="city", table=towns, key="zip", column="town", action="repair"),
+    )
+    assert rows(result.cleaned.table, "city") == ["Dresden", "Hof", "Bonn", None, "Jena"]
+    assert rows(result.dispositions, "code", "status")[2] == ("NOT_IN_TABLE", "unhandled")
+    assert result.summary.checks[0].evaluated == 4
+
+
+def test_lookup_maps_a_cell_where_the_data_has_no_key_column(clean, towns):
+    rule = check("lookup", variable="x", table=towns, key="zip", column="town", action="repair")
+    assert rows(clean("x\n5\n", rule).cleaned.table, "x") == ["Kiel"]
+
+
+def test_lookup_compares_and_writes_numbers_in_the_spelling_of_the_data(clean, towns):
+    rule = check(
+        "lookup", variable="vat", table=towns, key="zip", by="plz", column="tax", action="repair"
+    )
+    result = clean("plz;vat\n01067;7,5\n01067;8,25\n01067;NA\n1.10;3\n", rule)
+    assert rows(result.audit, "row", "new_value") == [(2, "7,50")]
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ("k,v\na,1\nb,2\na,3\n", "t.csv, row 3, column v: an earlier row"),
+        ("k,v\na,1\n,2\n", "t.csv, row 2, column k: the key is empty"),
+        ("k,w\na,1\n", "t.csv: it has no column 'v'"),
+        ("k,v\n", "no records"),
+    ],
+)
+def test_a_bad_table_is_refused_when_the_rules_load(table, message, write):
+    rule = check("lookup", variable="x", table=write(table, "t.csv"), key="k", column="v")
+    with pytest.raises(dcc.RuleError, match=message) as caught:
+        dcc.rules({"checks": [rule]})
+    assert caught.value.code == "SIDE_FILE"
+
+
+VOTES = "g,x,src\na,1.50,\na,1.5,\na,2,own\na,,own\nb,1,\nb,2,\nb,,\n,1,\n,1,\n,2,\nc,,\n"
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        ({}, [(3, "1.50"), (4, "1.50")]),
+        ({"min_share": 0}, [(3, "1.50"), (4, "1.50")]),
+        ({"min_share": 0.7}, []),
+        ({"fill_only": True}, [(4, "1.50")]),
+        ({"prefer": "src == 'own'"}, [(1, "2"), (2, "2"), (4, "2")]),
+        ({"when": "g == 'none'"}, []),
+    ],
+)
+def test_dependency_repairs(keys, expected, clean, found):
+    rule = check("dependency", variables=["x"], by=["g"], action="repair", **keys)
+    assert rows(clean(VOTES, rule).audit, "row", "new_value") == expected
+    assert found(VOTES, rule) == [row for row, _ in expected]
+
+
+def test_dependency_tells_the_votes_and_counts_a_tie_as_not_evaluated(clean):
+    result = clean(VOTES, check("dependency", variable="x", by="g"))
+    assert rows(result.dispositions, "evidence")[0] == "value 2, but 1.50 has 2 of 3 votes for g a"
+    assert result.summary.checks[0].evaluated == 4
+
+
+def test_dependency_fills_nothing_that_was_not_asked(found):
+    text = "k,g,x\na,yes,1\na,no,\na,yes,\n"
+    assert found(text, SKIP, check("dependency", variable="x", by="k")) == [3]
+
+
+def test_dependency_does_not_outvote_namibia(clean):
+    rule = check("dependency", variable="x", by="g", action="repair")
+    with pytest.raises(dcc.PlanError, match="token such as NA"):
+        clean("g,x\na,NA\na,NA\na,ZA\n", rule)
+    assert rows(clean("g,x\na,NA\na,ZA\na,ZA\n", rule).audit, "new_value") == ["ZA"]
+
+
+def test_dependency_in_many_buckets(little_memory):
+    rng = np.random.default_rng(3)
+    groups, values = rng.integers(0, 150, 900).tolist(), rng.choice(4, 900, p=[0.55] + [0.15] * 3)
+    ballots = Counter(zip(groups, values.tolist(), strict=True))
+    winners = {g: value for (g, value), n in ballots.items() if 2 * n > groups.count(g)}
+    rules = {"checks": [check("dependency", variable="x", by="g")]}
+    table = dcc.detect(pa.table({"g": groups, "x": values}), rules, chunk_size=250).table
+    assert rows(table, "row") == [
+        n + 1 for n, g in enumerate(groups) if winners.get(g, values[n]) != values[n]
+    ]
+
+
+def test_combined_counts_checks_and_not_findings(found):
+    rules = [
+        check("range", "A", variables=["x", "y"], max=5),
+        check("unique", "B", variable="z"),
+        check("expr", "E", expr="y > 8"),
+        check("combined", checks=["A", "B", "E"], at_least=2),
+    ]
+    every = found(
+        "x,y,z\n6,6,a\n6,1,a\n1,9,a\n1,many,b\n", *rules, columns=("code", "row", "evidence")
+    )
+    assert [rest for code, *rest in every if code == "COMBINED"] == [
+        [2, "found by 2 of 3 checks; A; B"],
+        [3, "found by 3 of 3 checks; A; B; E"],
+    ]
+
+
 def metric(data, of, chunk_size=None, others=(), **keys):
     rules = {"checks": [check("metric", of=of, min=0.001, **keys), *others]}
     return dcc.detect(data, rules, chunk_size=chunk_size).detections[0].fitted[0].value
@@ -179,6 +296,8 @@ def test_groups_in_many_buckets(little_memory):
     ("rule", "message"),
     [
         (check("pattern", variable="x", regex="a)|(b"), "regex: .*RE2"),
+        (check("combined", checks=["A", "B"], at_least=3), "at_least"),
+        (check("dependency", variable="x", by="g", min_share=1), "min_share: must be below 1"),
         (check("type", variable="x"), "`as` is needed"),
         (check("type", variable="x", format="%Y", **{"as": "number"}), "format: only dates"),
         (check("type", variable="x", format="dd/mm", **{"as": "date"}), "format: .*no date format"),

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from dcc.checks.base import Check, Context, Fault, Names, listing
 from dcc.checks.by_row import ByRow, positions
-from dcc.checks.reading import filled
+from dcc.checks.reading import filled, joined
 from dcc.checks.results import Hits, Unjudged, Yield
 from dcc.model import arrays
 from dcc.model.arrays import Mask, from_numpy, number_text, to_numpy
@@ -62,11 +62,7 @@ class Unique(Check, frozen=True, kw_only=True, tag="unique"):
     def _keys(self, batch: Batch) -> pa.Array:
         # An id is text, so the ids 1.1 and 1.10 are two.
         names, ids = self.variables or (), batch.schema.id_names
-        parts = [batch[name].text if name in ids else batch[name].key for name in names]
-        if len(parts) == 1:
-            return parts[0]
-        escaped = [arrays.escape(part, "\\|") for part in parts]
-        return pc.binary_join_element_wise(*escaped, "|", null_handling="replace")
+        return joined([batch[name].text if name in ids else batch[name].key for name in names])
 
     def summarise(self, batch: Batch, context: Context) -> pa.Table:
         keys, places = self._keys(batch), np.flatnonzero(~self._keyless(batch))

@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dcc.checks import moments
 from dcc.checks.base import CellCheck, Context, Fault, figure
 from dcc.checks.limits import Limits
 from dcc.checks.reading import filled, finite
@@ -93,7 +92,7 @@ class Metric(CellCheck, frozen=True, kw_only=True, tag="metric"):
 
     def summarise(self, batch: Batch, context: Context) -> pa.Table:
         if self.of == "row_count":
-            return pa.table({"count": [batch.size]})
+            return pa.table({"row_count": [batch.size]})
         if self.of in _OF_CELLS:
             return self._count_cells(batch)
         cells = batch[str(self.variable)]
@@ -101,11 +100,8 @@ class Metric(CellCheck, frozen=True, kw_only=True, tag="metric"):
             is_id = self.variable in batch.schema.id_names
             keys = arrays.only(cells.text if is_id else cells.key, filled(cells)).drop_null()
             return pa.Table.from_struct_array(pc.value_counts(keys))
-        if self.of in ("mean", "sd"):
-            return moments.summary([finite(cells)])
         numbers, valid, _ = finite(cells)
-        extremes = [getattr(numbers[valid], self.of)()] if valid.any() else []
-        return pa.table({"value": from_numpy(np.array(extremes, np.float64))})
+        return pa.table({"value": from_numpy(numbers[valid].astype(np.float64))})
 
     def _count_cells(self, batch: Batch) -> pa.Table:
         answered = missing = 0
@@ -122,15 +118,13 @@ class Metric(CellCheck, frozen=True, kw_only=True, tag="metric"):
     def _figure(self, summaries: Summaries) -> int | float | None:
         if self.of in _OF_GROUPS:
             return self._of_groups(summaries)
-        if self.of in ("mean", "sd"):
-            sums = moments.Moments.of(summaries, 1)
-            return float(sums.means[0]) if self.of == "mean" else math.sqrt(sums.covariance[0, 0])
+        if self.of in _OF_NUMBERS:
+            return summaries.stream().figure(self.of)
         table = summaries.whole()
-        if self.of in _OF_CELLS:
-            counts = {name: int(to_numpy(table[name]).sum()) for name in _OF_CELLS}
-            return counts[self.of] / total if (total := sum(counts.values())) else None
-        value: float | None = getattr(pc, self.of.replace("row_count", "sum"))(table[0]).as_py()
-        return value
+        counts = {name: int(to_numpy(table[name]).sum()) for name in table.column_names}
+        if self.of == "row_count":
+            return counts[self.of]
+        return counts[self.of] / total if (total := sum(counts.values())) else None
 
     def _of_groups(self, summaries: Summaries) -> int | float | None:
         groups, records, smallest = 0, 0, math.inf

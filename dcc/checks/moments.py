@@ -43,7 +43,7 @@ def _terms(values: Numbers, valid: Numbers) -> Iterator[tuple[int, int, Numbers]
     """Each sum of one block, with its power. Cell (i, j) is over the records that have both."""
     digits = _digits(values)
     small = all(digit.min() >= -_SMALL and digit.max() <= _SMALL for _, digit in digits)
-    kind: Any = np.float32 if small and values.shape[1] <= _BLOCK else np.float64
+    kind: Any = np.float32 if small else np.float64
     given, digits = valid.astype(kind), [(power, digit.astype(kind)) for power, digit in digits]
     yield _COUNTS, 0, given @ given.T
     for power, digit in digits:
@@ -57,11 +57,9 @@ def summary(columns: Sequence[Reading]) -> pa.Table:
     """What `Moments.of` needs of one batch of finite numbers."""
     valid = np.array([column.valid for column in columns])
     values = np.array([np.where(column.valid, column.values, 0) for column in columns])
-    # One column has no pairs, and so more of its rows fit in cache.
-    step = _BLOCK * 8 if len(columns) == 1 and values.dtype != np.int8 else _BLOCK
     totals: dict[str, Any] = {}
-    for start in range(0, values.shape[1], step):
-        block = slice(start, start + step)
+    for start in range(0, values.shape[1], _BLOCK):
+        block = slice(start, start + _BLOCK)
         for term, power, sums in _terms(values[:, block], valid[:, block]):
             name = f"{term} {power}"
             totals[name] = totals.get(name, 0) + sums.astype(np.int64).ravel()

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-import numpy as np
+from collections.abc import Sequence
 
-from dcc.model.arrays import Mask, present
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dcc.model.arrays import Mask, escape, present
 from dcc.model.cells import Cells, Reading
 
 # Past this, a square overflows.
@@ -14,6 +18,14 @@ _LARGEST = 1e150
 def filled(cells: Cells) -> Mask:
     """The cells that hold a value for a check that compares text, to which `NA` is text."""
     return ~cells.missing if cells.is_typed_number or cells.only_digits else present(cells.text)
+
+
+def joined(parts: Sequence[pa.Array]) -> pa.Array:
+    """One text per record, which is equal only where all the parts are."""
+    if len(parts) == 1:
+        return parts[0]
+    escaped = [escape(part, "\\|") for part in parts]
+    return pc.binary_join_element_wise(*escaped, "|", null_handling="replace")
 
 
 def finite(cells: Cells) -> Reading:

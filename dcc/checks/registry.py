@@ -22,6 +22,9 @@ CHECKS = {
     "type": "dcc.checks.form:Type",
     "unique": "dcc.checks.duplicates:Unique",
     "metric": "dcc.checks.metrics:Metric",
+    "lookup": "dcc.checks.lookups:Lookup",
+    "dependency": "dcc.checks.dependencies:Dependency",
+    "combined": "dcc.checks.combined:Combined",
     "lake_view": "dcc.lake.view_check:LakeView",
 }
 

@@ -42,6 +42,11 @@ class Computed(NamedTuple):
     doubtful: Mask | None = None
 
 
+def writes_comma(column: Column) -> bool:
+    """Whether a new number in this column takes a decimal comma."""
+    return column.decimal == "," or (column.decimal != "." and column.locale == "comma")
+
+
 def compute_text(
     expression: Expression, batch: Batch, aggregates: Mapping[Call, float], target: Column
 ) -> Computed:
@@ -57,7 +62,7 @@ def compute_text(
         doubtful = ~arrays.same_text(text, values.to_text(literally))
     if expression.kind is Kind.NUMBER:
         unusable |= matching(text, "^-?inf$") if arrays.holds_any(text, "i") else False
-        if target.decimal == "," or (target.decimal != "." and target.locale == "comma"):
+        if writes_comma(target):
             # A branch that keeps a cell keeps its spelling; `1.234` there is a thousand and more.
             numbers = Evaluator(batch, aggregates).read(expression.tree, Kind.NUMBER)
             computed = arrays.from_numpy(arrays.same_text(text, arrays.number_text(numbers)))

@@ -1,0 +1,193 @@
+"""The check that records of one group agree on a value."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Annotated, ClassVar, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from msgspec import Meta
+
+from dcc.checks.base import CellCheck, Context, Fault, Names, listing
+from dcc.checks.by_row import ByRow, positions
+from dcc.checks.reading import filled
+from dcc.checks.results import Hits, Unjudged, Yield, unreadable_in
+from dcc.expr.expression import Condition
+from dcc.expr.verdicts import judge
+from dcc.model import arrays
+from dcc.model.arrays import Ints, Mask, from_numpy, number_text, single, take, to_numpy
+from dcc.model.batch import Batch
+from dcc.model.options import doc
+from dcc.runtime.summaries import Summaries
+
+# A record's standing in its group. Only those of the highest standing with a value vote.
+_EMPTY, _TOKEN, _VOTER, _PREFERRED = range(4)
+
+
+class _Tally(NamedTuple):
+    """Per group: its most frequent value, the votes for that, for the next, and in all."""
+
+    leader: Ints
+    votes: Ints
+    runner_up: Ints
+    total: Ints
+
+
+def _tally(groups: Ints, values: Ints, weights: Ints, size: int) -> _Tally:
+    ballots, codes = np.unique((groups.astype(np.int64) << 32) | values, return_inverse=True)
+    counts = np.bincount(codes, weights).astype(np.int64)
+    owner, tally = ballots >> 32, _Tally(*np.zeros((4, size), np.int64))
+    np.maximum.at(tally.votes, owner, counts)
+    np.add.at(tally.total, owner, counts)
+    leading = np.flatnonzero(counts == tally.votes[owner])
+    leading = leading[arrays.run_starts(owner[leading])]
+    tally.leader[owner[leading]], counts[leading] = ballots[leading] & 0xFFFFFFFF, 0
+    np.maximum.at(tally.runner_up, owner, counts)
+    return tally
+
+
+class Dependency(CellCheck, frozen=True, kw_only=True, tag="dependency"):
+    """Finds cells, missing ones too, that differ from their group's winner, which it suggests."""
+
+    by: Annotated[Names, doc("The columns that decide the value, such as a postcode for a town.")]
+    min_share: Annotated[
+        float, Meta(ge=0, lt=1), doc("A winner has more than this share of the votes.")
+    ] = 0.5
+    prefer: Annotated[
+        Condition | None,
+        doc("Where this is true for some records of a group that have a value, only those vote."),
+    ] = None
+    fill_only: Annotated[bool, doc("Whether to find missing cells only.")] = False
+
+    default_dimension: ClassVar[str] = "consistency"
+    column_keys: ClassVar[tuple[str, ...]] = ("variable", "by")
+    suggests: ClassVar[bool] = True
+
+    @property
+    def cross_record(self) -> bool:
+        return True
+
+    def bound_faults(self) -> Iterator[Fault]:
+        if self.variable in self.by:
+            yield "by", f"'{self.variable}' always agrees with itself. Check other columns by it."
+
+    def describe(self) -> str:
+        what = "missing, though known from" if self.fill_only else "differs from most"
+        return f"{what} records with the same {listing(self.by)}"
+
+    def _takes_part(self, batch: Batch) -> Mask:
+        """Records without a group do not, nor do cells that were not administered."""
+        name = str(self.variable)
+        grouped: Mask = np.logical_and.reduce([filled(batch[part]) for part in self.by])
+        skipped = batch.not_administered(name)
+        return grouped if skipped is None else grouped & ~(skipped & batch[name].missing)
+
+    def _ballots(self, batch: Batch, preferred: Mask | bool) -> tuple[Ints, Ints]:
+        """Each record's standing, and a code for those that are alike in that, group and value."""
+        cells = batch[str(self.variable)]
+        standing = np.full(batch.size, _VOTER, np.int8) + preferred
+        standing[cells.missing] = _EMPTY
+        standing[cells.tokens] = _TOKEN
+        groups, values = (arrays.encode(keys)[0] for keys in (batch.keys(self.by), cells.key))
+        alike = (groups.astype(np.int64) << 33) | (values.astype(np.int64) << 2) | standing
+        alike[~self._takes_part(batch)] = -1
+        return standing, arrays.encode(from_numpy(alike))[0]
+
+    def summarise(self, batch: Batch, context: Context) -> pa.Table:
+        """The first of the records that are alike speaks for all, so a large group stays small."""
+        preferred = self.prefer is not None and judge(self.prefer, batch, context.aggregates).holds
+        standing, codes = self._ballots(batch, preferred)
+        # Codes are given out in order of appearance.
+        is_first = arrays.run_starts(np.maximum.accumulate(codes))
+        places = np.flatnonzero(is_first & self._takes_part(batch))
+        firsts = batch.take(places)
+        return pa.table(
+            {
+                "group": firsts.keys(self.by),
+                "value": firsts[str(self.variable)].key,
+                "text": firsts[str(self.variable)].text,
+                "standing": from_numpy(standing[places]),
+                "count": from_numpy(np.bincount(codes)[codes[places]].astype(np.int32)),
+                "position": positions(batch, places),
+            }
+        )
+
+    def fit(self, summaries: Summaries) -> ByRow:
+        return ByRow.of(map(self._dissent, summaries.buckets("group")), summaries.store)
+
+    def _dissent(self, table: pa.Table) -> pa.Table:
+        """The records that differ from their winner and, with a null for it, those that have none."""
+        groups, names = arrays.encode(table["group"])
+        values, standing = arrays.encode(table["value"])[0], to_numpy(table["standing"])
+        needed = np.full(len(names), _VOTER, np.int8)
+        needed[groups[standing == _PREFERRED]] = _PREFERRED
+        voting = standing == needed[groups]
+        counts = to_numpy(table["count"])
+        leader, votes, runner_up, total = _tally(
+            groups[voting], values[voting], counts[voting], len(names)
+        )
+        won = (votes > runner_up) & (votes / total > self.min_share)
+        # Were a token such as `NA` a value, it could have turned the vote.
+        tokens = np.bincount(groups, counts * (standing == _TOKEN))
+        at_risk = (needed == _VOTER) & (
+            (votes <= tokens) | (votes / (total + tokens) <= self.min_share)
+        )
+        agrees, missing = values == leader[groups], standing < _VOTER
+        # The winner is spelled as its first voter spelled it.
+        voters, first = np.flatnonzero(voting & agrees), np.full(len(names), len(table))
+        np.minimum.at(first, groups[voters], voters)
+        found = np.flatnonzero(missing if self.fill_only else ~(agrees & won[groups]))
+        group = groups[found]
+        doubtful = at_risk[group] | (self.fill_only & (standing[found] == _TOKEN))
+        return pa.table(
+            {
+                "row": take(single(table["row"]), found),
+                "winner": take(single(table["text"]), first[group], won[group]),
+                "votes": from_numpy(votes[group]),
+                "total": from_numpy(total[group]),
+                "doubtful": from_numpy(doubtful),
+            }
+        )
+
+    def evaluate(self, batch: Batch, context: Context) -> Iterator[Yield]:
+        preferred: Mask | bool = False
+        if self.prefer is not None:
+            preferred, unreadable, _ = judge(self.prefer, batch, context.aggregates)
+            yield from unreadable_in(batch, unreadable)
+        yield Unjudged(int(np.count_nonzero(~self._takes_part(batch))))
+        firsts, verdicts = context.fitted.within(batch)
+        if not len(firsts):
+            return
+        codes, verdict_of = self._ballots(batch, preferred)[1], np.full(batch.size, -1)
+        verdict_of[codes[firsts]] = np.arange(len(firsts))
+        places = np.flatnonzero(verdict_of[codes] >= 0)
+        won = arrays.present(single(verdicts["winner"]))[verdict_of[codes[places]]]
+        yield Unjudged(int(np.count_nonzero(~won)))
+        places = places[won]
+        yield self._hits(batch, places, verdicts.take(from_numpy(verdict_of[codes[places]])))
+
+    def _hits(self, batch: Batch, places: Ints, verdicts: pa.Table) -> Hits:
+        records, winners = batch.take(places), single(verdicts["winner"])
+        found = records[str(self.variable)].raw
+        in_token_group = np.logical_or.reduce([records[name].tokens for name in self.by])
+        return Hits(
+            places=places,
+            code="DEPENDENCY_VIOLATED",
+            evidence=arrays.concat(
+                "value ",
+                found.fill_null("(empty)"),
+                ", but ",
+                winners,
+                " has ",
+                number_text(to_numpy(verdicts["votes"])),
+                " of ",
+                number_text(to_numpy(verdicts["total"])),
+                f" votes for {listing(self.by)} ",
+                records.keys(self.by),
+            ),
+            variable=self.variable,
+            values=found,
+            suggestions=winners,
+            doubtful=arrays.to_mask(verdicts["doubtful"]) | in_token_group,
+        )

@@ -1,0 +1,160 @@
+"""The check of cells against a reference table."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Annotated, ClassVar, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dcc.checks.base import CellCheck, Context, Fault, Names, listing
+from dcc.checks.reading import filled, joined
+from dcc.checks.results import Hits, Unjudged, Yield
+from dcc.expr.verdicts import writes_comma
+from dcc.formats.side_table import SideTable
+from dcc.model import arrays
+from dcc.model.arrays import Ints, Mask, present, take
+from dcc.model.batch import Batch
+from dcc.model.cells import Cells
+from dcc.model.numbers import matching
+from dcc.model.options import doc
+from dcc.model.schema import Schema, fold
+from dcc.model.side_file import SideFile
+
+_EXACT_FLOATS = 2**53
+
+
+class _Reference(NamedTuple):
+    keys: pa.Array
+    # The keys with `3.0` as `3`; null where that would make two of them one.
+    loose_keys: pa.Array
+    values: Cells | None
+    # Whether the values are amounts, and not codes such as 01067.
+    numeric: bool
+
+    def find(self, parts: Sequence[Cells]) -> tuple[Ints, Mask]:
+        """Each record's row in the table, and whether it has one. The text as typed comes first."""
+        found = pc.index_in(joined([part.text for part in parts]), self.keys)
+        if found.null_count:
+            loose = joined([part.key for part in parts])
+            found = pc.coalesce(found, pc.index_in(loose, self.loose_keys, skip_nulls=True))
+        return arrays.to_numpy(found.fill_null(0)), present(found)
+
+
+@lru_cache(maxsize=8)
+def _reference(file: SideFile, key: tuple[str, ...], column: str | None) -> _Reference:
+    """Cached, so that a process reads the table once however many partitions it checks."""
+    table = SideTable(file)
+    parts, values = [table.cells(name) for name in key], table.cells(column) if column else None
+    if not table.size:
+        table.problems.append(f"{file.name} has no records")
+    for part in parts:
+        table.fault(~present(part.text), part.column.name, "the key is empty")
+    keys, loose = joined([part.text for part in parts]), joined([part.key for part in parts])
+    first = arrays.to_numpy(pc.index_in(keys, keys))
+    if values is not None:
+        differs = ~arrays.same_text(values.key, take(values.key, first))
+        table.fault(differs, values.column.name, "an earlier row gives this key another value")
+    table.finish()
+    loose_first = arrays.to_numpy(pc.index_in(loose, loose))
+    clashing = np.isin(loose_first, loose_first[loose_first != first])
+    numeric = (
+        values is not None
+        and values.numbers.invalid is None
+        and not matching(values.text, r"^(\+|0\d)").any()
+    )
+    return _Reference(keys, arrays.only(loose, ~clashing), values, numeric)
+
+
+class Lookup(CellCheck, frozen=True, kw_only=True, tag="lookup"):
+    """Finds keys that a table lacks, and cells that differ from the table's, which it suggests."""
+
+    table: Annotated[SideFile, doc("The file of the reference table.")]
+    key: Annotated[Names, doc("The table's column, or columns, to look a record up in.")]
+    column: Annotated[
+        str | None,
+        doc("The table's column with the cell's right value; by default the cell is the key."),
+    ] = None
+    by: Annotated[
+        Names | None,
+        doc("The data's columns that hold the key; by default those of its name, else the cell."),
+    ] = None
+
+    default_dimension: ClassVar[str] = "accuracy"
+    column_keys: ClassVar[tuple[str, ...]] = ("variable", "by")
+    suggests: ClassVar[bool] = True
+
+    @property
+    def _compares(self) -> bool:
+        return self.column is not None and [fold(self.column)] != [*map(fold, self.key)]
+
+    @property
+    def _table(self) -> _Reference:
+        return _reference(self.table, self.key, self.column if self._compares else None)
+
+    def faults(self) -> Iterator[Fault]:
+        yield from super().faults()
+        _ = self._table  # A bad table is refused as the rules load.
+
+    def bound_faults(self) -> Iterator[Fault]:
+        if len(self.by or ()) != len(self.key):
+            yield "by", f"name one column of the data for each of {listing(self.key)}"
+
+    def bind(self, schema: Schema) -> list[Self]:
+        by_name = len(self.key) > 1 or (self._compares and schema.matches(self.key[0]))
+        by = self.by or (self.key if by_name else None)
+        units = CellCheck.bind(self.but(by=by), schema)
+        return [unit.but(by=unit.by or (unit.variable,)) for unit in units]
+
+    def describe(self) -> str:
+        absent = f"{listing(self.by or ())} not in {self.table.name}"
+        return f"{absent}, or not its {self.column}" if self._compares else absent
+
+    def evaluate(self, batch: Batch, context: Context) -> Iterator[Yield]:
+        cells, parts = batch[str(self.variable)], [batch[name] for name in self.by or ()]
+        keyed = np.logical_and.reduce([filled(part) for part in parts])
+        entry, known = self._table.find(parts)
+
+        def keys_at(places: Ints) -> pa.Array:
+            return joined([part.raw_at(places) for part in parts])
+
+        places = np.flatnonzero(keyed & ~known)
+        yield Hits(
+            places=places,
+            code="NOT_IN_TABLE",
+            evidence=arrays.concat(
+                f"{listing(self.by or ())} ", keys_at(places), f" is not in {self.table.name}"
+            ),
+            variable=self.variable,
+            values=cells.raw_at(places),
+        )
+        if (values := self._table.values) is None:
+            return
+        comparable = keyed & known & present(values.text)[entry]
+        yield Unjudged(batch.size - len(places) - int(np.count_nonzero(comparable)))
+        places = np.flatnonzero(comparable & self._differs(cells, values, entry))
+        found, right = cells.raw_at(places), take(values.text, entry[places])
+        if self._table.numeric:
+            marks = ".," if writes_comma(cells.column) else ",."
+            right = pc.replace_substring(right, *marks)
+        yield Hits(
+            places=places,
+            code="LOOKUP_MISMATCH",
+            evidence=arrays.concat(
+                "value ", found, f", but {self.table.name} has ", right, " for ", keys_at(places)
+            ),
+            variable=self.variable,
+            values=found,
+            suggestions=right,
+        )
+
+    def _differs(self, cells: Cells, values: Cells, entry: Ints) -> Mask:
+        differs = filled(cells) & ~arrays.same_text(cells.key, take(values.key, entry))
+        if not self._table.numeric:
+            return differs
+        ours, theirs = cells.numbers.floats(), values.numbers.floats()[entry]
+        same = (ours == theirs) & (np.abs(theirs) < _EXACT_FLOATS)
+        return np.asarray(differs & ~same & ~cells.missing & ~np.isnan(theirs))
