@@ -44,7 +44,7 @@ class Limits(NamedTuple):
             yield key, f"{span}, so this can never fire"
 
     def __str__(self) -> str:
-        low, high = map(figure, self._ends)
+        low, high = (f"{end:.10g}" for end in self._ends)
         if self.low is not None and self.high is not None:
             return f"outside [{low}, {high}]"
         return f"above {high}" if self.low is None else f"below {low}"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Annotated, ClassVar, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +17,7 @@ from dcc.model.arrays import Ints, Numbers, number_text
 from dcc.model.batch import Batch
 from dcc.model.options import doc
 from dcc.model.statistics import Sorted
+from dcc.model.streaming import Stream
 from dcc.runtime.summaries import Summaries
 
 Positive = Annotated[float, Meta(gt=0)]
@@ -63,7 +64,7 @@ class ResponseTime(Check, frozen=True, kw_only=True, tag="response_time"):
         return pa.table({"value": arrays.from_numpy(times.values[times.valid].astype(np.float64))})
 
     def fit(self, summaries: Summaries) -> float:
-        return Sorted.of(summaries.whole()["value"]).figure("median")
+        return summaries.stream().figure("median")
 
     def _limit(self, median: float) -> tuple[float, str]:
         fixed = -np.inf if self.min_seconds is None else self.min_seconds
@@ -154,32 +155,39 @@ class ScoreAnomaly(Check, frozen=True, kw_only=True, tag="score_anomaly"):
         )
 
     def fit(self, summaries: Summaries) -> Groups:
-        buckets = summaries.buckets("group") if self.group_vars else [summaries.whole()]
-        keys, *figures = zip(*map(self._fit_groups, buckets), strict=True)
+        if not self.group_vars:
+            return self._fit_whole(summaries.stream())
+        keys, *figures = zip(*map(self._fit_groups, summaries.buckets("group")), strict=True)
         every_key = pa.concat_arrays(keys)
         order = arrays.to_numpy(pc.sort_indices(every_key))
         return Groups(
             arrays.take(every_key, order), *(np.concatenate(parts)[order] for parts in figures)
         )
 
+    def _fences(self, scores: Sorted | Stream) -> tuple[Any, Any]:
+        first, third = scores.quantile(0.25), scores.quantile(0.75)
+        reach = self.k * (third - first)
+        return first - reach, third + reach
+
+    def _fit_whole(self, scores: Stream) -> Groups:
+        """Each figure takes a pass over the scores, so only those of the method are worked out."""
+        if self.method == "iqr":
+            figures = (np.nan,) * 3 + self._fences(scores)
+        else:
+            figures = (scores.mean, scores.squares, scores.sd, np.nan, np.nan)
+        size = min(scores.count, 1)
+        return Groups(
+            arrays.texts([""] * size), *(np.full(size, one) for one in (scores.count, *figures))
+        )
+
     def _fit_groups(self, table: pa.Table) -> Groups:
         groups = arrays.single(table["group"])
         codes = arrays.to_numpy(groups.indices)
         used = np.bincount(codes, minlength=len(groups.dictionary)) > 0
-        scores = Sorted.of(
-            table["value"], (np.cumsum(used) - 1)[codes] if self.group_vars else None
-        )
-        first, third = scores.quantile(0.25), scores.quantile(0.75)
-        reach = self.k * (third - first)
+        scores = Sorted.of(table["value"], (np.cumsum(used) - 1)[codes])
         keys = arrays.take(groups.dictionary, np.flatnonzero(used))
         return Groups(
-            keys,
-            scores.counts,
-            scores.mean,
-            scores.squares,
-            scores.sd,
-            first - reach,
-            third + reach,
+            keys, scores.counts, scores.mean, scores.squares, scores.sd, *self._fences(scores)
         )
 
     def evaluate(self, batch: Batch, context: Context) -> Iterator[Yield]:

@@ -25,6 +25,11 @@ CHECKS = {
     "lookup": "dcc.checks.lookups:Lookup",
     "dependency": "dcc.checks.dependencies:Dependency",
     "combined": "dcc.checks.combined:Combined",
+    "irv": "dcc.checks.careless:Irv",
+    "even_odd": "dcc.checks.careless:EvenOdd",
+    "synonyms": "dcc.checks.covariation:Synonyms",
+    "antonyms": "dcc.checks.covariation:Antonyms",
+    "mahalanobis": "dcc.checks.covariation:Mahalanobis",
     "lake_view": "dcc.lake.view_check:LakeView",
 }
 

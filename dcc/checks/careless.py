@@ -1,0 +1,244 @@
+"""What the careless-responding checks share, and the two that compare a record only with itself."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from itertools import accumulate, pairwise
+from typing import Annotated, Any, ClassVar, Self, TypeAlias
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from dcc.checks import indices
+from dcc.checks.base import Context, Fault, Names, fault_of, figure, keyed, listing
+from dcc.checks.fits import FORMAT_VERSION, Fit, load_fit
+from dcc.checks.items import ItemCheck
+from dcc.checks.limits import Limits
+from dcc.checks.reading import finite
+from dcc.checks.results import Hits, Measure, Unjudged, Yield, unreadable
+from dcc.errors import RuleError, plural
+from dcc.model import arrays
+from dcc.model.arrays import Numbers
+from dcc.model.batch import Batch
+from dcc.model.options import doc
+from dcc.model.schema import Schema
+from dcc.model.side_file import SideFile
+from dcc.runtime.summaries import Summaries
+
+# From each item's answers to an index per record.
+Formula: TypeAlias = Callable[[Mapping[str, Numbers]], Numbers]
+# Records at a time, so that their answers as floats stay in cache.
+_BLOCK = 16_384
+
+
+class IndexCheck(ItemCheck, frozen=True, kw_only=True):
+    """A check that gives each record an index. A record that has none is not evaluated."""
+
+    reverse: Annotated[Names | None, doc("The items to reverse-score first.")] = None
+    response_range: Annotated[
+        tuple[float, ...] | None,
+        doc("The lowest and highest answer, for `reverse`; by default those that occur."),
+    ] = None
+    saved: Annotated[
+        SideFile | None, doc("A file from an earlier run's fits folder, to use instead of fitting.")
+    ] = msgspec.field(default=None, name="fit")
+
+    default_dimension: ClassVar[str] = "accuracy"
+    column_keys: ClassVar[tuple[str, ...]] = ("items", "reverse")
+    # The index in words, and the findings' code.
+    index_name: ClassVar[str]
+    code: ClassVar[str]
+    least_items: ClassVar[int] = 2
+
+    @property
+    def limits(self) -> Limits:
+        raise NotImplementedError
+
+    def formula(self, fit: Fit) -> Formula:
+        raise NotImplementedError
+
+    @property
+    def reversed_items(self) -> tuple[str, ...]:
+        return self.reverse or ()
+
+    @property
+    def _needs_range(self) -> bool:
+        return bool(self.reversed_items) and self.response_range is None
+
+    @property
+    def cross_record(self) -> bool:
+        return self.saved is None and self._needs_range
+
+    def faults(self) -> Iterator[Fault]:
+        ends = self.response_range
+        if ends is not None and not (len(ends) == 2 and 0 < ends[1] - ends[0] < math.inf):
+            yield "response_range", "give the lowest and the highest answer, such as [1, 5]"
+        if self.saved is not None:
+            if faults := fault_of("fit", load_fit, self.saved):
+                yield from faults
+            elif (kind := load_fit(self.saved).type) != self.type:
+                yield "fit", f"{self.saved.name} is the fit of a {kind} check"
+
+    def bound_faults(self) -> Iterator[Fault]:
+        if len(self.items) < self.least_items:
+            yield "items", f"the {self.index_name} needs {self.least_items} items or more"
+        if strays := [name for name in self.reverse or () if name not in self.items]:
+            yield "reverse", f"not among the items: {listing(strays)}"
+        if self.saved is not None:
+            fit = load_fit(self.saved)
+            for key, ours, theirs in (
+                ("items", self.items, fit.items),
+                ("reverse", self.reversed_items, fit.reverse),
+            ):
+                if odd := sorted({*ours} ^ {*theirs}):
+                    yield key, f"the check and {self.saved.name} differ in {listing(odd)}"
+
+    def describe(self) -> str:
+        return f"{self.index_name} {self.limits}, over {plural(len(self.items), 'item')}"
+
+    def summarise(self, batch: Batch, context: Context) -> pa.Table:
+        """The lowest and highest answers, as a table's metadata beside what subclasses add."""
+        readings = [finite(batch[name]) for name in self.items] if self._needs_range else []
+        given = [numbers[valid] for numbers, valid, _ in readings if valid.any()]
+        ends = [float(end) for values in given for end in (values.min(), values.max())]
+        return pa.table({}, metadata={"ends": msgspec.json.encode(ends)})
+
+    def fit(self, summaries: Summaries) -> Fit:
+        ends = [
+            end
+            for table in summaries
+            for end in msgspec.json.decode(table.schema.metadata[b"ends"])
+        ]
+        return self._plain_fit(self.response_range or ends or (0.0,))
+
+    def _plain_fit(self, ends: Any) -> Fit:
+        return Fit(
+            format_version=FORMAT_VERSION,
+            type=self.type,
+            items=self.items,
+            reverse=self.reversed_items,
+            response_range=(min(ends) + 0.0, max(ends) + 0.0) if self.reversed_items else None,
+        )
+
+    def saved_fit(self, fitted: Fit | None) -> bytes | None:
+        return fitted.to_json() if fitted else None
+
+    def _fit_in(self, context: Context) -> Fit:
+        if self.saved is not None:
+            return load_fit(self.saved)
+        return context.fitted or self._plain_fit(self.response_range)
+
+    def measure(self, batch: Batch, context: Context) -> Measure:
+        fit = self._fit_in(context)
+        formula, values = self.formula(fit), np.empty(batch.size)
+        readings = {name: finite(batch[name]) for name in self.items}
+        for start in range(0, batch.size, _BLOCK):
+            block = slice(start, start + _BLOCK)
+            answers = {
+                name: np.where(valid[block], numbers[block], np.float64("nan"))
+                for name, (numbers, valid, _) in readings.items()
+            }
+            for name in fit.reverse:
+                answers[name] = sum(self.response_range or fit.response_range or ()) - answers[name]
+            values[block] = formula(answers)
+        return Measure(self.type, values, *self.limits)
+
+    def evaluate(self, batch: Batch, context: Context) -> Iterator[Yield]:
+        values = self.measure(batch, context).values
+        places = np.flatnonzero(self.limits.beyond(values))
+        after = f" is {self.limits}"
+        if self._needs_range:
+            low, high = map(figure, self._fit_in(context).response_range or ())
+            after += f", with items reversed on {low} to {high}"
+        shown = arrays.number_text(values[places], 4)
+        yield Hits(
+            places=places,
+            code=self.code,
+            evidence=arrays.concat(f"{self.index_name} ", shown, after),
+        )
+        yield Unjudged(int(np.count_nonzero(np.isnan(values))))
+        for name in self.items:
+            yield from unreadable(batch[name], finite(batch[name]).invalid)
+
+
+class BoundedIndex(IndexCheck, frozen=True, kw_only=True):
+    min: Annotated[float | None, doc("A lower index is a finding.")] = None
+    max: Annotated[float | None, doc("A higher index is a finding.")] = None
+
+    span: ClassVar[tuple[float, float]] = (-1.0, 1.0)
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(self.min, self.max)
+
+    def faults(self) -> Iterator[Fault]:
+        yield from super().faults()
+        yield from self.limits.faults(self.index_name, *self.span)
+
+
+class Irv(BoundedIndex, frozen=True, kw_only=True, tag="irv"):
+    """Finds records whose answers vary too little, as in straight-lining, or too much."""
+
+    index_name: ClassVar[str] = "response variability"
+    code: ClassVar[str] = "IRV"
+    span: ClassVar[tuple[float, float]] = (0.0, math.inf)
+
+    def formula(self, fit: Fit) -> Formula:
+        return lambda answers: indices.spread(list(answers.values()))
+
+
+Scale: TypeAlias = int | str | Names
+
+
+class EvenOdd(BoundedIndex, frozen=True, kw_only=True, tag="even_odd"):
+    """Finds records whose odd and even halves of each scale disagree. Low means careless."""
+
+    items: Annotated[Names, doc("The items, in order; by default those that `scales` names.")] = ()
+    scales: Annotated[
+        tuple[Scale, ...] | dict[str, Scale],
+        doc("Each scale's items or, for scales that follow one another in `items`, its length."),
+    ]
+
+    index_name: ClassVar[str] = "even-odd consistency"
+    code: ClassVar[str] = "EVEN_ODD"
+
+    @property
+    def _scales(self) -> list[Any]:
+        return list(self.scales.values() if isinstance(self.scales, dict) else self.scales)
+
+    def faults(self) -> Iterator[Fault]:
+        yield from super().faults()
+        by_length = [isinstance(scale, int) for scale in self._scales]
+        if len(by_length) < 2:
+            yield "scales", "a correlation over scales needs two of them or more"
+        elif any(by_length) and not all(by_length):
+            yield "scales", "give the length of every scale, or the items of every scale"
+        elif any(by_length) and not self.items:
+            yield "items", "list the items that the lengths in `scales` divide"
+
+    def bind(self, schema: Schema) -> list[Self]:
+        (bound,) = super().bind(schema)
+        scales = self._scales
+        if isinstance(scales[0], int):
+            if sum(scales) != len(bound.items) or min(scales) < 0:
+                raise RuleError(f"scales: the lengths must add up to the {len(bound.items)} items")
+            scales = [bound.items[a:b] for a, b in pairwise(accumulate(scales, initial=0))]
+        else:
+            lists = ([scale] if isinstance(scale, str) else scale for scale in scales)
+            scales = [keyed("scales", schema.expand, names) for names in lists]
+        named = tuple(dict.fromkeys(name for scale in scales for name in scale))
+        return [bound.but(items=bound.items or named, scales=tuple(scales))]
+
+    def bound_faults(self) -> Iterator[Fault]:
+        if min(map(len, self._scales)) < 2:
+            yield "scales", "each scale needs two items or more, to have two halves"
+        if strays := [name for scale in self._scales for name in scale if name not in self.items]:
+            yield "scales", f"not among the items: {listing(strays)}"
+        yield from super().bound_faults()
+
+    def formula(self, fit: Fit) -> Formula:
+        return lambda answers: indices.consistency(
+            [[answers[name] for name in scale] for scale in self._scales]
+        )

@@ -1,0 +1,150 @@
+"""The careless-responding indices of each record, as a table."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from dcc.checks import indices as arithmetic
+from dcc.checks.base import Context
+from dcc.checks.careless import IndexCheck
+from dcc.checks.fits import Fit
+from dcc.checks.items import longest_run
+from dcc.checks.reading import finite
+from dcc.engine.api import IdVar, id_names, open_dataset
+from dcc.engine.dataset import Dataset
+from dcc.engine.pieces import Opened
+from dcc.engine.sequence import prepare
+from dcc.engine.settling import settling
+from dcc.errors import DccWarning, InputError, RuleError
+from dcc.model import arrays
+from dcc.model.arrays import Numbers
+from dcc.model.batch import Batch
+from dcc.ruleset.load import read_options
+from dcc.ruleset.load import rules as load_rules
+from dcc.runtime.store import Store, Stored
+from dcc.runtime.summaries import Summaries
+from dcc.runtime.workers import Runtime
+
+
+def indices(
+    data: Any,
+    items: str | Sequence[str],
+    *,
+    scales: Sequence[Any] | Mapping[str, Any] | None = None,
+    reverse: str | Sequence[str] | None = None,
+    response_range: Sequence[float] | None = None,
+    synonyms: float | None = 0.6,
+    antonyms: float | None = 0.6,
+    mahalanobis: bool = True,
+    irv_blocks: int = 0,
+    id_var: IdVar = None,
+    chunk_size: int | None = None,
+    threads: int | None = None,
+    executor: Executor | None = None,
+    **options: Any,
+) -> pa.Table:
+    """One row per record with its careless-responding indices; null where one is undefined.
+
+    `items` are in the order they were shown. `scales` adds `even_odd`, the one index that `reverse`
+    and `response_range` apply to. `synonyms` and `antonyms` are the correlations beyond which items
+    are paired; None leaves that index out. `irv_blocks` adds `irv_1`, `irv_2` and so on for that
+    many stretches of the items. An index that the sample cannot give is null throughout, with a
+    warning that says why. Further keywords are read options.
+    """
+    if reverse and scales is None:
+        raise InputError("`reverse` applies to even_odd only, which needs `scales`.", "OPTION")
+    keyed = {"scales": scales, "reverse": reverse or None, "response_range": response_range}
+    wanted: dict[str, Any] = {
+        "irv": {"min": 1},
+        "even_odd": scales is not None and {"min": 0, **keyed},
+        "synonyms": synonyms is not None and {"min": 0, "critval": synonyms},
+        "antonyms": antonyms is not None and {"max": 0, "critval": antonyms},
+        "mahalanobis": mahalanobis and {"confidence": 0.99},
+    }
+    # The checks do the work, and their cut-offs go unused.
+    written = [{"id": k, "type": k, "items": items, **keys} for k, keys in wanted.items() if keys]
+    runtime = Runtime(chunk_size=chunk_size, threads=threads, executor=executor)
+    given = open_dataset(data, read_options(options), None, runtime)
+    prepared = prepare(given, load_rules({"checks": written}), id_names(id_var), chunk_size)
+    checks = [u.check for u in prepared.stages[0].units if isinstance(u.check, IndexCheck)]
+    if irv_blocks not in range(len(checks[0].items) // 2 + 1):
+        raise InputError("irv_blocks is a whole number, and at most half the items.", "OPTION")
+    work = partial(_compute, checks, irv_blocks, runtime)
+    table, notes = settling(work, prepared.dataset, checks[0].items, runtime)
+    for note in notes:
+        warnings.warn(note, DccWarning, stacklevel=2)
+    return table
+
+
+def _compute(
+    checks: Sequence[IndexCheck], blocks: int, runtime: Runtime, dataset: Dataset
+) -> tuple[pa.Table, list[str]]:
+    # All but even_odd fit on the same sums, so one of them summarises for the others.
+    source = {c.id: c if c.type == "even_odd" else checks[-1] for c in checks if c.cross_record}
+    sources = list({check.id: check for check in source.values()}.values())
+    parts = list(dataset.map(runtime, "Summarising", partial(_summarise, sources, runtime.store)))
+    fits: dict[str, Fit | None] = {}
+    notes = []
+    for check in checks:
+        try:
+            fits[check.id] = None
+            if check.cross_record:
+                summaries = [(part[source[check.id].id], 0) for part in parts]
+                fits[check.id] = runtime.submit(
+                    check.fit, Summaries(summaries, runtime.store)
+                ).result()
+        except RuleError as error:
+            del fits[check.id]
+            notes.append(f"{check.id} is left empty: {error.message.partition(': ')[2]}")
+    task = partial(_measure, checks, fits, blocks)
+    return pa.concat_tables(dataset.map(runtime, "Measuring", task)).combine_chunks(), notes
+
+
+def _summarise(checks: Sequence[IndexCheck], store: Store, opened: Opened) -> dict[str, Stored]:
+    return {check.id: store.put(check.summarise(opened.batch, Context({}))) for check in checks}
+
+
+def _measure(
+    checks: Sequence[IndexCheck], fits: Mapping[str, Fit | None], blocks: int, opened: Opened
+) -> pa.Table:
+    batch, names = opened.batch, checks[0].items
+    answers = [_answers(batch, name) for name in names]
+    repeats = np.sum([answers[n] == answers[n - 1] for n in range(1, len(names))], axis=0)
+    columns: dict[str, Numbers] = {
+        "answered": arithmetic.answered(answers).astype(np.int64),
+        "longstring": longest_run([batch[name] for name in names]).astype(np.int64),
+        "longstring_avg": len(names) / (len(names) - repeats),
+    }
+    for check in checks:
+        columns[check.id] = (
+            check.measure(batch, Context({}, fits[check.id])).values
+            if check.id in fits
+            else np.full(batch.size, np.nan)
+        )
+    block_of = np.maximum(1, -(-np.arange(len(names)) * blocks // (len(names) - 1)))
+    for block in range(1, blocks + 1):
+        own = [answers[place] for place in np.flatnonzero(block_of == block)]
+        columns[f"irv_{block}"] = arithmetic.spread(own)
+    figures = {name: arrays.from_numpy(v, ~np.isnan(v)) for name, v in columns.items()}
+    rows = arrays.from_numpy(batch.rows.astype(np.int64))
+    return pa.table({"row": rows, "record_id": batch.ids, **figures})
+
+
+def _answers(batch: Batch, name: str) -> Numbers:
+    """A table has no findings, so a cell that is no number is refused rather than passed over."""
+    reading = finite(batch[name])
+    if reading.invalid is not None:
+        raise InputError(
+            f"row {batch.rows[reading.invalid.argmax()]}, column '{name}': "
+            f"{batch[name].example(reading.invalid)} is not a number. "
+            "Recode it first, or list it under the read option `missing`.",
+            "TYPE_MISMATCH",
+        )
+    return reading.floats()
