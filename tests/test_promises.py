@@ -130,12 +130,10 @@ def write_feather(table, path):
 
 
 def test_quoted_line_breaks_survive_every_block_edge(write, monkeypatch):
-    from dcc.formats.delimited import source
-
     notes = [f'line {n}\r\n"more",' * (n % 4) + "end" for n in range(20_000)]
     text = io.StringIO()
     csv.writer(text).writerows([["id", "note"], *enumerate(notes)])
     path = write(text.getvalue())
     for size in np.random.default_rng(1).integers(20_000, 200_000, 4):
-        monkeypatch.setattr(source, "CHUNK", int(size))
+        monkeypatch.setattr("dcc.formats.text.CHUNK", int(size))
         assert rows(dcc.read(path).table, "note") == notes

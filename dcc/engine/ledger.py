@@ -17,10 +17,10 @@ from dcc.engine.found import ACTION_NAMES, NONE
 from dcc.engine.plan import Outcome
 from dcc.model import arrays, tables
 from dcc.model.arrays import TEXT, Ints, from_numpy
+from dcc.model.hashing import BLOCK_ROWS, regroup
 from dcc.model.lazy import lazy
 from dcc.model.tables import Status
 
-_BLOCK_ROWS = 1 << 16
 _ESCAPED = "\\:"
 
 
@@ -113,9 +113,9 @@ class Page:
         status, checks = self._numbers("status"), self.detection.stage.checks
         logged = np.flatnonzero(status <= Status.flagged)
         names = ["finding_id", "step", "row", "record_id", "variable", "check_id", "action"]
-        columns = {
-            name: arrays.take(arrays.single(self.dispositions[name]), logged) for name in names
-        }
+        kept = self.dispositions.select(names)
+        kept = kept if len(logged) == len(status) else kept.take(from_numpy(logged))
+        columns = {name: arrays.single(kept[name]) for name in names}
         check = self._numbers("check")[logged]
         methods = [
             f"{known.type}: {action.describe()}" if action else known.type
@@ -147,8 +147,8 @@ def _stamped(columns: dict[str, pa.Array], outcome: Outcome) -> pa.Table:
     moment = np.full(size, round(outcome.job.timestamp.timestamp() * 1e6))
     columns |= {
         "timestamp": from_numpy(moment).view(tables.AUDIT.field("timestamp").type),
-        "dcc_version": pa.repeat(arrays.literal(__version__), size),
-        "ruleset_hash": pa.repeat(arrays.literal(outcome.job.ruleset.hash), size),
+        "dcc_version": arrays.repeat(__version__, size),
+        "ruleset_hash": arrays.repeat(outcome.job.ruleset.hash, size),
     }
     return pa.table(
         [columns.get(f.name, pa.nulls(size, f.type)) for f in tables.AUDIT], schema=tables.AUDIT
@@ -211,22 +211,25 @@ def pages(step: Detection | Outcome, most_per_check: int | None = None) -> Itera
             "row", from_numpy(arrays.to_numpy(table["position"]) + np.int64(first_rows[number]))
         )
 
-    for checks in _batched(counts.sum(axis=0)):
-        sizes = counts[:, checks].sum(axis=1)
-        # Only a check that is alone in its batch can be too large for one page.
-        for numbers in _batched(sizes):
-            raw = pa.concat_tables(
-                part(n, checks) for n in range(numbers.start, numbers.stop) if sizes[n]
-            )
-            order = np.argsort(arrays.to_numpy(raw["check"]), kind="stable")
-            yield Page(detection, outcome, raw.take(from_numpy(order)))
+    def ordered() -> Iterator[pa.Table]:
+        for checks in _batched(counts.sum(axis=0)):
+            sizes = counts[:, checks].sum(axis=1)
+            parts = (part(int(number), checks) for number in np.flatnonzero(sizes))
+            if np.count_nonzero(counts[:, checks].sum(axis=0)) == 1:
+                yield from parts  # Only a check that is alone in its batch can be too large to hold.
+            else:
+                raw = pa.concat_tables(parts)
+                yield raw.take(from_numpy(np.argsort(arrays.to_numpy(raw["check"]), kind="stable")))
+
+    # Pages as long as the blocks of a file need no second copy when they are written.
+    return (Page(detection, outcome, raw) for raw in regroup(ordered()))
 
 
 def _batched(sizes: Ints) -> Iterator[slice]:
     """Consecutive entries that fit one page together, or single ones that do not; none is empty."""
     start = total = 0
     for place, size in enumerate(sizes):
-        if total and size and total + size > _BLOCK_ROWS:
+        if total and size and total + size > 2 * BLOCK_ROWS:
             yield slice(start, place)
             start, total = place, 0
         total += size

@@ -30,6 +30,15 @@ def texts(values: Sequence[str | None]) -> pa.Array:
     return pa.array(values, TEXT)
 
 
+def repeat(text: str, count: int) -> pa.Array:
+    """One text many times, several times faster than Arrow makes it."""
+    data = text.encode()
+    offsets = np.arange(count + 1, dtype=np.int32) * len(data)
+    return pa.Array.from_buffers(
+        TEXT, count, [None, pa.py_buffer(offsets), pa.py_buffer(data * count)]
+    )
+
+
 def single(values: pa.Array | pa.ChunkedArray) -> pa.Array:
     if isinstance(values, pa.ChunkedArray):
         return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()

@@ -33,13 +33,15 @@ class Regrouper:
         self._pending.append(table)
         self._held += table.num_rows
         while self._held >= self._rows:
-            joined = pa.concat_tables(self._pending)
+            joined = pa.concat_tables([part for part in self._pending if part.num_rows])
             self._pending, self._held = [joined.slice(self._rows)], self._held - self._rows
             yield joined.slice(0, self._rows).combine_chunks()
 
     def flush(self) -> Iterator[pa.Table]:
         if self._held:
-            yield pa.concat_tables(self._pending).combine_chunks()
+            yield pa.concat_tables(
+                [part for part in self._pending if part.num_rows]
+            ).combine_chunks()
         self._pending, self._held = [], 0
 
 
@@ -135,12 +137,19 @@ def hash_texts(text: pa.Array) -> Ints:
         return _mix((words_at[at] & _TAIL_MASKS[np.minimum(left, 8)]) + number * _WORD_STEP)
 
     hashes = word(starts, lengths, lengths.astype(np.uint64))
-    longer = np.flatnonzero(lengths > 8)
+    longer, done = np.flatnonzero(lengths > 8), 8
+    # Word by word while most texts go on, as ids do; then all that is left in one go.
+    while 2 * len(longer) > len(text) and done < 64:
+        some = slice(None) if len(longer) == len(text) else longer
+        hashes[some] += word(
+            starts[some] + done, lengths[some] - done, ~np.array([done], np.uint64)
+        )
+        longer, done = np.flatnonzero(lengths > done + 8), done + 8
     if len(longer):
-        counts = (lengths[longer] - 1) // 8
+        counts = (lengths[longer] - done + 7) // 8
         firsts = np.cumsum(counts) - counts
         owner = np.repeat(longer, counts)
-        step = 8 * (np.arange(1, len(owner) + 1) - np.repeat(firsts, counts))
+        step = done + 8 * (np.arange(len(owner)) - np.repeat(firsts, counts))
         rest = word(starts[owner] + step, lengths[owner] - step, ~step.astype(np.uint64))
         hashes[longer] += np.add.reduceat(rest, firsts)
     return hashes

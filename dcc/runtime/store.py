@@ -69,7 +69,7 @@ class Store:
         with self._lock:
             if self._folder is None:
                 self._folder = tempfile.mkdtemp(prefix=".dcc-scratch-", dir=self._parent)
-                weakref.finalize(self, shutil.rmtree, self._folder, True)
+                self._remove = weakref.finalize(self, shutil.rmtree, self._folder, True)
             return self._folder
 
     def expect(self, input_bytes: int) -> None:
@@ -93,6 +93,11 @@ class Store:
         with pa.OSFile(path, "wb") as file, pa.ipc.new_stream(file, table.schema) as writer:
             writer.write_table(table)
         return Stored(path, table.num_rows, size, self)
+
+    def close(self) -> None:
+        """Remove the folder now, if it is this store's own."""
+        if hasattr(self, "_remove"):
+            self._remove()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _borrowed, (self.folder,)

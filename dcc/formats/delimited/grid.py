@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dcc.formats.delimited.quotes import CR, Dialect, find_quotes, outside_mask
+from dcc.formats.delimited.quotes import CR, Dialect, find_quotes
 from dcc.model import arrays
 from dcc.model.arrays import Bytes, Ints, Mask
 from dcc.model.cells import EMPTY, OTHER
@@ -33,28 +33,19 @@ class Lines:
             data = np.append(data, np.uint8(dialect.newline))
         self.data, self.dialect = data, dialect
         self.quotes = find_quotes(data, dialect)
-        self._is_break = data == dialect.newline
-        self._outside = None if self.quotes is None else outside_mask(self.quotes, len(data))
-        if self._outside is not None:
-            self._is_break &= self._outside
-        self.breaks = np.flatnonzero(self._is_break)
+        self.breaks = np.flatnonzero(self._unquoted(data == dialect.newline))
         self.starts = np.append(0, self.breaks + 1)[:-1]
+
+    def _unquoted(self, mask: Mask) -> Mask:
+        if self.quotes is not None:
+            mask &= self.quotes.outside
+        return mask
 
     def check_quotes(self) -> None:
         """Refuse a quote that would swallow the records after it."""
-        if self.quotes is None:
-            return
-        opens, closes, literal, _ = self.quotes
-        unclosed = opens[len(closes) :]
-        index, opened = arrays.locate(opens[: len(closes)], literal)
-        if opened.any():
-            # It ran into some later field's opening quote, which is why text follows its "close".
-            newlines = np.flatnonzero(self.data == self.dialect.newline)
-            first, last = (np.searchsorted(newlines, at[index[opened]]) for at in (opens, closes))
-            unclosed = np.append(literal[opened][first != last], unclosed)
-        if len(unclosed):
+        if self.quotes is not None and len(self.quotes.unclosed):
             raise Malformed(
-                int(unclosed[0]),
+                int(self.quotes.unclosed[0]),
                 "a quote opens here and never closes. Close or double it, or set the read option "
                 '`quote` to "" if the file does not quote its fields.',
                 "UNCLOSED_QUOTE",
@@ -81,10 +72,8 @@ class Lines:
 
     def separators(self) -> Mask:
         """The bytes that end a field."""
-        mask: Mask = self.data == self.dialect.delimiter
-        if self._outside is not None:
-            mask &= self._outside
-        mask |= self._is_break
+        mask = self._unquoted(self.data == self.dialect.delimiter)
+        mask[self.breaks] = True
         return mask
 
     def joined(self, chosen: Ints) -> Bytes:
@@ -102,8 +91,13 @@ class Lines:
         quote = chr(self.dialect.quote)
         if not arrays.holds_any(text, quote):
             return text
-        return pc.if_else(
-            arrays.from_numpy(quoted), pc.replace_substring(text, 2 * quote, quote), text
+        # Only the few cells with a quote inside are rewritten.
+        offsets, data = arrays.layout(text)
+        inner = np.flatnonzero(data[: offsets[-1]] == self.dialect.quote)
+        cells = np.searchsorted(offsets, inner, "right") - 1
+        cells = cells[arrays.run_starts(cells) & quoted[cells]]
+        return arrays.replace(
+            text, cells, pc.replace_substring(arrays.take(text, cells), 2 * quote, quote)
         )
 
     def is_quoted(self, starts: Ints) -> Mask:

@@ -1,8 +1,8 @@
 """Which bytes of a block are inside quotes, found without a loop over them.
 
-Only runs of consecutive quote characters matter. A run of even length changes nothing. An odd run
-at the start of a field toggles between outside and inside. Any other odd run leaves us outside:
-it either closes a field or is a stray quote, like the one in `5" nail`.
+A byte is inside if an odd number of quotes stand before it, which is counted 64 bytes at a time.
+That holds as long as every quote opens a field, closes one or is doubled. Where one does not, as
+in `5" nail`, the quotes that count are picked out first.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ import numpy as np
 from dcc.model.arrays import Bytes, Ints, Mask
 
 LF, CR = 10, 13
+_NO_POSITIONS = np.empty(0, np.int64)
 
 
 class Dialect(NamedTuple):
@@ -23,84 +24,121 @@ class Dialect(NamedTuple):
 
 
 class Quotes(NamedTuple):
-    """Byte positions. If there are more `opens` than `closes`, the last quote never closes."""
-
-    opens: Ints
-    closes: Ints
+    outside: Mask
     # Where fields start that begin with a quote but go on after it closes: `"Best" shop`.
-    literal: Ints
-    # Whether the state at the end holds whatever the state was at the start.
-    certain: bool
+    literal: Ints = _NO_POSITIONS
+    # Where quotes open that never close, or only by running into a later line's opening quote.
+    unclosed: Ints = _NO_POSITIONS
 
 
-def _is_edge(data: Bytes, at: Ints, dialect: Dialect, *others: int) -> Mask:
-    found = data.take(at, mode="clip")
-    edge: Mask = (
-        (found == dialect.delimiter) | (found == dialect.newline) | (at < 0) | (at >= len(data))
-    )
-    for other in others:
-        edge |= found == other
-    return edge
+def _packed(mask: Mask) -> Ints:
+    """A bit per byte, in 64-bit words."""
+    words = np.zeros(len(mask) // 64 + 1, "<u8")
+    bits = np.packbits(mask, bitorder="little")
+    words.view(np.uint8)[: len(bits)] = bits
+    return words
+
+
+def _odd_so_far(marks: Ints) -> Ints:
+    """For each bit, whether an odd number of marks stand at it or before."""
+    parity = marks.copy()
+    for distance in (1, 2, 4, 8, 16, 32):
+        parity ^= parity << distance
+    parity[1:] ^= -np.bitwise_xor.accumulate(parity >> 63)[:-1]
+    return parity
+
+
+def _outside(inside: Ints, size: int) -> Mask:
+    return np.unpackbits((~inside).view(np.uint8), count=size, bitorder="little").view(bool)
 
 
 def find_quotes(data: Bytes, dialect: Dialect) -> Quotes | None:
-    """The quoted stretches of `data`, which must start at a line's start. None if it has no quote."""
+    """`data` must be whole lines, each with its line end. None if it holds no quote."""
     if dialect.quote is None or not (is_quote := data == dialect.quote).any():
         return None
-    at = np.flatnonzero(is_quote)
-    gaps = np.diff(at) > 1
-    firsts, lasts = at[np.append(True, gaps)], at[np.append(gaps, True)]
-    odd = ((lasts - firsts) & 1) == 0
-    at_start = _is_edge(data, firsts - 1, dialect)
-    at_end = _is_edge(data, lasts + 1, dialect, CR)
-    resets = odd & ~at_start
+    quotes = _packed(is_quote)
+    inside = _odd_so_far(quotes)
+    edges = quotes | _packed(data == dialect.delimiter) | _packed(data == dialect.newline)
+    after_edge = edges << 1 | np.append(np.uint64(1), edges[:-1] >> 63)
+    edges |= _packed(data == CR)
+    before_edge = edges >> 1 | np.append(edges[1:] << 63, np.uint64(0))
+    if inside[-1] >> 63 or (quotes & ((inside & ~after_edge) | (~inside & ~before_edge))).any():
+        return _with_strays(data, np.flatnonzero(is_quote), dialect)
+    return Quotes(_outside(inside, len(data)))
+
+
+class _Runs(NamedTuple):
+    """Runs of consecutive quotes.
+
+    One of even length changes nothing. An odd one at a field's start toggles between outside and
+    inside. Any other odd one leaves us outside: it either closes a field or is a stray.
+    """
+
+    firsts: Ints
+    lasts: Ints
+    odd: Mask
+    at_start: Mask
+
+    @classmethod
+    def of(cls, data: Bytes, at: Ints, dialect: Dialect) -> _Runs:
+        gaps = np.diff(at) > 1
+        firsts, lasts = at[np.append(True, gaps)], at[np.append(gaps, True)]
+        before = data[firsts - 1]
+        at_start = (firsts == 0) | (before == dialect.delimiter) | (before == dialect.newline)
+        return cls(firsts, lasts, ((lasts - firsts) & 1) == 0, at_start)
+
+    @property
+    def resets(self) -> Mask:
+        return self.odd & ~self.at_start
+
+
+def _with_strays(data: Bytes, at: Ints, dialect: Dialect) -> Quotes:
+    firsts, lasts, odd, at_start = runs = _Runs.of(data, at, dialect)
+    at_end = np.isin(data[lasts + 1], [dialect.delimiter, dialect.newline, CR])
     toggles = np.cumsum(odd & at_start, dtype=np.int32)
-    inside = ((toggles - np.maximum.accumulate(toggles * resets)) & 1).astype(bool)
+    inside = ((toggles - np.maximum.accumulate(toggles * runs.resets)) & 1).astype(bool)
     was_inside = np.append(False, inside[:-1])
-    opening, closing = inside & ~was_inside, was_inside & ~inside
-    opens, closes = firsts[opening], lasts[closing]
-    literal = np.concatenate(
-        [opens[: len(closes)][~at_end[closing]], firsts[~odd & ~was_inside & at_start & ~at_end]]
+    closing = was_inside & ~inside
+    opens, closes = firsts[inside & ~was_inside], lasts[closing]
+    marks = np.zeros(len(data), bool)
+    marks[opens] = marks[closes] = True
+    overrun = ~at_end[closing]
+    literal = opens[: len(closes)][overrun]
+    newlines = np.flatnonzero(data == dialect.newline)
+    swallowing = np.searchsorted(newlines, literal) != np.searchsorted(newlines, closes[overrun])
+    return Quotes(
+        _outside(_odd_so_far(_packed(marks)), len(data)),
+        np.sort(np.append(literal, firsts[~odd & ~was_inside & at_start & ~at_end])),
+        np.append(literal[swallowing], opens[len(closes) :]),
     )
-    return Quotes(opens, closes, np.sort(literal), bool(resets.any()))
-
-
-def outside(quotes: Quotes, positions: Ints) -> Mask:
-    """Which of a few positions are outside quotes."""
-    return np.searchsorted(quotes.opens, positions) == np.searchsorted(quotes.closes, positions)  # type: ignore[no-any-return]
-
-
-def outside_mask(quotes: Quotes, size: int) -> Mask:
-    """For every byte, whether it is outside quotes."""
-    edges = np.full(2 * len(quotes.opens) + 2, size)
-    edges[0], edges[1:-1:2] = 0, quotes.opens
-    edges[2 : 2 * len(quotes.closes) + 1 : 2] = quotes.closes
-    return np.repeat(np.resize([True, False], len(edges) - 1), np.diff(edges))
 
 
 def last_boundary(data: Bytes, dialect: Dialect) -> int:
     """Where the last whole line of `data` ends; 0 if none does. `data` starts at a record."""
-    for start in (len(data) - (1 << 16), 0):
-        if start < 0:
-            continue
-        if start:
-            start += int((data[start:] == dialect.newline).argmax()) + 1
-        tail = data[start:]
-        breaks = np.flatnonzero(tail == dialect.newline)
-        if not len(breaks):
-            continue
-        # Stopping at a line's end keeps a run of quotes from being cut in two.
-        quotes = find_quotes(tail[: breaks[-1]], dialect)
-        if quotes is None:
-            if start and dialect.quote is not None and (data[:start] == dialect.quote).any():
-                continue
-            return start + int(breaks[-1]) + 1
-        breaks = breaks[outside(quotes, breaks)]
-        if len(breaks) and (not start or _is_certain(tail[: breaks[-1]], dialect)):
-            return start + int(breaks[-1]) + 1
-    return 0
+    start = max(0, len(data) - (1 << 16))
+    if start:
+        start += int((data[start:] == dialect.newline).argmax()) + 1
+        if cut := _boundary_in_tail(data, start, dialect):
+            return cut
+    return _last_break(data, dialect)
 
 
-def _is_certain(data: Bytes, dialect: Dialect) -> bool:
-    quotes = find_quotes(data, dialect)
-    return quotes is not None and quotes.certain
+def _last_break(data: Bytes, dialect: Dialect) -> int:
+    breaks = np.flatnonzero(data == dialect.newline)
+    if len(breaks) and (quotes := find_quotes(data[: breaks[-1] + 1], dialect)):
+        breaks = breaks[quotes.outside[breaks]]
+    return int(breaks[-1]) + 1 if len(breaks) else 0
+
+
+def _boundary_in_tail(data: Bytes, start: int, dialect: Dialect) -> int:
+    """The last boundary, if the lines from `start` are enough to be sure of it; else 0."""
+    cut = _last_break(data[start:], dialect)
+    if not cut or dialect.quote is None:
+        return cut and start + cut
+    tail = data[start : start + cut]
+    # After a run that leaves us outside in any case, it does not matter how the tail began.
+    if len(at := np.flatnonzero(tail == dialect.quote)):
+        certain = bool(_Runs.of(tail, at, dialect).resets.any())
+    else:
+        certain = not (data[:start] == dialect.quote).any()
+    return start + cut if certain else 0

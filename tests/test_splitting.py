@@ -1,0 +1,53 @@
+"""Record splitting, held to a byte-by-byte reading."""
+
+import numpy as np
+import pyarrow as pa
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dcc.formats.delimited.grid import Lines
+from dcc.formats.delimited.quotes import Dialect, last_boundary
+from dcc.model.hashing import hash_texts
+
+DIALECT = Dialect(ord(","), ord('"'))
+PIECES = st.sampled_from([b'"', b'""', b",", b"\n", b"\r\n", b"a", b',"x",', b"b" * 61, b'"q\n"'])
+
+
+def field_ends(data):
+    ends, inside, field_start, at = [], False, True, 0
+    while at < len(data):
+        byte = data[at : at + 1]
+        if inside and data[at : at + 2] == b'""':
+            at += 1
+        elif byte == b'"':
+            inside = field_start and not inside
+        elif byte in b",\n" and not inside:
+            ends.append(at)
+        field_start, at = ends[-1:] == [at], at + 1
+    return ends
+
+
+@settings(max_examples=400)
+@given(st.lists(PIECES, max_size=25))
+def test_fields_end_where_a_slow_reader_says(pieces):
+    data = b"".join(pieces) + b"\n"
+    assert np.flatnonzero(
+        Lines(np.frombuffer(data, np.uint8), DIALECT).separators()
+    ).tolist() == field_ends(data)
+
+
+@settings(max_examples=25)
+@given(st.lists(PIECES, max_size=6), st.lists(PIECES, max_size=12), st.sampled_from([b"x", b"y\n"]))
+def test_a_block_is_cut_at_its_last_record(head, tail, filler):
+    data = b"".join(head) + filler * 70_000 + b"".join(tail)
+    breaks = [at for at in field_ends(data) if data[at] == 10]
+    assert last_boundary(np.frombuffer(data, np.uint8), DIALECT) == (
+        breaks[-1] + 1 if breaks else 0
+    )
+
+
+@given(st.lists(st.text("ab\0", max_size=90), min_size=1, max_size=12))
+def test_a_texts_hash_does_not_depend_on_its_neighbours(texts):
+    together = hash_texts(pa.array(["pad", *texts])[1:]).tolist()
+    assert together == [hash_texts(pa.array([text]))[0] for text in texts]
+    assert len(set(together)) == len(set(texts))
