@@ -57,6 +57,8 @@ class StepRecord(msgspec.Struct, frozen=True, kw_only=True):
     renamed: dict[str, str] = {}
     # Each new column, with the columns that it was computed from.
     added: dict[str, tuple[str, ...]] = {}
+    # For a new column of copied cells: by each value of its first input, the input that is copied.
+    copied: dict[str, dict[str, str]] = {}
     # The decimal marks and date formats that were found, by column.
     spellings: dict[str, str] = {}
     sensitive: StepMask = StepMask()

@@ -50,6 +50,7 @@ def step_record(outcome: Outcome, mask: StepMask) -> StepRecord:
         dropped=stage.reshape.drop,
         renamed=dict(stage.reshape.rename),
         added={new.column.name: new.inputs for new in stage.reshape.add},
+        copied={new.column.name: dict(new.copies) for new in stage.reshape.add if new.copies},
         spellings={
             name: found for name, found in spellings if found and found not in (PLAIN, AMBIGUOUS)
         },

@@ -70,6 +70,15 @@ class NotAdministered:
 
 
 @dataclass(slots=True)
+class Explained:
+    """Why these cells of a column are missing, where the cells no longer show it."""
+
+    variable: str
+    places: Ints
+    reasons: pa.Array
+
+
+@dataclass(slots=True)
 class Produced:
     """The values of a column that the step adds."""
 
@@ -89,7 +98,7 @@ class Measure:
     high: float | None = None
 
 
-Yield: TypeAlias = Hits | Unjudged | NotAdministered | Produced
+Yield: TypeAlias = Hits | Unjudged | NotAdministered | Explained | Produced
 
 
 def on_cells(

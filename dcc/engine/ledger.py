@@ -166,7 +166,9 @@ def column_changes(outcome: Outcome) -> pa.Table:
         for note in notes
         if note.code == tables.FORMAT_LOSS
     ]
-    rows += [(tables.DROP, name, name, None, None, kind, None) for name in reshape.drop]
+    # Only a form map both adds and drops columns, and the one causes the other.
+    cause = hashes.get(reshape.add[0].check_id) if reshape.add else None
+    rows += [(tables.DROP, name, name, None, None, kind, cause) for name in reshape.drop]
     rows += [
         (tables.RENAME, old, old, new, None, kind, None) for old, new in reshape.rename.items()
     ]

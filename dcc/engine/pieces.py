@@ -30,6 +30,8 @@ class Edit(NamedTuple):
     # These two have a column per key, as long as the partition.
     added: Stored | None = None
     not_administered: Stored | None = None
+    # Rows like a patch's, whose text says why the cell is missing.
+    explained: Stored | None = None
 
 
 def patch_table(positions: Ints, keys: Ints, text: pa.Array) -> pa.Table:
@@ -59,15 +61,20 @@ def overlay_of(edits: Iterable[Edit], patches: Iterable[pa.Table] = ()) -> Overl
     """The sum of some edits and further patches. The last change of a cell stands."""
     added: dict[int, pa.Array] = {}
     skipped: dict[int, arrays.Mask] = {}
-    tables = []
+    causes = []
     for edit in edits:
         added |= by_key(edit.added)
         for key, marks in by_key(edit.not_administered).items():
             skipped[key] = arrays.to_mask(marks) | skipped.get(key, False)
-        tables += [edit.patch.get()] if edit.patch else []
-    tables += patches
+        causes.append(
+            (
+                edit.patch.get() if edit.patch else None,
+                edit.explained.get() if edit.explained else None,
+            )
+        )
+    tables = [*(patch for patch, _ in causes if patch is not None), *patches]
     if not sum(map(len, tables)):
-        return Overlay(added=added, not_administered=skipped)
+        return Overlay(added=added, not_administered=skipped, causes=causes)
     patch = pa.concat_tables(tables)
     positions, keys = arrays.to_numpy(patch["position"]), arrays.to_numpy(patch["key"])
     cells = (keys.astype(np.int64) << 32) + positions
@@ -84,7 +91,7 @@ def overlay_of(edits: Iterable[Edit], patches: Iterable[pa.Table] = ()) -> Overl
         for start, stop in zip(starts, [*starts[1:], len(keys)], strict=True)
     }
     excluded = changed.pop(EXCLUDED, (positions[:0],))[0]
-    return Overlay(excluded, changed, added, skipped)
+    return Overlay(excluded, changed, added, skipped, causes)
 
 
 @dataclass(frozen=True)
