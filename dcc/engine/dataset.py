@@ -273,7 +273,9 @@ def _described(schema: Schema, options: ReadOptions) -> Schema:
             raise InputError(f"read option `{option}`: {error.message}", error.code) from None
         # A typed column's numbers have no spelling.
         columns = (
-            schema[name] for name in settings if option != "decimal" or schema[name].holds_text
+            schema[name]
+            for name in settings
+            if option != "decimal" or (schema[name].holds_text and schema[name].locale != "machine")
         )
         schema = schema.updated(
             column.but(**{attribute: settings[column.name]}) for column in columns
