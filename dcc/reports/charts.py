@@ -12,10 +12,13 @@ from itertools import pairwise
 
 from markupsafe import Markup, escape
 
-from dcc.model.display import clipped
+from dcc.model.display import clipped, printable
 
 _TOP, _BASE, _HEIGHT = 22, 112, 132
-_BAR_PITCH = 38
+_BAR_PITCH, _PAIR_PITCH = 38, 29
+_APART_WIDTH = 14
+# About as many letters as fit across a chart on a phone.
+_AXIS_LETTERS = 46
 _MOST_SPOKEN = 40
 _MOST_DOTS = 60
 _LABEL_LETTERS = 44
@@ -36,8 +39,14 @@ def _svg(title: str, facts: Sequence[str], parts: Iterable[str], height: int = _
     )
 
 
+def _fitted(text: str, letters: int) -> str:
+    """SVG text does not wrap. Chinese characters take the room of two letters."""
+    wide = sum(mark >= "\u2e80" for mark in text[:letters])
+    return printable(clipped(text, max(letters - wide, letters // 2)))
+
+
 def _text(x: float, y: float, text: str, anchor: str = "start", kind: str = "") -> str:
-    shown = escape(clipped(text, _LABEL_LETTERS))
+    shown = escape(_fitted(text, _LABEL_LETTERS))
     return f'<text x="{x:.4g}%" y="{y:.4g}" class="{anchor} {kind}">{shown}</text>'
 
 
@@ -68,31 +77,47 @@ def _spans(edges: Sequence[float]) -> list[str]:
     return [f"{number(low)} – {number(high)}" for low, high in pairwise(edges)]
 
 
-def _edge_ticks(edges: Sequence[float]) -> list[str]:
-    bins = max(len(edges) - 1, 1)
-    places = sorted({round(quarter * bins / 4) for quarter in range(5)}) if len(edges) > 1 else []
-    return [
-        _text(100 * at / bins, _BASE + 15, number(edges[at]), _anchor(100 * at / bins))
-        for at in places
-    ]
+def _edge_ticks(edges: Sequence[float], room: float) -> list[str]:
+    """At every few edges, chosen so that the numbers are round."""
+    bins = len(edges) - 1
+    if bins < 1:
+        return []
+    letters = max(len(number(edge)) for edge in edges)
+    fitting = min(6, _AXIS_LETTERS * room / 100 / (letters + 4))
+    every = next((n for n in (1, 2, 5, 10, 20) if bins / n <= fitting), math.ceil(bins / fitting))
+    offset = round(edges[0] / (edges[1] - edges[0])) if edges[1] > edges[0] else 0
+    spots = ((room * at / bins, edges[at]) for at in range(-offset % every, bins + 1, every))
+    return [_text(x, _BASE + 15, number(edge), _anchor(x)) for x, edge in spots]
 
 
-def _label_ticks(labels: Sequence[str]) -> list[str]:
+def _label_ticks(labels: Sequence[str], room: float) -> list[str]:
     """Under each column, or under every few if they would collide on a phone."""
     letters = min(max(map(len, labels), default=1), 12)
-    every = max(1, math.ceil(len(labels) * (letters + 1) / 48))
+    every = max(1, math.ceil(len(labels) * (letters + 1) / (_AXIS_LETTERS * room / 100)))
     return [
-        _text(100 * (at + 0.5) / len(labels), _BASE + 15, clipped(labels[at], 12), "middle")
+        _text(room * (at + 0.5) / len(labels), _BASE + 15, clipped(labels[at], 12), "middle")
         for at in range(0, len(labels), every)
     ]
 
 
-def _bins(bins: Sequence[float] | Sequence[str]) -> tuple[list[str], list[str]]:
-    """Each bin's name, and the ticks of the axis."""
+def _bins(bins: Sequence[float] | Sequence[str], room: float = 100) -> tuple[list[str], list[str]]:
+    """Each bin's name, and the ticks of an axis that takes `room` percent of the width."""
     if labels := [label for label in bins if isinstance(label, str)]:
-        return labels, _label_ticks(labels)
+        return labels, _label_ticks(labels, room)
     edges = [float(edge) for edge in bins]
-    return _spans(edges), _edge_ticks(edges)
+    return _spans(edges), _edge_ticks(edges, room)
+
+
+def _legend(names: tuple[str, str], y: int) -> str:
+    return (
+        f'<text x="100%" y="{y}" class="end"><tspan class="before">■</tspan> '
+        f'{escape(names[0])} <tspan class="after" dx="6">■</tspan> {escape(names[1])}</text>'
+    )
+
+
+def _bar(y: int, size: float, top: float, kind: str, height: int = 9) -> str:
+    width = max(0.6, 100 * size / top) if size > 0 else 0
+    return f'<rect class="{kind}" y="{y}" width="{width:.4g}%" height="{height}" rx="1"/>'
 
 
 def trend(
@@ -138,16 +163,36 @@ def bars(rows: Sequence[tuple[str, float]], *, title: str, marked: Collection[in
     top = max((size for _, size in rows), default=0)
     parts = []
     for at, (label, size) in enumerate(rows):
-        y, width = at * _BAR_PITCH, max(0.4, 100 * size / top) if size > 0 else 0
+        y = at * _BAR_PITCH
         parts += [
             _text(0, y + 14, label, kind="strong"),
             _text(100, y + 14, number(size), "end", "strong"),
-            f'<rect class="track" y="{y + 20}" width="100%" height="9" rx="2"/>'
-            f'<rect class="{"hit" if at in marked else "after"}" y="{y + 20}" '
-            f'width="{width:.4g}%" height="9" rx="2"/>',
+            _bar(y + 20, 1, 1, "track"),
+            _bar(y + 20, size, top, "hit" if at in marked else "after"),
         ]
     facts = [f"{label}: {number(size)}" for label, size in rows]
     return _svg(title, facts, parts, _BAR_PITCH * len(rows))
+
+
+def paired_bars(
+    rows: Sequence[tuple[str, float, float]],
+    *,
+    title: str,
+    names: tuple[str, str] = ("Before", "After"),
+) -> Markup:
+    """Two horizontal bars for each (label, before, after): for categories with long names."""
+    top = max((size for row in rows for size in row[1:]), default=0)
+    parts, facts = [_legend(names, _TOP - 5)], []
+    for at, (label, old, new) in enumerate(rows):
+        y, change = _TOP + at * _PAIR_PITCH, f"{number(old)} → {number(new)}"
+        facts.append(f"{label}: {change}")
+        parts += [
+            _text(0, y + 12, _fitted(label, _AXIS_LETTERS - len(change) - 4), kind="strong"),
+            _text(100, y + 12, change, "end"),
+            _bar(y + 16, old, top, "before", 4),
+            _bar(y + 21, new, top, "after", 4),
+        ]
+    return _svg(f"{title} ({names[0]} → {names[1]})", facts, parts, _TOP + _PAIR_PITCH * len(rows))
 
 
 def before_after(
@@ -157,19 +202,26 @@ def before_after(
     *,
     title: str,
     names: tuple[str, str] = ("Before", "After"),
+    apart: Sequence[tuple[str, float, float]] = (),
 ) -> Markup:
-    """Two histograms, bin by bin. `bins` is a label for each count, or the edges (one more)."""
-    labels, ticks = _bins(bins)
-    top, width = max([*before, *after], default=0), 100 / max(len(labels), 1)
-    parts, facts = [*_frame(top), *ticks], []
-    for at, (label, old, new) in enumerate(zip(labels, before, after, strict=True)):
-        facts.append(f"{label}: {number(old)} → {number(new)}")
-        parts.append(_column((at + 0.1) * width, 0.39 * width, old, top, "before", facts[-1]))
-        parts.append(_column((at + 0.51) * width, 0.39 * width, new, top, "after", facts[-1]))
-    parts.append(
-        f'<text x="100%" y="{_TOP - 5}" class="end"><tspan class="before">■</tspan> '
-        f'{escape(names[0])} <tspan class="after" dx="6">■</tspan> {escape(names[1])}</text>'
-    )
+    """Two histograms, bin by bin. `bins` is a label for each count, or the edges (one more).
+
+    `apart` holds up to four (label, before, after) that lie on no scale, such as missing cells.
+    """
+    room = 100 - _APART_WIDTH * len(apart) - 4 * bool(apart)
+    labels, parts = _bins(bins, room)
+    rows = [*zip(labels, before, after, strict=True), *apart]
+    top, width = max((n for row in rows for n in row[1:]), default=0), room / max(len(labels), 1)
+    slots = [(at * width, width) for at in range(len(labels))]
+    for at, (label, _, _) in enumerate(apart):
+        middle = 100 - _APART_WIDTH * (len(apart) - at - 0.5)
+        slots.append((middle - 4, 8))
+        parts.append(_text(middle, _BASE + 15, label, "middle"))
+    facts = [f"{label}: {number(old)} → {number(new)}" for label, old, new in rows]
+    for (x, span), (_, old, new), fact in zip(slots, rows, facts, strict=True):
+        parts.append(_column(x + 0.1 * span, 0.39 * span, old, top, "before", fact))
+        parts.append(_column(x + 0.51 * span, 0.39 * span, new, top, "after", fact))
+    parts = [*_frame(top), *parts, _legend(names, _TOP - 5)]
     return _svg(f"{title} ({names[0]} → {names[1]})", facts, parts)
 
 
@@ -179,9 +231,9 @@ def histogram(
     *,
     title: str,
     cutoffs: Sequence[tuple[float, str]] = (),
-    marked: Collection[int] = (),
+    hits: Sequence[float] = (),
 ) -> Markup:
-    """Counts per bin, with a line at each (value, label) and the bins at `marked` places red.
+    """Counts per bin, with a line at each (value, label). `hits` is the red part of each count.
 
     `bins` is evenly spaced edges (one more than the counts), or a label for each count. With
     labels, a cut-off's value is a number of bins from the left.
@@ -190,9 +242,11 @@ def histogram(
     top, width = max(counts, default=0), 100 / max(len(labels), 1)
     facts = [f"{label}: {number(count)}" for label, count in zip(labels, counts, strict=True)]
     parts = [*_frame(top), *ticks]
-    for at, count in enumerate(counts):
-        kind = "hit" if at in marked else "after"
-        parts.append(_column((at + 0.06) * width, 0.88 * width, count, top, kind, facts[at]))
+    for kind, sizes in (("after", counts), ("hit", hits)):
+        parts += [
+            _column((at + 0.06) * width, 0.88 * width, size, top, kind, facts[at])
+            for at, size in enumerate(sizes)
+        ]
     low, high = (0, len(bins)) if len(bins) == len(counts) else (float(bins[0]), float(bins[-1]))
     for order, (value, label) in enumerate(sorted(cutoffs)):
         x = min(100, max(0, 100 * (value - low) / (high - low))) if high > low else 50

@@ -39,6 +39,8 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
+        # Folding constants takes longer than it saves in a page that is rendered once.
+        optimized=False,
     )
     environment.filters |= {
         "count": "{:,}".format,

@@ -1,0 +1,183 @@
+"""Reads the first records once more, for the charts. Which records does not depend on chunking."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from dcc.checks.base import Check, Context
+from dcc.checks.results import Measure
+from dcc.engine.dataset import Dataset
+from dcc.engine.pieces import Opened, overlay_of
+from dcc.engine.results import Result
+from dcc.engine.settling import settling
+from dcc.engine.stages import Unit
+from dcc.errors import DccError
+from dcc.expr.nodes import Call
+from dcc.expr.verdicts import judge
+from dcc.model import arrays
+from dcc.model.arrays import Mask, Numbers
+from dcc.model.batch import Batch, Overlay
+from dcc.model.cells import Cells
+from dcc.model.schema import Column, Schema
+from dcc.model.spelling import Unsettled
+from dcc.reports.model import CheckRow
+from dcc.runtime.workers import Runtime
+
+MOST_RECORDS = 50_000
+# A wide table gives fewer records, since a text file is parsed in its full width.
+_MOST_CELLS, _FEWEST_RECORDS = 1_500_000, 2_000
+
+
+class Values(NamedTuple):
+    """A column's cells. `numbers` is NaN where a cell holds none."""
+
+    numbers: Numbers
+    missing: Mask
+    # Not read for a column whose type is a number.
+    text: pa.Array | None
+
+
+class Compared(NamedTuple):
+    before: Values
+    after: Values
+    # The old and the new text of the changed cells: the only text that a chart may show.
+    named: pa.Array
+
+
+@dataclass(frozen=True)
+class Sample:
+    records: int
+    # One for each detector and column that was asked for; None where it cannot be read.
+    measures: Sequence[Measure | None]
+    columns: Sequence[Compared | None]
+
+
+@dataclass(frozen=True)
+class _Detector:
+    # The number of steps before its own.
+    earlier: int
+    schema: Schema
+    unit: Unit
+    aggregates: Mapping[Call, float]
+    fitted: Any
+
+
+def has_measure(row: CheckRow) -> bool:
+    return bool(row.units) and type(row.units[0]).measure is not Check.measure
+
+
+def _detector(result: Result, row: CheckRow) -> _Detector:
+    earlier = row.stage.number - 1
+    found = result.outcomes[earlier].detection
+    number, unit = next(pair for pair in enumerate(row.stage.units) if pair[1].index == row.index)
+    return _Detector(
+        earlier, found.dataset.schema, unit, found.aggregates, found.fitted.get(number)
+    )
+
+
+def _head(opened: Opened, schema: Schema, overlay: Overlay, records: int) -> Batch:
+    first_row = opened.piece.first_row
+    batch = Batch.over(opened.block.cells, schema, overlay, first_row, opened.size)
+    if first_row + opened.size - 1 <= records:
+        return batch
+    return batch.take(np.flatnonzero(batch.rows <= records))
+
+
+def _measure(detector: _Detector, batch: Batch) -> Measure | None:
+    if (condition := detector.unit.condition) is not None:
+        batch = batch.take(np.flatnonzero(judge(condition, batch, detector.aggregates).holds))
+    if not batch.size:
+        return Measure("", np.empty(0))
+    return detector.unit.check.measure(batch, Context(detector.aggregates, detector.fitted))
+
+
+def _values(cells: Cells) -> Values:
+    text = None if cells.is_typed_number else cells.raw
+    return Values(cells.numbers.floats(), cells.numbers.missing, text)
+
+
+def _compare(name: str, before: Batch, after: Batch, records: int) -> Compared:
+    positions, new = after.overlay.changed.get(after.schema[name].key) or ((), arrays.texts([]))
+    count = int(np.searchsorted(positions, records - before.first_row, "right"))
+    old = before[name].raw_at(np.asarray(positions[:count], np.int32))
+    named = pa.concat_arrays([old, new.slice(0, count)]).drop_null()
+    return Compared(_values(before[name]), _values(after[name]), named)
+
+
+def _read(
+    detectors: Sequence[_Detector], names: Sequence[str], raw: Schema, records: int, opened: Opened
+) -> Sample:
+    edits, batches = opened.piece.edits, dict[int, Batch]()
+    measures: list[Measure | None] = [None] * len(detectors)
+    columns: list[Compared | None] = [None] * len(names)
+    for place, detector in enumerate(detectors):
+        if (step := detector.earlier) not in batches:
+            # A step's checks see its marks of what was not administered, but not its changes.
+            overlay = overlay_of([*edits[:step], edits[step]._replace(patch=None)])
+            batches[step] = _head(opened, detector.schema, overlay, records)
+        # Detection settled all that it had to read. A chart that needs more is left out.
+        with suppress(Unsettled, DccError):
+            measures[place] = _measure(detector, batches[step])
+    before = _head(opened, raw, Overlay(added=opened.overlay.added), records)
+    after = _head(opened, opened.schema, opened.overlay, records)
+    for place, name in enumerate(names):
+        # Numbers whose spelling is ambiguous must not stop a run that never read them.
+        with suppress(DccError):
+            columns[place] = _compare(name, before, after, records)
+    return Sample(records, measures, columns)
+
+
+def _joined_measure(parts: Sequence[Measure | None]) -> Measure | None:
+    filled = [part for part in parts if part is not None and len(part.values)]
+    if not filled or any(part is None for part in parts):
+        return None
+    return replace(filled[0], values=np.concatenate([part.values for part in filled], dtype=float))
+
+
+def _joined_values(parts: Sequence[Values]) -> Values:
+    numbers, missing, text = zip(*parts, strict=True)
+    whole = None if text[0] is None else pa.concat_arrays(text)
+    return Values(np.concatenate(numbers), np.concatenate(missing), whole)
+
+
+def _joined_column(parts: Sequence[Compared | None]) -> Compared | None:
+    readable = [part for part in parts if part is not None]
+    if len(readable) < len(parts):
+        return None
+    before, after, named = zip(*readable, strict=True)
+    return Compared(_joined_values(before), _joined_values(after), pa.concat_arrays(named))
+
+
+def sample(
+    result: Result, checks: Sequence[CheckRow], columns: Sequence[Column], runtime: Runtime
+) -> Sample:
+    """These detectors' measures, and these columns of the output before and after cleaning."""
+    source = result.output.source.schema
+    affordable = max(_FEWEST_RECORDS, _MOST_CELLS // len(source) // 1000 * 1000)
+    records = min(result.summary.records, MOST_RECORDS, affordable)
+    if not records or not (checks or columns):
+        return Sample(records, [None] * len(checks), [None] * len(columns))
+    detectors, names = [_detector(result, row) for row in checks], [c.name for c in columns]
+
+    def attempt(dataset: Dataset) -> list[Sample]:
+        # A code that a step declared missing was still a value in the input.
+        raw = dataset.schema.updated(
+            dataset.schema[c.name].but(codes=source.by_key.get(c.key, c).codes) for c in columns
+        )
+        pieces = [p for p in dataset.pieces() if p.size and p.first_row <= records]
+        task = partial(_read, detectors, names, raw, records)
+        return list(dataset.with_pieces(pieces, runtime.store).map(runtime, "Reporting", task))
+
+    parts = settling(attempt, result.output, names, runtime)
+    return Sample(
+        records,
+        [_joined_measure(each) for each in zip(*(part.measures for part in parts), strict=True)],
+        [_joined_column(each) for each in zip(*(part.columns for part in parts), strict=True)],
+    )
