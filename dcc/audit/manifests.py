@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
 import sys
@@ -90,8 +91,9 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     language: str = "en"
     # The SHA-256 of every other file in the run folder; empty for a result that was never written.
     files: dict[str, str] = {}
-    # Where the paths start from. It is not stored.
+    # Where the paths start from, and the hash of the file that was loaded. Neither is stored.
     folder: str | msgspec.UnsetType = msgspec.UNSET
+    file_hash: str | msgspec.UnsetType = msgspec.UNSET
 
     def path(self, relative: str) -> Path:
         return Path(self.folder or ".", relative)
@@ -110,8 +112,13 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
         return {step.number: step.sensitive for step in self.steps}
 
     def to_json(self) -> bytes:
-        stored = msgspec.structs.replace(self, folder=msgspec.UNSET)
+        stored = msgspec.structs.replace(self, folder=msgspec.UNSET, file_hash=msgspec.UNSET)
         return msgspec.json.format(msgspec.json.encode(stored), indent=2) + b"\n"
+
+    @property
+    def sha256(self) -> str:
+        """The SHA-256 of manifest.json, which vouches for everything else in the folder."""
+        return self.file_hash or hashlib.sha256(self.to_json()).hexdigest()
 
     def __repr__(self) -> str:
         hashes = "".join(
@@ -144,7 +151,6 @@ class _Version(msgspec.Struct):
 
 def load_manifest(where: Any) -> Manifest:
     """From a Manifest, a finished run, a manifest file or a run folder."""
-    where = getattr(where, "manifest", where)
     if isinstance(where, Manifest):
         return where
     if not isinstance(where, str | os.PathLike):
@@ -167,7 +173,9 @@ def load_manifest(where: Any) -> Manifest:
             f"{path} is not a readable manifest: {error}.", "MANIFEST_INVALID"
         ) from None
     _check_shape(manifest, path)
-    return msgspec.structs.replace(manifest, folder=str(path.absolute().parent))
+    return msgspec.structs.replace(
+        manifest, folder=str(path.absolute().parent), file_hash=hashlib.sha256(text).hexdigest()
+    )
 
 
 def _check_shape(manifest: Manifest, path: Path) -> None:

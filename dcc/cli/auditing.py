@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _folder = click.argument("folder", metavar="DIR")
 _input = click.option("--input", "data", metavar="PATH", help="The raw data, where it has moved.")
+_expect = click.option("--expect", metavar="HASH", help="The manifest's hash, as `run` printed it.")
 
 
 def _conclude(proof: Proof, **more: Any) -> NoReturn:
@@ -37,18 +38,22 @@ def trace(folder: str, record: str, variable: str | None) -> None:
 @click.command()
 @_folder
 @_input
+@_expect
 @cluster_options
 @json_option
 def verify(folder: str, **options: Any) -> None:
     """Prove that the cleaned data is the raw data plus the audit log."""
     with showing_progress() as progress:
-        proof = dcc.verify(folder, progress=progress, **options)
+        proof = dcc.verify(
+            folder, progress=progress, **{k: v for k, v in options.items() if v is not None}
+        )
     _conclude(proof)
 
 
 @click.command()
 @_folder
 @_input
+@_expect
 @cluster_options
 @json_option
 def rerun(folder: str, **options: Any) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 from collections.abc import Mapping
 from concurrent.futures import Executor
@@ -36,7 +35,7 @@ class Run(Result):
     @property
     def manifest_hash(self) -> str:
         """The SHA-256 of manifest.json, which vouches for everything else in the folder."""
-        return hashlib.sha256(self.manifest.to_json()).hexdigest()
+        return self.manifest.sha256
 
     def __fspath__(self) -> str:
         return str(self.folder)

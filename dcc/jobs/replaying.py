@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from dcc.audit.expectation import unexpected
 from dcc.audit.manifests import MANIFEST, JobRecord, Manifest, load_manifest
 from dcc.audit.outputs import write_tables
 from dcc.audit.proofs import (
@@ -104,16 +105,18 @@ def _replay(manifest: Manifest, data: Any, runtime: Runtime) -> Result | Problem
     return Problem("input", message) if (message := input_problem(manifest, raw)) else result
 
 
-def rerun(run: Any, data: Any = None, **how: Any) -> Reproduction:
+def rerun(run: Any, data: Any = None, *, expect: str | None = None, **how: Any) -> Reproduction:
     """Replay a run into a temporary folder, and compare it with the manifest and the delivered files.
 
     `run` is a run folder, a manifest or a manifest's path. `data` is the raw data, where it has
-    moved or was a table in memory. `chunk_size`, `threads`, `executor` and `progress` are those of `run`.
+    moved or was a table in memory. `expect` is the manifest's hash, as `run` printed it.
+    `chunk_size`, `threads`, `executor` and `progress` are those of `run`.
     """
     recorded, runtime = load_manifest(run), Runtime(**how)
     problems = (
         file_problems(recorded, delivered_hashes(recorded, runtime)) if recorded.files else []
     )
+    problems += unexpected(recorded, expect)
     result = _replay(recorded, data, runtime)
     if isinstance(result, Problem):
         return Reproduction(
