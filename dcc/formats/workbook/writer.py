@@ -1,4 +1,4 @@
-"""Writes one sheet as xlsx, a block of rows at a time.
+"""Writes sheets as xlsx, a block of rows at a time.
 
 The XML is built here because XlsxWriter changes values: it rounds numbers to 16 digits, takes
 text like `<r>...</r>` for markup, and misses overlapping `_x0041_` escapes.
@@ -41,7 +41,11 @@ _MAIN = f'xmlns="{_SCHEMAS}/spreadsheetml/2006/main"'
 _LINKS = f"{_SCHEMAS}/officeDocument/2006/relationships"
 _TYPE = "application/vnd.openxmlformats-"
 _PROLOGUE = '<?xml version="1.0" encoding="UTF-8" standalone="yes"?>\n'
-_SHEET = "xl/worksheets/sheet1.xml"
+_SHEET = "worksheets/sheet{}.xml"
+_FROZEN_HEADER = (
+    '<sheetViews><sheetView workbookViewId="0">'
+    '<pane ySplit="1" topLeftCell="A2" state="frozen"/></sheetView></sheetViews>'
+)
 # A cell's style is its place here, from 1. Text has `@`, so that editing it leaves it text.
 _STYLES = ("@", "yyyy\\-mm\\-dd", "yyyy\\-mm\\-dd\\ hh:mm:ss", "hh:mm:ss", "[h]:mm:ss")
 _CLOCK_STYLES = {cells.TIME: "4", cells.DURATION: "5"}
@@ -51,16 +55,22 @@ def too_long(text: pa.Array) -> Mask:
     return arrays.to_mask(pc.greater(pc.utf8_length(text), _MOST_CHARACTERS))
 
 
-def _relationships(**targets: str) -> str:
+def _relationships(*targets: tuple[str, str]) -> str:
     links = "".join(
-        f'<Relationship Id="{kind}" Type="{_LINKS}/{kind}" Target="{target}"/>'
-        for kind, target in targets.items()
+        f'<Relationship Id="rId{number}" Type="{_LINKS}/{kind}" Target="{target}"/>'
+        for number, (kind, target) in enumerate(targets, 1)
     )
     return f'<Relationships xmlns="{_SCHEMAS}/package/2006/relationships">{links}</Relationships>'
 
 
-def _parts(sheet: str) -> dict[str, str]:
-    kinds = {"xl/workbook.xml": "sheet.main", _SHEET: "worksheet", "xl/styles.xml": "styles"}
+def _parts(names: Sequence[str]) -> dict[str, str]:
+    paths = [_SHEET.format(number) for number in range(1, len(names) + 1)]
+    kinds = {"xl/workbook.xml": "sheet.main", "xl/styles.xml": "styles"}
+    kinds |= {f"xl/{path}": "worksheet" for path in paths}
+    sheets = "".join(
+        f'<sheet name="{escape(name)}" sheetId="{number}" r:id="rId{number}"/>'
+        for number, name in enumerate(names, 1)
+    )
     types = "".join(
         f'<Override PartName="/{part}" ContentType="{_TYPE}officedocument.spreadsheetml.{kind}+xml"/>'
         for part, kind in kinds.items()
@@ -73,18 +83,65 @@ def _parts(sheet: str) -> dict[str, str]:
         "[Content_Types].xml": f'<Types xmlns="{_SCHEMAS}/package/2006/content-types">'
         f'<Default Extension="rels" ContentType="{_TYPE}package.relationships+xml"/>'
         f'<Default Extension="xml" ContentType="application/xml"/>{types}</Types>',
-        "_rels/.rels": _relationships(officeDocument="xl/workbook.xml"),
+        "_rels/.rels": _relationships(("officeDocument", "xl/workbook.xml")),
         "xl/_rels/workbook.xml.rels": _relationships(
-            worksheet=_SHEET.removeprefix("xl/"), styles="styles.xml"
+            *(("worksheet", path) for path in paths), ("styles", "styles.xml")
         ),
-        "xl/workbook.xml": f'<workbook {_MAIN} xmlns:r="{_LINKS}"><sheets>'
-        f'<sheet name="{escape(sheet)}" sheetId="1" r:id="worksheet"/></sheets></workbook>',
+        "xl/workbook.xml": f'<workbook {_MAIN} xmlns:r="{_LINKS}">'
+        f"<bookViews><workbookView/></bookViews><sheets>{sheets}</sheets></workbook>",
         "xl/styles.xml": f"<styleSheet {_MAIN}><numFmts>{codes}</numFmts>"
         '<fonts><font><sz val="11"/><name val="Calibri"/></font></fonts>'
         f"<fills>{''.join(fills)}</fills><borders><border/></borders>"
         f"<cellStyleXfs>{style(0)}</cellStyleXfs><cellXfs>{''.join(map(style, [0, *ids]))}</cellXfs>"
         '<cellStyles><cellStyle name="Normal" xfId="0" builtinId="0"/></cellStyles></styleSheet>',
     }
+
+
+class SheetRows:
+    """One sheet's rows, held as XML in a scratch file. Without a file they are only counted."""
+
+    def __init__(self, name: str, width: int, path: str | None, frozen: bool = False) -> None:
+        self.name = re.sub(r"[\[\]:*?/\\]", "_", name)[:31].strip("'") or "data"
+        self.width, self.path, self.frozen, self.rows = width, path, frozen, 0
+
+    def append(self, part: pa.Table) -> None:
+        """Takes a table as `cells.as_table` makes it."""
+        if self.rows + part.num_rows > MOST_ROWS:
+            message = f"a sheet holds {MOST_ROWS:,} rows, and the data has more."
+            raise PlanError(f"{message} Choose another format.", "VALUE_UNFIT")
+        step = max(1, _CELLS_AT_ONCE // self.width)
+        if self.path:
+            with open(self.path, "ab") as file:
+                for start in range(0, part.num_rows, step):
+                    file.write(_rows_xml(part.slice(start, step), self.rows + start + 1))
+        self.rows += part.num_rows
+
+
+def write_book(sink: Sink, sheets: Sequence[SheetRows], timestamp: datetime) -> None:
+    with zipfile.ZipFile(sink, "w") as archive:
+        for name, xml in _parts([sheet.name for sheet in sheets]).items():
+            archive.writestr(_entry(name, timestamp), _PROLOGUE + xml)
+        for number, sheet in enumerate(sheets, 1):
+            assert sheet.path is not None
+            entry = _entry(f"xl/{_SHEET.format(number)}", timestamp)
+            entry.file_size = os.path.getsize(sheet.path)  # It decides whether to use zip64.
+            with open(sheet.path, "rb") as rows, archive.open(entry, "w") as part:
+                corner = f"{letters(sheet.width - 1)}{max(sheet.rows, 1)}"
+                part.write(
+                    f'{_PROLOGUE}<worksheet {_MAIN}><dimension ref="A1:{corner}"/>'
+                    f"{_FROZEN_HEADER * sheet.frozen}<cols>"
+                    f'<col min="1" max="{sheet.width}" width="19" customWidth="1"/>'
+                    "</cols><sheetData>".encode()
+                )
+                shutil.copyfileobj(rows, part, 1 << 20)
+                part.write(b"</sheetData></worksheet>")
+
+
+def _entry(name: str, timestamp: datetime) -> zipfile.ZipInfo:
+    year, *rest = timestamp.timetuple()[:6]
+    entry = zipfile.ZipInfo(name, (min(max(year, 1980), 2107), *rest))  # type: ignore[arg-type]
+    entry.compress_type, entry.create_system = zipfile.ZIP_DEFLATED, 0
+    return entry
 
 
 class SheetWriter:
@@ -102,55 +159,24 @@ class SheetWriter:
             message = f"a sheet holds {MOST_COLUMNS:,} columns, and the data has {len(names):,}."
             raise PlanError(f"{message} Choose another format.", "VALUE_UNFIT")
         self._sink, self._hash, self._time = sink, TextHash(names), timestamp
-        self._sheet = re.sub(r"[\[\]:*?/\\]", "_", sheet)[:31].strip("'") or "data"
-        self._rows, self._width = 0, max(len(names), *(part.num_columns // 2 for part in top))
         self._store = Store()
-        self._path = self._store.new_file() if sink.path else None
+        width = max(len(names), *(part.num_columns // 2 for part in top))
+        self._sheet = SheetRows(sheet, width, self._store.new_file() if sink.path else None)
         for part in top:
-            self._append(part)
+            self._sheet.append(part)
 
     def write(self, part: pa.Table) -> None:
         text = part.select(range(part.num_columns // 2))
         # A record emptied by cleaning reads back as an empty row, so the hash counts neither.
         filled = cells.filled_rows([arrays.single(column) for column in text.columns])
         self._hash.write(text.filter(arrays.from_numpy(filled)))
-        self._append(part)
-
-    def _append(self, part: pa.Table) -> None:
-        if self._rows + part.num_rows > MOST_ROWS:
-            message = f"a sheet holds {MOST_ROWS:,} rows, and the data has more."
-            raise PlanError(f"{message} Choose another format.", "VALUE_UNFIT")
-        step = max(1, _CELLS_AT_ONCE // self._width)
-        if self._path:
-            with open(self._path, "ab") as file:
-                for start in range(0, part.num_rows, step):
-                    file.write(_rows_xml(part.slice(start, step), self._rows + start + 1))
-        self._rows += part.num_rows
+        self._sheet.append(part)
 
     def close(self) -> str:
-        if self._path:
-            with zipfile.ZipFile(self._sink, "w") as archive, open(self._path, "rb") as rows:
-                for name, xml in _parts(self._sheet).items():
-                    archive.writestr(self._entry(name), _PROLOGUE + xml)
-                entry = self._entry(_SHEET)
-                entry.file_size = os.path.getsize(self._path)  # It decides whether to use zip64.
-                with archive.open(entry, "w") as sheet:
-                    corner = f"{letters(self._width - 1)}{max(self._rows, 1)}"
-                    sheet.write(
-                        f'{_PROLOGUE}<worksheet {_MAIN}><dimension ref="A1:{corner}"/><cols>'
-                        f'<col min="1" max="{self._width}" width="19" customWidth="1"/>'
-                        "</cols><sheetData>".encode()
-                    )
-                    shutil.copyfileobj(rows, sheet, 1 << 20)
-                    sheet.write(b"</sheetData></worksheet>")
+        if self._sheet.path:
+            write_book(self._sink, [self._sheet], self._time)
             self._store.close()
         return self._hash.close()
-
-    def _entry(self, name: str) -> zipfile.ZipInfo:
-        year, *rest = self._time.timetuple()[:6]
-        entry = zipfile.ZipInfo(name, (min(max(year, 1980), 2107), *rest))  # type: ignore[arg-type]
-        entry.compress_type, entry.create_system = zipfile.ZIP_DEFLATED, 0
-        return entry
 
 
 def _rows_xml(part: pa.Table, first: int) -> memoryview:
