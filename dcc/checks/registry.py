@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from pkgutil import resolve_name
 
 from dcc.checks.base import Check
+from dcc.checks.plugins import Plugin, installed, load_plugin
 from dcc.errors import RuleError, suggest
 
 CHECKS = {
@@ -35,7 +37,18 @@ CHECKS = {
 
 
 def check_class(name: str) -> type[Check]:
-    if name not in CHECKS:
-        raise RuleError(f"there is no check type '{name}'. {suggest(name, CHECKS, 'types')}")
+    """One of dcc's own types."""
     found: type[Check] = resolve_name(CHECKS[name])
     return found
+
+
+def find_check(name: str, allowed: Collection[str] | None) -> tuple[type[Check], Plugin | None]:
+    """The class of a type and, unless it is dcc's own, its package, which must be `allowed`."""
+    if name in CHECKS:
+        return check_class(name), None
+    if found := load_plugin(name, allowed):
+        return found
+    hint = suggest(name, [*CHECKS, *installed().names], "types")
+    raise RuleError(
+        f"there is no check type '{name}'. {hint} If a package provides it, install that."
+    )

@@ -7,7 +7,7 @@ import math
 import operator
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -16,7 +16,8 @@ import numpy as np
 from msgspec import inspect
 
 from dcc.checks.base import Check
-from dcc.checks.registry import check_class
+from dcc.checks.plugins import Plugin
+from dcc.checks.registry import find_check
 from dcc.errors import DccError, RuleError, suggest
 from dcc.model.numbers import typed_number
 from dcc.model.side_file import SideFile
@@ -43,6 +44,8 @@ class Place(NamedTuple):
     # Such as "check R001", and the key within it.
     owner: str = ""
     key: str = ""
+    # The folder of an included file, from that of the file which was loaded.
+    folder: str = ""
 
     def child(self, node: Any, key: str | int) -> Place:
         lines = getattr(node, "lines", None)
@@ -60,6 +63,13 @@ class Place(NamedTuple):
         return ": ".join(filter(None, [at, self.owner, self.key]))
 
 
+class Located(NamedTuple):
+    """A node that brings its own place, as one from an included file does."""
+
+    node: Any
+    place: Place
+
+
 @cache
 def _info(kind: Any) -> inspect.Type:
     return inspect.type_info(kind)
@@ -72,11 +82,16 @@ def _bare(info: inspect.Type) -> inspect.Type:
 class Converter:
     """Call `convert`, then `finish` to raise what went wrong."""
 
-    def __init__(self, side_file: Callable[[str, Place], SideFile] | None = None) -> None:
+    def __init__(
+        self,
+        side_file: Callable[[str, Place], SideFile] | None = None,
+        allowed_plugins: Collection[str] | None = None,
+    ) -> None:
         self.problems: list[tuple[str, str]] = []
         # Where each check and step stands, by the identity of the object.
         self.places: dict[int, Place] = {}
-        self._side_file = side_file
+        self.plugins: dict[str, Plugin] = {}
+        self._side_file, self._allowed_plugins = side_file, allowed_plugins
 
     def fault(self, place: Place, message: str, code: str = RuleError.code) -> Any:
         self.problems.append((f"{place}: {message}", code))
@@ -89,6 +104,8 @@ class Converter:
         return self._convert(node, _info(kind), place)
 
     def _convert(self, node: Any, info: inspect.Type, place: Place) -> Any:
+        if isinstance(node, Located):
+            node, place = node.node, node.place._replace(key=place.key)
         info = _bare(info)
         options = (
             [_bare(option) for option in info.types]
@@ -173,9 +190,11 @@ class Converter:
                     "a check needs a `type`" + (f"; is '{near}' meant to be it?" if near else ""),
                 )
             try:
-                kind = check_class(node["type"])
+                kind, plugin = find_check(node["type"], self._allowed_plugins)
             except RuleError as error:
                 return self.fault(place.child(node, "type"), error.message, error.code)
+            if plugin:
+                self.plugins[str(node["type"])] = plugin
             keys.remove("type")
         elif kind is Step:
             kind = step_class(keys)
@@ -207,6 +226,8 @@ def raise_problems(problems: list[tuple[str, str]], error: type[DccError] = Rule
     """Raises one error for all of these pairs of message and code, if there are any."""
     messages = list(dict.fromkeys(message for message, _ in problems))
     codes = {code for _, code in problems}
+    # A caller must be able to tell a refusal from a fault, whatever else is wrong.
+    codes = codes & {"PLUGIN_NOT_ALLOWED"} or codes
     code = codes.pop() if len(codes) == 1 and error is RuleError else None
     if len(messages) == 1:
         raise error(messages[0], code)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import posixpath
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -13,6 +13,7 @@ from dcc.model.options import ReadOptions
 from dcc.model.side_file import SideFile
 from dcc.ruleset.convert import Converter, Place
 from dcc.ruleset.document import MAX_BYTES, parse_yaml
+from dcc.ruleset.includes import Includer
 from dcc.ruleset.model import RuleFile, Ruleset
 
 RulesLike: TypeAlias = Ruleset | Mapping[str, Any] | str | os.PathLike[str]
@@ -57,29 +58,43 @@ def build(
     fetch: Fetch,
     path: str | None = None,
     folder: str = ".",
+    allowed_plugins: Collection[str] | None = None,
 ) -> Ruleset:
-    """Rules from YAML bytes or a mapping. `fetch` is their only way to other files."""
+    """Rules from YAML bytes or a mapping. `fetch` is their only way to other files.
+
+    `allowed_plugins` names the check types or distributions that may be imported; None allows all.
+    """
     document = parse_yaml(source, name) if isinstance(source, bytes) else source
     if not isinstance(document, Mapping):
         raise RuleError(f"{name}:1: a rule file is a mapping with the key `checks` or `steps`.")
     side_files: dict[str, SideFile] = {}
 
     def side_file(reference: str, place: Place) -> SideFile:
-        key = posixpath.normpath(reference.replace("\\", "/"))
+        start = "" if os.path.isabs(reference) else place.folder
+        key = posixpath.normpath(posixpath.join(start, reference.replace("\\", "/")))
         if key not in side_files:
             side_files[key] = SideFile(key, fetch(key))
         return side_files[key]
 
-    converter = Converter(side_file)
-    file = converter.convert(document, RuleFile, Place(name, getattr(document, "line", None)))
-    converter.finish()
+    converter = Converter(side_file, allowed_plugins)
+    includer, top = Includer(converter, side_file), Place(name, getattr(document, "line", None))
     text = source if isinstance(source, bytes) else None
-    ruleset = Ruleset(file, name, text, path, side_files, folder, converter.places)
+    file = converter.convert(includer.expand(document, top, text), RuleFile, top)
+    converter.finish()
+    included = frozenset(includer.files)
+    if text is None:
+        # A mapping is recorded with its includes spelled out, so a replay never asks for them.
+        side_files = {key: kept for key, kept in side_files.items() if key not in included}
+    ruleset = Ruleset(
+        file, name, text, path, side_files, folder, converter.places, included, converter.plugins
+    )
     seen: dict[str, Place] = {}
     for check in ruleset.checks:
         place = ruleset.place_of(check)
         if check.id in seen:
-            first = f" on line {seen[check.id].line}" if seen[check.id].line else ""
+            other = seen[check.id]
+            first = f" on line {other.line}" if other.line else ""
+            first += f" in {other.file}" if other.file != place.file else ""
             converter.fault(place, f"this id is already used{first}. Give each check its own.")
         seen.setdefault(check.id, place)
     converter.finish()

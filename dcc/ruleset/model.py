@@ -12,6 +12,7 @@ import msgspec
 
 from dcc.actions import Action
 from dcc.checks.base import Check, Fault, Names
+from dcc.checks.plugins import Plugin
 from dcc.errors import plural
 from dcc.model.lazy import lazy
 from dcc.model.options import ReadOptions, doc
@@ -25,6 +26,10 @@ class RuleFile(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     """The keys of a rule file."""
 
     description: Annotated[str | None, doc("What the rules are for.")] = None
+    include: Annotated[
+        tuple[str, ...] | None,
+        doc("Rule files whose checks or steps come before this one's, by their path from here."),
+    ] = None
     id_var: Annotated[Names | None, doc("The column, or columns, that identify a record.")] = None
     read: Annotated[ReadOptions | None, doc("How to read the data.")] = None
     sensitive: Annotated[
@@ -55,6 +60,10 @@ class Ruleset:
     side_files: Mapping[str, SideFile] = field(default_factory=dict)
     folder: str = "."
     places: Mapping[int, Place] = field(default_factory=dict)
+    # The side files that are rule files. Their content is in `file`.
+    included: frozenset[str] = frozenset()
+    # The package of each check type that is not dcc's own.
+    plugins: Mapping[str, Plugin] = field(default_factory=dict)
 
     @lazy
     def steps(self) -> tuple[Step, ...]:
@@ -86,7 +95,11 @@ class Ruleset:
     @lazy
     def hash(self) -> str:
         """SHA-256 of the rules' meaning and of their side files. Comments and layout do not count."""
-        used = {name: file.sha256 for name, file in sorted(self.side_files.items())}
+        used = {
+            name: file.sha256
+            for name, file in sorted(self.side_files.items())
+            if name not in self.included
+        }
         # Without defaults, so that a key added by a later release leaves the hash alone.
         return hashlib.sha256(json.dumps([self.to_dict(defaults=False), used]).encode()).hexdigest()
 
