@@ -1,0 +1,133 @@
+"""The commands that monitor recurring deliveries."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+
+import dcc
+from dcc.cli.options import json_option, runtime_options
+from dcc.cli.terminal import CANNOT_RUN, finish, showing_progress
+from dcc.model.display import text_table
+
+_config = click.option(
+    "--config", "config_dir", default="config", metavar="DIR", help="The folder of config files."
+)
+_report = click.option("--report/--no-report", default=True, help="Write an HTML report.")
+_open = click.option("--open", "open_report", is_flag=True, help="Open the report in a browser.")
+
+
+@click.group()
+def monitor() -> None:
+    """Check each delivery of a recurring dataset, and follow its drift."""
+
+
+@monitor.command()
+@click.argument("file", required=False)
+@click.option("--name", help="The dataset's name (default: the file's).")
+@_config
+@json_option
+def init(file: str | None, name: str | None, config_dir: str) -> None:
+    """Write the global config and, from the delivery FILE, a dataset's."""
+    from dcc.monitor.keys import GLOBAL_FILE
+
+    written = [dcc.monitor.generate_dataset_config(file, config_dir, name)] if file else []
+    if not (file and Path(config_dir, GLOBAL_FILE).exists()):
+        written.insert(0, dcc.monitor.generate_global_config(config_dir))
+    lines = [f"Wrote {path}." for path in written]
+    if file:
+        where = "" if config_dir == "config" else f" --config {shlex.quote(config_dir)}"
+        lines.append(f"Review it, then try: dcc monitor run {written[-1].stem}{where}")
+    finish("\n".join(lines), {"ok": True, "written": list(map(os.fspath, written))})
+
+
+@monitor.command()
+@click.argument("name")
+@_config
+@json_option
+def validate(name: str, config_dir: str) -> None:
+    """Tell all that is wrong with the config of the dataset NAME."""
+    found = dcc.monitor.validate_config(name, config_dir)
+    try:
+        finish(found, {"ok": found.ok, "tier": found.tier, "findings": found.findings})
+    except click.exceptions.Exit:
+        raise click.exceptions.Exit(0 if found.ok else CANNOT_RUN) from None
+
+
+@monitor.command()
+@click.argument("name")
+@_config
+@_report
+@_open
+@click.option("--findings", metavar="FILE", help="Write every blamed row here, such as rows.csv.")
+@runtime_options
+@json_option
+def run(name: str, config_dir: str, findings: str | None, **options: Any) -> None:
+    """Check the newest delivery of NAME, store a snapshot and write a report."""
+    from contextlib import nullcontext
+
+    from dcc.model.tables import FINDINGS
+    from dcc.reports.exports import writer_for
+    from dcc.runtime.output import staged
+
+    write = writer_for(findings) if findings else None
+    with staged(findings) if findings else nullcontext() as draft, showing_progress() as progress:
+        done = dcc.monitor.run_check(name, config_dir, progress=progress, **options)
+        if write and draft:
+            write(draft, FINDINGS, done.finding_tables())
+    document = {
+        "ok": done.ok,
+        "status": done.status,
+        "snapshot_id": done.snapshot_id,
+        "counts": done.counts,
+        "report_path": done.report_path,
+        "clean_folder": done.clean_folder,
+        "results": done.results.to_pylist(),
+    }
+    finish(done, document, done.ok)
+
+
+@monitor.command()
+@click.argument("name", required=False)
+@_config
+@click.option("--last", type=click.IntRange(1), default=10, metavar="N", help="How many runs.")
+@json_option
+def history(name: str | None, config_dir: str, last: int) -> None:
+    """List the latest runs, of the dataset NAME or of all."""
+    runs = dcc.monitor.list_runs(name, config_dir, last).to_pylist()
+    shown = {
+        "id": "id",
+        "dataset": "dataset_name",
+        "time": "run_timestamp",
+        "file": "file_name",
+        "rows": "row_count",
+        "status": "overall_status",
+        "failed": "check_fail_count",
+        "warned": "check_warn_count",
+    }
+    table = text_table(list(shown), [[row[key] for key in shown.values()] for row in runs])
+    finish(table if runs else "There is no run yet.", {"ok": True, "runs": runs})
+
+
+@monitor.command()
+@click.argument("name")
+@click.argument("ids", nargs=-1, type=int, metavar="[ID ID]")
+@_config
+@_report
+@_open
+@json_option
+def compare(name: str, ids: tuple[int, ...], config_dir: str, **options: Any) -> None:
+    """Show the drift between two snapshots of NAME: by default the last two."""
+    drift = dcc.monitor.compare_snapshots(name, config_dir, ids or None, **options)
+    document = {
+        "ok": True,
+        "ids": [drift.previous.id, drift.current.id],
+        "exceeded": drift.exceeded,
+        "report_path": drift.report_path,
+        **{title: table.to_pylist() for title, table in drift.tables.items()},
+    }
+    finish(drift, document)

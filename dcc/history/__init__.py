@@ -1,0 +1,1 @@
+"""The SQLite store of what monitor runs and pipeline runs found."""

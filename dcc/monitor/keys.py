@@ -1,0 +1,171 @@
+"""The keys of the config files. The validator, the generators and the reference all read these."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
+
+import msgspec
+from msgspec import Meta
+
+from dcc.model.cells import Value
+from dcc.model.options import doc
+
+GLOBAL_FILE = "dqcheckr.yml"
+
+Pin: TypeAlias = Literal["character", "numeric", "date"]
+Rate: TypeAlias = Annotated[float, Meta(ge=0, le=1)]
+Count: TypeAlias = Annotated[int, Meta(ge=0)]
+Change: TypeAlias = Annotated[float, Meta(ge=0)]
+Positive: TypeAlias = Annotated[float, Meta(gt=0)]
+Text: TypeAlias = Annotated[str, Meta(min_length=1)]
+Names: TypeAlias = tuple[str, ...]
+
+
+class SharedRules(msgspec.Struct, frozen=True, kw_only=True):
+    """Rules that may be set for all columns, and for one."""
+
+    max_missing_rate: Annotated[Rate, doc("QC-01: the largest share of missing cells.")] = 0.05
+    max_non_numeric_rate: Annotated[
+        Rate, doc("QC-11: a larger share of values that are no numbers fails.")
+    ] = 0.01
+    warn_non_numeric_rate: Annotated[
+        Rate, doc("QC-11: a larger share of values that are no numbers warns.")
+    ] = 0
+    max_z_score: Annotated[
+        Positive | None, doc("QC-15: the most standard deviations from the mean.")
+    ] = None
+    iqr_fence_multiplier: Annotated[
+        Positive | None, doc("QC-15: the most interquartile ranges outside the quartiles.")
+    ] = None
+    max_numeric_mean_shift_pct: Annotated[
+        Change, doc("CP-04: the largest change of the mean, as a fraction.")
+    ] = 0.2
+    max_numeric_sd_shift_pct: Annotated[
+        Change | None, doc("Drift: the largest change of the standard deviation, as a fraction.")
+    ] = None
+    max_psi: Annotated[
+        Change | None, doc("CP-09 and drift: the largest population stability index.")
+    ] = None
+
+
+class ColumnRules(SharedRules, frozen=True, kw_only=True):
+    allowed_values: Annotated[
+        Annotated[tuple[Value, ...], Meta(min_length=1)] | None,
+        doc("QC-09: the valid values. A number matches in any spelling."),
+    ] = None
+    min_value: Annotated[int | float | None, doc("QC-10: the lowest valid number.")] = None
+    max_value: Annotated[int | float | None, doc("QC-10: the highest valid number.")] = None
+    pattern: Annotated[
+        Text | None, doc("QC-13: an RE2 regular expression that each value must contain.")
+    ] = None
+
+
+class TableRules(SharedRules, frozen=True, kw_only=True):
+    type_inference_threshold: Annotated[
+        Annotated[float, Meta(gt=0, le=1)], doc("The share of numbers that makes a column numeric.")
+    ] = 0.9
+    min_row_count: Annotated[Count, doc("QC-14: the fewest rows.")] = 0
+    max_row_count: Annotated[Count | None, doc("QC-14: the most rows.")] = None
+    max_file_size_mb: Annotated[Positive | None, doc("QC-14: the largest file, in MiB.")] = None
+    max_row_count_change_pct: Annotated[
+        Change, doc("CP-01: the largest change of the row count, as a fraction.")
+    ] = 0.1
+    flag_new_columns: Annotated[bool, doc("CP-02a: warn of added columns.")] = True
+    flag_dropped_columns: Annotated[bool, doc("CP-02b: warn of dropped columns.")] = True
+    flag_type_changes: Annotated[bool, doc("CP-02c: warn of changed types.")] = True
+    max_missing_rate_change_pp: Annotated[
+        Change, doc("CP-03: the largest rise of the missing rate, in percentage points.")
+    ] = 2
+    missing_rate_change_severity: Annotated[
+        Literal["warn", "fail"], doc("CP-03: `warn` or `fail`.")
+    ] = "warn"
+    max_non_numeric_rate_change_pp: Annotated[
+        Change, doc("CP-07: the largest rise of the non-numeric rate, in percentage points.")
+    ] = 1
+    flag_column_order_change: Annotated[bool, doc("CP-08: compare the lists of names.")] = True
+    column_order_severity: Annotated[
+        Literal["pass", "info", "warn", "fail"] | None,
+        doc("CP-08: `pass`, `info`, `warn` or `fail`. Unset, csv warns and fwf fails."),
+    ] = None
+
+
+class Places(msgspec.Struct, frozen=True, kw_only=True):
+    """Keys that both files may hold."""
+
+    snapshot_db: Annotated[Text, doc("The SQLite file of the history.")] = "data/snapshots.sqlite"
+    report_output_dir: Annotated[Text, doc("The folder for reports.")] = "reports/"
+
+
+class GlobalKeys(Places, frozen=True, kw_only=True):
+    default_rules: Annotated[dict[str, Any], doc("Rules for every dataset.")] = {}
+
+
+class DatasetKeys(Places, frozen=True, kw_only=True):
+    dataset_name: Annotated[Text | None, doc("The name of this file, without `.yml`.")] = None
+    description: Annotated[str | None, doc("What the dataset is, for the report.")] = None
+    current_file: Annotated[Text | None, doc("The delivery to check.")] = None
+    previous_file: Annotated[Text | None, doc("The delivery to compare `current_file` with.")] = (
+        None
+    )
+    folder: Annotated[
+        Text | None, doc("Without `current_file`: a folder whose newest two deliveries are used.")
+    ] = None
+    file_pattern: Annotated[
+        Text | None, doc("Which names in `folder` are deliveries. Unset, the extension decides.")
+    ] = None
+    format: Annotated[Literal["csv", "fwf"], doc("`csv`, or `fwf` for fixed width.")] = "csv"
+    encoding: Annotated[Text, doc("The text encoding.")] = "UTF-8"
+    delimiter: Annotated[
+        Text | None, doc("The character between fields. Unset, the file decides.")
+    ] = None
+    quote_char: Annotated[str, doc("The quote character; empty for none.")] = '"'
+    csv_skip: Annotated[
+        Count | None, doc("Lines to drop first. Unset, a title above the header is dropped.")
+    ] = None
+    col_names: Annotated[Names | None, doc("Column names by position. No header is then read.")] = (
+        None
+    )
+    fwf_skip: Annotated[Count, doc("Lines of a fixed-width file to drop first.")] = 0
+    fwf_widths: Annotated[
+        Annotated[tuple[Annotated[int, Meta(gt=0)], ...], Meta(min_length=1)] | None,
+        doc("The widths of a fixed-width file's fields."),
+    ] = None
+    fwf_col_names: Annotated[Names | None, doc("The names of those fields; unset, X1, X2...")] = (
+        None
+    )
+    missing: Annotated[
+        Names | dict[str, Names] | None,
+        doc("Values that mean missing, in place of NA and its kin: for all columns or per column."),
+    ] = None
+    sensitive: Annotated[Names, doc("Columns whose values are never shown or stored.")] = ()
+    expected_columns: Annotated[Names, doc("SC-01, SC-02: the columns of a delivery.")] = ()
+    key_columns: Annotated[Names, doc("QC-12: the columns that together identify a row.")] = ()
+    column_types: Annotated[
+        dict[str, Pin], doc("A column's type, `character`, `numeric` or `date`, if not inferred.")
+    ] = {}
+    column_rules: Annotated[dict[str, Any], doc("Rules for single columns.")] = {}
+    rule_overrides: Annotated[dict[str, Any], doc("Rules for this dataset.")] = {}
+    custom_checks_file: Annotated[
+        Text | None, doc("A Python file that defines `custom_checks(table)`.")
+    ] = None
+    clean: Annotated[
+        Text | None, doc("A rule file by which each delivery is also cleaned, with a full audit.")
+    ] = None
+
+
+class Key(NamedTuple):
+    kind: Any
+    description: str
+    default: Any
+
+
+@cache
+def keys_of(struct: type[msgspec.Struct]) -> dict[str, Key]:
+    blank = struct()
+    return {
+        field.name: Key(
+            field.type, field.type.__metadata__[-1].description, getattr(blank, field.name)
+        )
+        for field in msgspec.structs.fields(struct)
+    }

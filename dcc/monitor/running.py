@@ -1,0 +1,218 @@
+"""One run: validate, check, snapshot and report."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+
+import pyarrow as pa
+
+from dcc.engine import ledger
+from dcc.engine.api import run_time
+from dcc.errors import DccWarning, InputError
+from dcc.formats.blob import Blob
+from dcc.history import database
+from dcc.history.database import Row
+from dcc.model import tables
+from dcc.model.display import printable, text_table
+from dcc.model.lazy import lazy
+from dcc.monitor import pages, snapshots
+from dcc.monitor.changes import ColumnChanges, change_checks
+from dcc.monitor.cleaning import clean
+from dcc.monitor.config import Config, Folder, refuse_errors
+from dcc.monitor.custom import custom_results
+from dcc.monitor.deliveries import find_deliveries, reading
+from dcc.monitor.profiles import Delivery, profile
+from dcc.monitor.quality import against_schema, encoding_check, quality_checks
+from dcc.monitor.results import RESULTS, STATUSES, Status, Verdict, finding_tables, verdict
+from dcc.monitor.scan import scan
+from dcc.monitor.snapshots import Snapshot
+from dcc.monitor.validation import validate
+from dcc.runtime.workers import Progress, Runtime
+
+_RESULTS_SHOWN = 25
+# These say nothing about the delivery, so they stop the run instead of failing it.
+_NOT_THE_FILE = ("INPUT_NOT_FOUND", "INPUT_UNREADABLE", "INPUT_CHANGED", "OUTPUT_FAILED")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MonitorRun:
+    """What a run found. It has been stored as the snapshot `snapshot_id`."""
+
+    snapshot: Snapshot
+    verdicts: Sequence[Verdict]
+    report_path: Path | None = None
+
+    @property
+    def snapshot_id(self) -> int:
+        return self.snapshot.id
+
+    @property
+    def status(self) -> Status:
+        """The worst status of any result."""
+        status: Status = self.snapshot.row["overall_status"]
+        return status
+
+    @property
+    def ok(self) -> bool:
+        return self.status != "FAIL"
+
+    @property
+    def counts(self) -> dict[Status, int]:
+        return {status: self.snapshot.row[f"check_{status.lower()}_count"] for status in STATUSES}
+
+    @property
+    def clean_folder(self) -> Path | None:
+        """The run folder, if the config has `clean` and the delivery could be cleaned."""
+        return Path(folder) if (folder := self.snapshot.row["clean_folder"]) else None
+
+    @lazy
+    def results(self) -> pa.Table:
+        return pa.Table.from_pylist([found.result.as_row() for found in self.verdicts], RESULTS)
+
+    def finding_tables(self) -> Iterator[pa.Table]:
+        """`findings`, in tables of bounded size."""
+        return finding_tables(self.verdicts)
+
+    @lazy
+    def findings(self) -> pa.Table:
+        """Every row that a failing or warning check blames, with its value unless that is sensitive."""
+        return ledger.joined(self.finding_tables(), tables.FINDINGS)
+
+    def __repr__(self) -> str:
+        row, counts = self.snapshot.row, self.counts
+        lines = [
+            f"{self.status}: {row['dataset_name']}, {row['file_name']}. {counts['PASS']:,} passed, "
+            f"{counts['WARN']:,} warned, {counts['FAIL']:,} failed."
+        ]
+        bad = [
+            [result.status, result.check_id, result.column, result.message]
+            for status in ("FAIL", "WARN")
+            for result, _, _ in self.verdicts
+            if result.status == status
+        ]
+        if bad:
+            header = ["status", "check", "column", "message"]
+            lines += ["", text_table(header, bad[:_RESULTS_SHOWN], 160)]
+        if len(bad) > _RESULTS_SHOWN:
+            lines.append(f"... and {len(bad) - _RESULTS_SHOWN:,} more.")
+        lines += ["", f"Stored as snapshot {self.snapshot_id}."]
+        lines += [f"The cleaned data is in {self.clean_folder}."] if self.clean_folder else []
+        lines += [f"The report is {self.report_path}."] if self.report_path else []
+        return printable("\n".join(lines))
+
+
+def _read(
+    path: Path, config: Config, runtime: Runtime, with_rows: bool
+) -> tuple[Delivery | None, Verdict]:
+    """The delivery with the verdict on its encoding; or None, with the reason."""
+    try:
+        scanned, instead = reading(path, config.keys, lambda data: scan(data, runtime, with_rows))
+    except InputError as error:
+        if error.code in _NOT_THE_FILE:
+            raise
+        return None, verdict("QC-17", None, "FAIL", str(error), error.code)
+    return profile(scanned, config), encoding_check(config.keys, instead)
+
+
+def _row(path: Path, new: Delivery | None, old: Delivery | None, verdicts: list[Verdict]) -> Row:
+    counts = Counter(found.result.status for found in verdicts)
+    row: Row = {
+        "file_name": path.name,
+        "file_sha256": new.scan.dataset.provenance.digest if new else Blob.at(path).sha256(),
+        "row_count": new.rows if new else None,
+        "col_count": len(new.columns) if new else None,
+        **{f"check_{status.lower()}_count": counts[status] for status in STATUSES},
+        "overall_status": next(status for status in STATUSES if counts[status]),
+        "comparison_mode": "comparison" if old else "single",
+    }
+    names: dict[str, list[str]] = {}
+    if new:
+        names["new_cols_vs_schema"], names["missing_cols_vs_schema"] = against_schema(new)
+    if new and old:
+        keys = (f"{what}_cols_vs_previous" for what in ("new", "missing", "type_changed"))
+        names.update(zip(keys, ColumnChanges.of(old.figures, new.figures), strict=True))
+    return row | {key: ",".join(listed) or None for key, listed in names.items()}
+
+
+def _report(run: MonitorRun, config: Config, old: Delivery | None, now: datetime) -> Path | None:
+    path = pages.report_path(config, now, str(run.snapshot_id))
+    outcome: Row = {"render_status": "failed"}
+    try:
+        pages.write_run_page(path, config, run.snapshot, [v.result for v in run.verdicts], old)
+        outcome = {"render_status": "success", "report_file": path.name}
+    except InputError as error:
+        warnings.warn(
+            f"the snapshot is stored, but has no report: {error}", DccWarning, stacklevel=3
+        )
+        return None
+    finally:
+        with database.writing(config.keys.snapshot_db) as history:
+            history.update("snapshots", {"id": run.snapshot_id}, **outcome)
+    return path
+
+
+def run_check(
+    name: str,
+    config_dir: Folder = "config",
+    *,
+    report: bool = True,
+    open_report: bool = False,
+    chunk_size: int | None = None,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> MonitorRun:
+    """Check the dataset's newest delivery, store a snapshot, and write a report.
+
+    A mistake in the config raises a `RuleError` before anything is stored. A delivery that is
+    there but malformed is a FAIL like any other.
+    """
+    config, validation = validate(name, config_dir)
+    refuse_errors(validation.findings)
+    keys, now = config.keys, run_time()
+    with database.reading(keys.snapshot_db):
+        pass  # A history that cannot be used is refused before the work.
+    runtime = Runtime(chunk_size=chunk_size, threads=threads, progress=progress)
+    current, previous, _ = find_deliveries(keys)
+    verdicts = [
+        verdict("VC-01", None, "WARN", str(finding), finding.key or None)
+        for finding in validation.findings
+        if finding.severity == "warning"
+    ]
+    new, readable = _read(current, config, runtime, with_rows=True)
+    verdicts.append(readable)
+    old, custom, cleaned = None, [], None
+    if new:
+        old, was_readable = _read(previous, config, runtime, False) if previous else (None, None)
+        were_numeric = [n for n, f in old.figures.items() if f.type == "numeric"] if old else []
+        verdicts += quality_checks(new, were_numeric)
+        if old:
+            verdicts += change_checks(old, new)
+        elif was_readable:
+            message = f"The previous delivery cannot be compared. {was_readable.result.message}"
+            verdicts.append(verdict("CP-01", None, "WARN", message))
+        custom = custom_results(keys.custom_checks_file, new) if keys.custom_checks_file else []
+        if config.cleaning:
+            folder = pages.report_path(config, now, f"cleaned_{os.urandom(3).hex()}", suffix="")
+            cleaned = clean(new, config.cleaning, folder, now)
+            verdicts.append(cleaned.verdict)
+        verdicts += map(Verdict, custom)
+        config = new.config
+    row = _row(current, new, old, verdicts) | {
+        "dataset_name": name,
+        "run_timestamp": f"{now:%Y-%m-%dT%H:%M:%SZ}",
+        "render_status": "pending" if report else "success",
+        "clean_folder": str(cleaned.folder) if cleaned and cleaned.folder else None,
+    }
+    snapshot = Snapshot(row, new.public_figures if new else {}, cleaned.repairs if cleaned else ())
+    number = snapshots.save(snapshot, config, [found.result for found in verdicts], custom)
+    run = MonitorRun(replace(snapshot, row={"id": number, **row}), verdicts)
+    path = _report(run, config, old, now) if report else None
+    if path and open_report:
+        pages.show(path)
+    return replace(run, report_path=path)

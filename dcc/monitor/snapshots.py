@@ -1,0 +1,145 @@
+"""Writes what a run found into the history, and reads it back."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+
+from dcc.history.database import History, Row, reading, writing
+from dcc.monitor.cleaning import Repair
+from dcc.monitor.config import Config, Folder, load_config, load_places, schema_of
+from dcc.monitor.distributions import Summary
+from dcc.monitor.figures import Figures, concealed
+from dcc.monitor.results import CheckResult
+
+# The fields of `Figures`, by the names under which they are stored.
+_STATISTICS = {
+    "inferred_type": "type",
+    "missing_count": "missing",
+    "missing_rate": "missing_rate",
+    "distinct_count": "distinct",
+    "numeric_parseable_mean": "mean",
+    "numeric_sd": "sd",
+    "numeric_min": "min",
+    "numeric_max": "max",
+    "non_numeric_count": "non_numeric",
+    "non_numeric_rate": "non_numeric_rate",
+}
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """`row` is that of the table `snapshots`. A delivery that could not be read has no columns."""
+
+    row: Row
+    columns: Mapping[str, Figures] = field(default_factory=dict)
+    repairs: Sequence[Repair] = ()
+
+    @property
+    def id(self) -> int:
+        return int(self.row["id"])
+
+
+def _statistics(snapshot: Snapshot, config: Config) -> Iterator[tuple[Any, ...]]:
+    for name, figures in snapshot.columns.items():
+        rules = config.rules_for(name)
+        limits = {
+            "missing_rate": rules.max_missing_rate,
+            "non_numeric_rate": rules.max_non_numeric_rate,
+        }
+        for statistic, attribute in _STATISTICS.items():
+            if figures.type == "numeric" or "numeric" not in statistic:
+                value = getattr(figures, attribute)
+                if statistic in limits:
+                    yield name, statistic, float(value), limits[statistic], "FAIL"
+                else:
+                    yield name, statistic, value, None, None
+
+
+def save(
+    snapshot: Snapshot,
+    config: Config,
+    results: Sequence[CheckResult],
+    custom: Sequence[CheckResult],
+) -> int:
+    """Stores a run in one transaction, and gives its id. `results` includes `custom`."""
+    measured = [
+        *_statistics(snapshot, config),
+        *((r.column, r.check_id, r.observed, r.threshold, r.status) for r in custom if r.column),
+    ]
+    names = ("column_name", "dq_check", "value", "threshold", "severity_on_breach")
+    tables: dict[str, list[Row]] = {
+        "column_snapshots": [dict(zip(names, values, strict=True)) for values in measured],
+        "distributions": [
+            {"column_name": name, "summary": msgspec.json.encode(figures.distribution).decode()}
+            for name, figures in snapshot.columns.items()
+            if figures.distribution
+        ],
+        "results": [result.as_row() for result in results],
+        "repairs": [msgspec.structs.asdict(repair) for repair in snapshot.repairs],
+    }
+    with writing(config.keys.snapshot_db) as history:
+        number = history.insert("snapshots", snapshot.row)
+        for table, rows in tables.items():
+            history.insert_all(table, [{"snapshot_id": number, **row} for row in rows])
+    return number
+
+
+def load(history: History, row: Row, config: Config, with_distributions: bool = True) -> Snapshot:
+    """A stored snapshot, without the values of columns that have become sensitive since."""
+
+    def rows(table: str) -> list[Row]:
+        return history.query(
+            f"SELECT * FROM {table} WHERE snapshot_id = ? ORDER BY rowid", row["id"]
+        )
+
+    columns: dict[str, dict[str, Any]] = defaultdict(dict)
+    for stored in rows("column_snapshots"):
+        # Rates are worked out again from the counts, and custom results have a severity too.
+        if stored["dq_check"] in _STATISTICS and stored["severity_on_breach"] is None:
+            columns[stored["column_name"]][_STATISTICS[stored["dq_check"]]] = stored["value"]
+    for stored in rows("distributions") if with_distributions else ():
+        summary = msgspec.json.decode(stored["summary"], type=Summary)
+        columns[stored["column_name"]]["distribution"] = summary
+    figures = {name: Figures(rows=row["row_count"], **known) for name, known in columns.items()}
+    return Snapshot(
+        row,
+        concealed(figures, config.hidden(schema_of(figures))),
+        msgspec.convert(rows("repairs"), list[Repair]),
+    )
+
+
+def latest(
+    history: History, name: str | None, most: int | None, up_to: int | None = None
+) -> list[Row]:
+    """Rows of `snapshots`, newest first."""
+    return history.query(
+        "SELECT * FROM snapshots WHERE dataset_name = coalesce(?, dataset_name)"
+        " AND id <= coalesce(?, id) ORDER BY id DESC LIMIT coalesce(?, -1)",
+        name,
+        up_to,
+        most,
+    )
+
+
+def list_snapshots(
+    db_path: str | os.PathLike[str], name: str | None = None, last: int | None = None
+) -> pa.Table:
+    """The snapshots of a history file, newest first: of all datasets, or of one."""
+    with reading(db_path) as history:
+        kinds = {"INTEGER": pa.int64(), "TEXT": pa.string()}
+        columns = history.query("PRAGMA table_info(snapshots)")
+        schema = pa.schema((column["name"], kinds[column["type"]]) for column in columns)
+        return pa.Table.from_pylist(latest(history, name, last), schema)
+
+
+def list_runs(name: str | None = None, config_dir: Folder = "config", last: int = 10) -> pa.Table:
+    """The latest runs, newest first: of a dataset, or of all in the global file's history."""
+    places = load_config(name, config_dir).keys if name else load_places(config_dir)
+    return list_snapshots(places.snapshot_db, name, last)

@@ -1,0 +1,108 @@
+"""Checks a config in itself and against the delivery's header."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from dcc.checks.base import listing
+from dcc.errors import InputError, plural, suggest
+from dcc.formats.base import MAX_RECORD
+from dcc.model.display import printable
+from dcc.model.schema import Schema
+from dcc.monitor.config import Config, Finding, Folder, Severity, columns_meant, inspect_config
+from dcc.monitor.deliveries import find_deliveries, reading
+from dcc.monitor.keys import DatasetKeys
+
+_Note = tuple[Severity, str, str]
+
+
+@dataclass(frozen=True, repr=False)
+class Validation:
+    """Every finding on a config. With the tier `config-only`, the delivery could not be read."""
+
+    findings: list[Finding]
+    tier: Literal["config+header", "config-only"]
+
+    @property
+    def ok(self) -> bool:
+        """Whether a run may start, which warnings do not prevent."""
+        return all(finding.severity != "error" for finding in self.findings)
+
+    def __repr__(self) -> str:
+        verdict = "valid" if self.ok else "not valid"
+        lines = [f"The config is {verdict} ({self.tier}): {plural(len(self.findings), 'finding')}."]
+        return printable("\n".join(lines + [f"  {f.severity}: {f}" for f in self.findings]))
+
+
+def _record_length(path: Path, keys: DatasetKeys) -> Iterator[_Note]:
+    with path.open("rb") as file:
+        lines = islice(iter(lambda: file.readline(MAX_RECORD), b""), keys.fwf_skip, None)
+        record = next((line for line in lines if line.strip()), b"").rstrip(b"\r\n")
+    record = record.removeprefix(b"\xef\xbb\xbf")
+    total = sum(keys.fwf_widths or ())
+    if record and total not in (len(record), len(record.decode(keys.encoding, "replace"))):
+        message = f"the widths add up to {total}, but the first record has {len(record)} bytes."
+        yield "warning", "fwf_widths", message
+
+
+def _header(path: Path, keys: DatasetKeys) -> Schema:
+    return reading(path, keys, lambda dataset: dataset.schema)[0]
+
+
+def _against_header(config: Config) -> Iterator[_Note]:
+    keys = config.keys
+    path, _, passed_over = find_deliveries(keys)
+    if passed_over:
+        yield "note", "folder", f"these newer files are no deliveries: {listing(passed_over)}."
+    if keys.format == "fwf":
+        yield from _record_length(path, keys)
+    try:
+        schema = _header(path, keys)
+    except InputError as error:
+        if error.code != "OPTION" or not keys.col_names:
+            raise
+        found = _header(path, msgspec.structs.replace(keys, col_names=None))
+        message = f"there are {len(keys.col_names)} names, but {path} has {len(found)} columns."
+        yield "warning", "col_names", message
+        return
+    per_column = keys.missing if isinstance(keys.missing, dict) else ()
+    absent = {
+        "expected_columns": [name for name in keys.expected_columns if name not in schema],
+        **{
+            key: [name for name in getattr(keys, key) if len(schema.matches(name)) != 1]
+            for key in ("key_columns", "column_types", "column_rules")
+        },
+        "missing": [name for name in per_column if not columns_meant(schema, name)],
+        "sensitive": [name for name in keys.sensitive if not columns_meant(schema, name)],
+    }
+    for key, names in absent.items():
+        if names:
+            message = f"{path} lacks {listing(names)}. {suggest(names[0], schema.names, 'columns')}"
+            # A sensitive column under another name would be shown.
+            yield "error" if key == "sensitive" else "warning", key, message
+
+
+def validate(name: str, config_dir: Folder) -> tuple[Config, Validation]:
+    config, findings = inspect_config(name, config_dir)
+    keys = config.keys
+    if not (keys.current_file or keys.folder) or (keys.format == "fwf" and not keys.fwf_widths):
+        return config, Validation(findings, "config-only")
+    try:
+        for severity, key, message in _against_header(config):
+            findings.append(Finding(config.file, key, severity, message))
+    except (InputError, OSError, LookupError) as error:
+        key = "current_file" if keys.current_file else "folder"
+        findings.append(Finding(config.file, key, "note", f"the header was not checked: {error}"))
+        return config, Validation(findings, "config-only")
+    return config, Validation(findings, "config+header")
+
+
+def validate_config(name: str, config_dir: Folder = "config") -> Validation:
+    """All that is wrong with a dataset's config, at once. Of the delivery it reads the header."""
+    return validate(name, config_dir)[1]
