@@ -107,7 +107,7 @@ def create_check(catalog: str, listing: tuple[str, ...], **check: Any) -> None:
 
 
 def _commit(
-    opened: Lake, work: Callable[..., Commit], options: dict[str, Any], *arguments: str
+    opened: Lake, work: Callable[..., Commit], options: dict[str, Any], *arguments: object
 ) -> NoReturn:
     from dcc.lake import ChecksFailed
     from dcc.lake.gate import told
@@ -148,8 +148,16 @@ def _commit(
 @json_option
 def load(catalog: str, table: str, file: str, data_path: str | None, **options: Any) -> None:
     """Append FILE to TABLE, and commit if the checks pass."""
+    from dcc.engine.api import open_dataset
+    from dcc.model.options import ReadOptions
+    from dcc.ruleset import load as loader
+
+    # The files are opened first, so that a mistyped one leaves no new lake behind.
+    reading = {key: options.pop(key) for key in ReadOptions.__struct_fields__ if key in options}
+    rules = options["rules"] = options["rules"] and dcc.rules(options["rules"])
+    data = open_dataset(file, loader.read_options(reading), rules)
     opened = _attach(catalog, create=options["create"], data_path=data_path)
-    _commit(opened, opened.load, options, table, file)
+    _commit(opened, opened.load, options, table, data)
 
 
 @lake.command()

@@ -20,7 +20,7 @@ from dcc.errors import InputError, plural
 from dcc.lake import cleaning, journal, loading, tracing, views
 from dcc.lake.catalog import Catalog
 from dcc.lake.gate import Commit, Gate, Terms, repeated, transaction
-from dcc.lake.session import Session
+from dcc.lake.session import ALIAS, Session
 from dcc.lake.source import LakeSource
 from dcc.lake.sql import Name
 from dcc.ruleset.load import RulesLike, read_options
@@ -40,7 +40,7 @@ def attach(
     snapshot_version: int | None = None,
     snapshot_time: datetime | str | None = None,
     read_only: bool = False,
-    alias: str = "lake",
+    alias: str = ALIAS,
 ) -> Lake:
     """Open a lake, to be used in a `with` block or closed with `close`.
 
@@ -53,7 +53,7 @@ def attach(
     if not isinstance(snapshot_version, int | None):
         raise InputError(f"snapshot_version is a whole number, not {snapshot_version!r}.", "OPTION")
     if not alias.isidentifier():  # DuckLake puts it into views' SQL without quotes.
-        raise InputError(f"alias is a plain word, such as 'lake', not {alias!r}.", "OPTION")
+        raise InputError(f"alias is a plain word, such as '{ALIAS}', not {alias!r}.", "OPTION")
     if create and (pins or read_only):
         raise InputError("a lake cannot be created read-only or at a snapshot.", "OPTION")
     return Lake(
@@ -227,13 +227,13 @@ class Lake:
         session = self.session
         source = cleaning.source_of(session, as_result(result))
         name = source.table_name
-        if not any(result.summary.statuses[s] for s in ("changed", "excluded", "flagged")):
+        if not cleaning.has_effect(result):
             return Commit(description=f"There is nothing to change in {name}.", result=result)
         with self._reading():
             has_checks = any(view.schema == schema.lower() for view in session.names("view"))
 
         def write() -> None:
-            cleaning.write_changes(session, source, result)
+            cleaning.write_changes(session, source, result.cleaned)
             journal.record(session, name, result, source.rowids)
 
         gate = gate or ("flag" if has_checks else "off")

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
+from dcc.engine.dataset import Dataset
 from dcc.engine.pieces import overlay_of
 from dcc.engine.results import Result
 from dcc.errors import PlanError
@@ -16,67 +19,104 @@ from dcc.lake.sql import quoted
 from dcc.model import arrays, values
 from dcc.model.arrays import Ints
 
+# The row ids of some cells of a column, and their new values.
+NewValues: TypeAlias = tuple[Ints, pa.Array]
+
 
 def source_of(session: Session, result: Result) -> LakeSource:
     """The table that a result came from, if the result can be applied to it."""
     source = result.cleaned.source
-    if (
-        not isinstance(source, LakeSource)
-        or source.session.catalog.address != session.catalog.address
+    if not (
+        isinstance(source, LakeSource) and source.session.catalog.address == session.catalog.address
     ):
-        raise PlanError(
-            "the result was not made from a table of this lake. Use `load` for other data."
-        )
-    if [(c.key, c.name) for c in result.cleaned.schema] != [
-        (c.key, c.name) for c in source.columns
-    ]:
-        raise PlanError(
-            "the rules rename, drop or add columns, but cleaning in place only changes cells and "
-            "removes records. Load the cleaned data into a new table instead."
-        )
-    if "rowid" in map(str.lower, source.sql_types):
+        raise PlanError("the result was not made from a table of this lake. Use `load` for it.")
+    if "rowid" in map(str.lower, [*source.sql_types, *result.cleaned.columns]):
         raise PlanError(
             f"{source.table_name} has a column called rowid, which hides the lake's row ids. Rename it."
         )
     return source
 
 
-def write_changes(session: Session, source: LakeSource, result: Result) -> None:
+def has_effect(result: Result) -> bool:
+    """Whether there is anything to change or to log."""
+    cleaned, statuses = result.cleaned, result.summary.statuses
+    reshaped = [(c.key, c.name) for c in cleaned.schema] != [
+        (c.key, c.name) for c in cleaned.source.columns
+    ]
+    return reshaped or any(statuses[status] for status in ("changed", "excluded", "flagged"))
+
+
+def write_changes(session: Session, source: LakeSource, cleaned: Dataset) -> None:
     source.require_unchanged(session)
+    table, width = session.full(source.table_name), len(source.columns)
+    excluded, changed = _patch(source, cleaned)
+    alterations = list(_drops_and_renames(source, cleaned))
+    if new := tuple(column for column in cleaned.schema if column.key >= width):
+        added = replace(cleaned, schema=replace(cleaned.schema, columns=new, id_keys=())).table
+        kept = np.setdiff1d(source.rowids, excluded, assume_unique=True)
+        with session.lent(added) as rows:
+            for column, kind in zip(new, session.columns(rows).values(), strict=True):
+                alterations.append(f"ADD COLUMN {quoted(column.name)} {kind}")
+                changed[column.name] = kept, arrays.single(added[column.name])
+    for alteration in alterations:
+        session.rows(f"ALTER TABLE {table} {alteration}")
+    if len(excluded):
+        with session.lent(pa.table({"id": arrays.from_numpy(excluded)})) as rows:
+            session.rows(f"DELETE FROM {table} WHERE rowid IN (FROM {rows})")
+    if changed:
+        _update(session, table, changed)
+
+
+def _patch(source: LakeSource, cleaned: Dataset) -> tuple[Ints, dict[str, NewValues]]:
+    """The excluded row ids, and the changes to the table's own columns in the other rows."""
     excluded: list[Ints] = []
-    changed: dict[int, list[tuple[Ints, pa.Array]]] = {}
-    for piece in result.cleaned.pieces():
+    parts: dict[int, list[NewValues]] = {}
+    for piece in cleaned.pieces():
         overlay, rowids = overlay_of(piece.edits), source.rowids[piece.first_row - 1 :]
         excluded.append(rowids[overlay.excluded])
         for key, (positions, text) in overlay.changed.items():
             kept = np.flatnonzero(~arrays.locate(overlay.excluded, positions)[1])
-            changed.setdefault(key, []).append((rowids[positions[kept]], arrays.take(text, kept)))
-    table = session.full(source.table_name)
-    if len(gone := np.concatenate(excluded)):
-        with session.lent(pa.table({"id": arrays.from_numpy(gone)})) as rows:
-            session.rows(f"DELETE FROM {table} WHERE rowid IN (FROM {rows})")
-    if changed:
-        _update(session, source, changed)
+            parts.setdefault(key, []).append((rowids[positions[kept]], arrays.take(text, kept)))
+    changed = {}
+    for column in cleaned.schema:
+        if column.key in parts and column.key < len(source.columns):
+            ids, texts = zip(*parts[column.key], strict=True)
+            new = values.from_text(pa.concat_arrays(texts), source.columns[column.key].storage)
+            changed[_stored_name(source, cleaned, column.key)] = np.concatenate(ids), new
+    return np.concatenate(excluded), changed
 
 
-def _update(
-    session: Session, source: LakeSource, changed: Mapping[int, Sequence[tuple[Ints, pa.Array]]]
-) -> None:
+def _stored_name(source: LakeSource, cleaned: Dataset, key: int) -> str:
+    """A column that no rule renames keeps its exact name, spaces around it included."""
+    name = cleaned.schema.by_key[key].name
+    return str(source.arrow_schema.names[key]) if name == source.columns[key].name else name
+
+
+def _drops_and_renames(source: LakeSource, cleaned: Dataset) -> Iterator[str]:
+    renamed = {}
+    for key, old in enumerate(source.sql_types):
+        if key not in cleaned.schema.by_key:
+            yield f"DROP COLUMN {quoted(old)}"
+        elif (new := _stored_name(source, cleaned, key)) != old:
+            # By way of a spare name, since columns may trade theirs.
+            yield f"RENAME COLUMN {quoted(old)} TO dcc_renaming_{key}"
+            renamed[key] = new
+    for key, new in renamed.items():
+        yield f"RENAME COLUMN dcc_renaming_{key} TO {quoted(new)}"
+
+
+def _update(session: Session, table: str, changed: Mapping[str, NewValues]) -> None:
     """One statement for all columns, so that the change feed has one pair of images per record."""
-    ids = np.unique(np.concatenate([rowids for parts in changed.values() for rowids, _ in parts]))
+    ids = np.unique(np.concatenate([rowids for rowids, _ in changed.values()]))
     patch, settings = {"id": arrays.from_numpy(ids)}, []
-    for key, parts in changed.items():
-        rowids, texts = zip(*parts, strict=True)
-        places = np.searchsorted(ids, np.concatenate(rowids))
-        new = values.from_text(pa.concat_arrays(texts), source.columns[key].storage)
-        patch[f"new{key}"] = arrays.scatter(new, places, len(ids))
-        patch[f"set{key}"] = arrays.from_numpy(np.bincount(places, minlength=len(ids)) > 0)
-        name = quoted(source.arrow_schema.names[key])
+    for n, (name, (rowids, new)) in enumerate(changed.items()):
+        places, column = np.searchsorted(ids, rowids), quoted(name)
+        patch[f"new{n}"] = arrays.scatter(new, places, len(ids))
+        patch[f"set{n}"] = arrays.from_numpy(np.bincount(places, minlength=len(ids)) > 0)
         settings.append(
-            f"{name} = CASE WHEN p.set{key} THEN cast_to_type(p.new{key}, t.{name}) ELSE t.{name} END"
+            f"{column} = CASE WHEN p.set{n} THEN cast_to_type(p.new{n}, t.{column}) ELSE t.{column} END"
         )
     with session.lent(pa.table(patch)) as rows:
         session.rows(
-            f"UPDATE {session.full(source.table_name)} AS t SET {', '.join(settings)} "
-            f"FROM {rows} p WHERE t.rowid = p.id"
+            f"UPDATE {table} AS t SET {', '.join(settings)} FROM {rows} p WHERE t.rowid = p.id"
         )

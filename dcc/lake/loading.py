@@ -58,14 +58,21 @@ def _lost(column: str, given: str, wanted: str) -> str:
     return f"{refused} OR TRY_CAST({cast} AS {given}) IS DISTINCT FROM {column}"
 
 
-def _typed(dataset: Dataset, wanted: list[str]) -> pa.Table:
+def _typed(dataset: Dataset, table: Name, wanted: list[str]) -> pa.Table:
     declared = (
         column.but(declared_type=column.declared_type or _READ_AS.get(kind))
         for column, kind in zip(dataset.schema, wanted, strict=True)
         if column.holds_text
     )
     # Ids are kept as text only where no table says what they are.
-    return replace(dataset, schema=replace(dataset.schema.updated(declared), id_keys=())).table
+    try:
+        return replace(dataset, schema=replace(dataset.schema.updated(declared), id_keys=())).table
+    except InputError as error:
+        if error.code != "TYPE_MISMATCH":
+            raise
+        raise InputError(
+            f"{dataset.source.name} does not fit {table}: {error}", error.code
+        ) from None
 
 
 def append(session: Session, table: Name, dataset: Dataset, create: bool) -> list[str]:
@@ -79,7 +86,7 @@ def append(session: Session, table: Name, dataset: Dataset, create: bool) -> lis
     types = session.columns(target)
     names = _targets(dataset, table, types)
     with session.lent(
-        _typed(dataset, [types[name] for name in names]).rename_columns(names)
+        _typed(dataset, table, [types[name] for name in names]).rename_columns(names)
     ) as rows:
         problems = []
         for own, (name, given) in zip(dataset.columns, session.columns(rows).items(), strict=True):

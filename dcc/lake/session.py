@@ -18,9 +18,13 @@ from dcc.lake.sql import Name, literal, quoted
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
+# DuckLake rewrites any name in a view that ends in the alias, so it must be an unlikely word.
+ALIAS = "dcc_lake"
 CONFLICT = "LAKE_CONFLICT"
+# With retries off, every failed commit says that they ran out, so only its cause tells.
 _CONFLICTS = re.compile(
-    "database is locked|transaction conflict|exceeded the maximum retry count", re.IGNORECASE
+    "database is locked|failed to commit.*(primary key|unique constraint|conflict|concurrent)",
+    re.IGNORECASE | re.DOTALL,
 )
 
 
@@ -41,7 +45,7 @@ class Session:
         self,
         catalog: Catalog,
         *,
-        alias: str = "lake",
+        alias: str = ALIAS,
         create: bool = False,
         read_only: bool = False,
         data_path: str | None = None,

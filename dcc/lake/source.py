@@ -47,6 +47,7 @@ class LakeSource(ColumnarSource):
     """Read once, in the order of the lake's row ids, and then kept in memory or on disk."""
 
     suffix, slow_to_load = ".parquet", False
+    libraries = ("duckdb",)
 
     def __init__(self, session: Session, table: Name, snapshot: int | None) -> None:
         self.session, self.table_name, self.snapshot = session, table, snapshot

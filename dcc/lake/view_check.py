@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -18,7 +17,6 @@ from dcc.lake.source import LakeSchema
 from dcc.lake.sql import Name
 from dcc.model import arrays
 from dcc.model.batch import Batch
-from dcc.model.cells import MASKED
 from dcc.model.options import doc
 from dcc.model.schema import Schema
 
@@ -56,15 +54,8 @@ class LakeView(Check, frozen=True, kw_only=True, tag="lake_view"):
                 "a lake_view check needs a lake's table as its data: `lake.table(NAME)`."
             )
         (bound,) = Check.bind(self, schema)
-        try:
-            found = offenders(
-                schema.origin, self.view_name, schema.id_keys if self.level == "record" else None
-            )
-        except RuleError as error:
-            # DuckDB quotes a value that does not convert, and it may be a sensitive one.
-            pattern = r"(?s)((?:Conversion|Invalid Input|Out of Range) Error: [^'\"\d]*)['\"\d].*"
-            error.message = re.sub(pattern, rf"\1{MASKED}", error.message)
-            raise
+        id_keys = schema.id_keys if self.level == "record" else None
+        found = offenders(schema.origin, self.view_name, id_keys)
         # A row in words may show any column, so it is masked if any is sensitive.
         shown = tuple(c.name for c in schema if c.readable) if len(found.others) else ()
         return [_Listed(**msgspec.structs.asdict(bound), found=found, shown=shown)]

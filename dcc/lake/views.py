@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -13,9 +13,13 @@ from dcc.errors import RuleError, suggest
 from dcc.lake.queries import Query
 from dcc.lake.session import Session
 from dcc.lake.sql import Name, literal, quoted
+from dcc.model.cells import MASKED
 
 RESULTS = pa.schema({"check": pa.string(), "label": pa.string(), "n_fail": pa.int64()})
 NO_SCHEMA = "CHECKS_NOT_FOUND"
+_DATA_ERROR = re.compile("(Conversion|Invalid Input|Out of Range) Error: ")
+# A quotation that is not closed was cut short with the message.
+_VALUE = re.compile(r"'.*'|\".*\"|['\"].*|\b\d[\w.]*", re.DOTALL)
 _IS_QUERY = re.compile(r"\s*(\(|--|/\*|(select|from|with)[\s(*])", re.IGNORECASE)
 
 
@@ -48,8 +52,18 @@ def checks_in(session: Session, schema: str) -> list[View]:
     return found
 
 
-def running(session: Session, view: Name) -> AbstractContextManager[None]:
-    return session.failing_as(f"the check {view} cannot run", "CHECK_BROKEN", RuleError)
+@contextmanager
+def running(session: Session, view: Name) -> Iterator[None]:
+    """Names the check in an error, but not the value that DuckDB choked on: it may be sensitive."""
+    try:
+        with session.failing_as(f"the check {view} cannot run", "CHECK_BROKEN", RuleError):
+            yield
+    except RuleError as error:
+        if found := _DATA_ERROR.search(error.message):
+            cause = _VALUE.sub(MASKED, error.message[found.end() :])
+            error.message = error.message[: found.end()] + cause
+            error.args = (error.message,)
+        raise
 
 
 def run_checks(session: Session, schema: str) -> pa.Table:

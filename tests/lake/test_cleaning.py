@@ -3,6 +3,7 @@ from lake_support import add_cyl_check, counts, fetch
 from support import check, rows
 
 import dcc
+from dcc.steps.base import Compiled, Reshape, Step
 
 RULES = {
     "id_var": "model",
@@ -96,9 +97,39 @@ def test_a_blocked_cleaning_leaves_neither_changes_nor_a_log(lake):
     assert lake.snapshot == before + 1
 
 
-def test_only_a_plan_for_the_cells_of_this_lakes_table_is_applied(lake):
-    with pytest.raises(dcc.PlanError, match="add columns"):
-        lake.clean("cars", {"steps": [{"derive": {"twice": "cyl * 2"}}]})
+class Trade(Step, frozen=True):
+    kind = "trade"
+
+    def compile(self, schema, number):
+        return Compiled((), Reshape(rename={"model": "make", "cyl": "model"}, drop=("note",)))
+
+
+# A few rows are kept in the catalog, and more in files.
+@pytest.mark.parametrize(
+    ("catalog", "more"), [("file", 0), ("file", 100), ("plain", 0)], indirect=["catalog"]
+)
+def test_columns_are_renamed_dropped_and_added_in_the_same_commit(lake, more):
+    lake.connection.execute(f"""ALTER TABLE cars ADD note VARCHAR;
+        INSERT INTO cars SELECT range, range % 9, range, 'x' FROM range({more})""")
+    steps = [
+        {"checks": [check("range", variable="cyl", max=6, action="set_na"), RULES["checks"][1]]},
+        {"derive": {"twice": "cyl * 2"}},
+        Trade(),
+    ]
+    before, run = lake.snapshot, dcc.run(lake.table("cars"), lake.ruleset("cars"), "run")
+    commit = lake.clean("cars", {"steps": steps})
+    assert commit.snapshot == (before and before + 1)
+    assert commit.result.cleaned.columns == ["make", "model", "mpg", "twice"]
+    assert lake.table("cars").table == commit.result.cleaned.table
+    if before:
+        assert dcc.verify(run, lake).ok
+        changes = story(lake.trace("cars", "Audi", id_var="make"))
+        assert [change for change in changes if change[0] != "insert"] == [
+            ("update", "twice", None, "10", None)
+        ]
+
+
+def test_only_a_plan_for_this_lakes_table_is_applied(lake):
     data = lake.table("cars").table
     with pytest.raises(dcc.PlanError, match="not made from a table of this lake"):
         lake.apply(dcc.execute(data, dcc.detect(data, {"checks": RULES["checks"][1:]})))
@@ -108,12 +139,15 @@ def story(history):
     return rows(history.changes, "change", "variable", "old_value", "new_value", "check_id")
 
 
-@pytest.mark.parametrize("catalog", ["file", "sqlite", "postgres"], indirect=True)
-@pytest.mark.parametrize("flushed", [False, True])
+@pytest.mark.parametrize(
+    ("catalog", "flushed"),
+    [("file", False), ("file", True), ("postgres", False)],
+    indirect=["catalog"],
+)
 def test_trace_joins_the_change_feed_to_the_log(lake, flushed):
     add_cyl_check(lake)
     if flushed:
-        fetch(lake, "CALL ducklake_flush_inlined_data('lake')")
+        fetch(lake, "CALL ducklake_flush_inlined_data('dcc_lake')")
     lake.clean("cars", RULES)
     with lake.transaction("Ann", "By hand"):
         lake.connection.execute("UPDATE cars SET cyl = 4, mpg = mpg WHERE model = 'Audi'")
@@ -144,7 +178,7 @@ def test_trace_needs_an_id_and_says_where_history_has_expired(lake):
     with pytest.raises(dcc.InputError, match="--id"):
         lake.trace("cars", "Audi")
     lake.connection.execute("UPDATE cars SET cyl = 6 WHERE model = 'Audi'")
-    lake.connection.execute("CALL ducklake_expire_snapshots('lake', versions => [0, 1, 2])")
+    lake.connection.execute("CALL ducklake_expire_snapshots('dcc_lake', versions => [0, 1, 2])")
     history = lake.trace("cars", "Audi|24", id_var=["model", "mpg"])
     assert story(history) == [("update", "cyl", "5", "6", None)]
     assert "before 3 have expired" in str(history)

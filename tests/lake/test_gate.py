@@ -14,7 +14,7 @@ from support import check, rows
 
 import dcc
 
-LAST_COMMIT = """SELECT author, commit_message, commit_extra_info FROM lake.snapshots()
+LAST_COMMIT = """SELECT author, commit_message, commit_extra_info FROM snapshots()
     ORDER BY snapshot_id DESC LIMIT 1"""
 ADD_SAAB = "INSERT INTO main.cars VALUES ('Saab', 4, 20)"
 
@@ -87,8 +87,15 @@ def test_a_rival_commit_on_a_file_catalog_is_a_conflict(lake):
     add_unique_check(lake)
     with pytest.raises(dcc.DccError) as caught, lake.transaction():
         lake.connection.execute(ADD_SAAB)
-        lake.connection.cursor().execute("USE lake").execute(ADD_SAAB)
+        lake.connection.cursor().execute("USE dcc_lake").execute(ADD_SAAB)
     assert (caught.value.code, size(lake)) == ("LAKE_CONFLICT", 5)
+
+
+def test_a_commit_that_fails_for_another_reason_is_not_repeated(lake):
+    lake.connection.execute("DROP TABLE __ducklake_metadata_dcc_lake.ducklake_snapshot_changes")
+    with pytest.raises(dcc.DccError, match="ducklake_snapshot_changes") as caught:
+        lake.write(lambda connection: connection.execute(ADD_SAAB))
+    assert caught.value.code == "LAKE_ERROR"
 
 
 @pytest.mark.parametrize("catalog", ["postgres"], indirect=True)
@@ -128,27 +135,27 @@ def test_load_reads_a_file_as_people_save_it_into_the_tables_types(lake, write):
     ]
 
 
-@pytest.mark.parametrize(
-    ("kind", "value"),
-    [
-        ("INTEGER", "4.5"),
-        ("INTEGER", 4.5),
-        ("INTEGER", "four"),
-        ("UINTEGER", "4.5"),
-        ("TINYINT", "300"),
-        ("DECIMAL(9, 2)", "1.005"),
-        ("DECIMAL(30, 2)", "12345678901234567890.125"),
-        ("DATE", datetime(2026, 1, 1, 12)),
-        ("DOUBLE", 2**53 + 1),
-        ("UUID", "x"),
-    ],
-)
-def test_load_never_bends_a_value_to_fit(lake, kind, value):
-    lake.connection.execute(f"CREATE TABLE t (x {kind})")
-    with pytest.raises(dcc.InputError, match="column 'x'") as caught:
-        lake.load("t", pa.table({"x": [value]}))
-    assert caught.value.code == "TYPE_MISMATCH"
-    assert fetch(lake, "FROM t") == []
+MISFITS = [
+    ("INTEGER", "4.5"),
+    ("INTEGER", 4.5),
+    ("INTEGER", "four"),
+    ("UINTEGER", "4.5"),
+    ("TINYINT", "300"),
+    ("DECIMAL(9, 2)", "1.005"),
+    ("DECIMAL(30, 2)", "12345678901234567890.125"),
+    ("DATE", datetime(2026, 1, 1, 12)),
+    ("DOUBLE", 2**53 + 1),
+    ("UUID", "x"),
+]
+
+
+def test_load_never_bends_a_value_to_fit(lake):
+    for kind, value in MISFITS:
+        lake.connection.execute(f"CREATE OR REPLACE TABLE t (x {kind})")
+        with pytest.raises(dcc.InputError, match="column 'x'") as caught:
+            lake.load("t", pa.table({"x": [value]}))
+        assert caught.value.code == "TYPE_MISMATCH"
+        assert fetch(lake, "FROM t") == []
 
 
 def test_load_refuses_an_unknown_table_or_column(lake, write):

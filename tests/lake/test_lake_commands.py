@@ -27,6 +27,10 @@ def test_from_a_file_to_a_checked_and_cleaned_lake(write):
     first, second = write("model,cyl\nFiat,4\nAudi,5\n"), write("model,cyl\nKia,4\n", "more.csv")
     lake = "cars.ducklake"
     assert document(2, "load", lake, "cars", first)["error"]["code"] == "LAKE_NOT_FOUND"
+    assert (
+        not document(2, "load", lake, "cars", "no.csv", "--create")["ok"]
+        and not Path(lake).exists()
+    )
     assert document(2, "load", lake, "cars", first, "--create")["error"]["code"] == "NO_CHECKS"
     assert document(0, "load", lake, "cars", first, "--create", "--gate", "off")["loaded"] == 2
     stored = document(0, "create-check", lake, "cars", "even", "cyl % 2 = 0", "--label", "Even")

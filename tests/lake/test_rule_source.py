@@ -54,24 +54,28 @@ def test_records_are_found_by_rowid_or_by_all_columns_without_an_id(lake):
     assert rows(detect(lake, None).table, "check_id", "row") == [("cyl_known", 1), ("hidden", 2)]
 
 
-@pytest.mark.parametrize(
-    ("query", "expected"),
-    [
-        ("FROM main.cars WHERE cyl = 6", [(5, "excluded")]),
-        ("SELECT model, cyl FROM main.cars WHERE cyl = 6", [(5, "excluded")]),
-        ("SELECT model FROM main.cars WHERE cyl = 6", [(2, "unhandled"), (5, "unhandled")]),
-        ("SELECT model FROM main.cars WHERE mpg = 24", [(2, "excluded"), (5, "excluded")]),
-        ("SELECT DISTINCT * FROM main.cars WHERE cyl = 4", [(6, "excluded")]),
-    ],
-)
-def test_a_good_record_is_not_excluded_for_sharing_an_id(lake, query, expected):
+SHARED_IDS = [
+    ("FROM main.cars WHERE cyl = 6", [(5, "excluded")]),
+    ("SELECT model, cyl FROM main.cars WHERE cyl = 6", [(5, "excluded")]),
+    ("SELECT model FROM main.cars WHERE cyl = 6", [(2, "unhandled"), (5, "unhandled")]),
+    ("SELECT model FROM main.cars WHERE mpg = 24", [(2, "excluded"), (5, "excluded")]),
+    ("SELECT DISTINCT * FROM main.cars WHERE cyl = 4", [(6, "excluded")]),
+]
+
+
+def test_a_good_record_is_not_excluded_for_sharing_an_id(lake):
     lake.connection.execute("INSERT INTO cars VALUES ('Audi', 6, 24), ('Fiat', 4, 32.4)")
-    view(lake, "v", query)
-    rest = check("expr", "REST", expr="cyl < 7", action="exclude")
-    rules = {"steps": [{"checks": [check("lake_view", "v", action="exclude")]}, {"checks": [rest]}]}
-    data = lake.table("cars")
-    planned = dcc.plan(data, dcc.detect(data, rules, "model")).dispositions
-    assert [r[1:] for r in rows(planned, "check_id", "row", "status") if r[0] == "v"] == expected
+    for query, expected in SHARED_IDS:
+        view(lake, "v", query)
+        rest = check("expr", "REST", expr="cyl < 7", action="exclude")
+        rules = {
+            "steps": [{"checks": [check("lake_view", "v", action="exclude")]}, {"checks": [rest]}]
+        }
+        data = lake.table("cars")
+        planned = dcc.plan(data, dcc.detect(data, rules, "model")).dispositions
+        assert [
+            r[1:] for r in rows(planned, "check_id", "row", "status") if r[0] == "v"
+        ] == expected
 
 
 def test_another_tables_ids_are_not_taken_for_ours(lake):
@@ -121,7 +125,7 @@ def test_rerun_reproduces_after_the_lake_moved_on_until_the_snapshot_expires(lak
     assert dcc.verify("run", lake).ok
     with pytest.raises(dcc.ReplayError, match="Name its catalog"):
         dcc.rerun("run")
-    lake.connection.execute(f"CALL ducklake_expire_snapshots('lake', versions => [{snapshot}])")
+    lake.connection.execute(f"CALL ducklake_expire_snapshots('dcc_lake', versions => [{snapshot}])")
     with pytest.raises(dcc.ReplayError, match=f"snapshot {snapshot} .* has expired"):
         dcc.rerun("run", lake)
 

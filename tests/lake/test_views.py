@@ -66,13 +66,15 @@ def test_replacing_sets_the_label_again_and_can_be_refused(lake):
 def test_checks_bind_to_the_lake_under_another_alias_in_another_client(lake, catalog):
     lake.create_check("cars", "bare", "cyl <> 5", "x")
     lake.create_check("cars", "inner", "cyl < (SELECT max(cyl) FROM cars)", "x")
-    query = "WITH cars AS (FROM lake.main.cars WHERE mpg > 20) SELECT count(*) AS n FROM cars;"
+    query = "WITH cars AS (FROM dcc_lake.main.cars WHERE mpg > 20) SELECT count(*) AS n FROM cars;"
     lake.create_check(query, "with", "n <> 2 -- two", "x")
+    lake.connection.execute("CREATE SCHEMA lake; CREATE TABLE lake.t AS SELECT 1 AS x")
+    lake.create_check("lake.t", "schema", "x = 2", "x")
     lake.close()
     with duckdb.connect() as other:
         other.execute(f"LOAD ducklake; ATTACH 'ducklake:{catalog}' AS theirs")
         other.execute("CREATE TABLE cars AS SELECT 4 AS cyl, 1 AS mpg WHERE false")
-        for name in ("bare", "inner", "with"):
+        for name in ("bare", "inner", "with", "schema"):
             assert other.sql(f'SELECT count(*) FROM theirs.checks."{name}"').fetchone() == (1,)
         other.execute("CREATE VIEW theirs.checks.made_there AS FROM theirs.main.cars WHERE cyl = 8")
         other.execute("DETACH theirs")
@@ -91,29 +93,29 @@ def test_names_and_labels_stay_text(lake):
     assert rows(found.table, "check_id", "row") == [("odd AS 'name;", 1)]
 
 
-@pytest.mark.parametrize(
-    ("source", "rule", "label", "message"),
-    [
-        ("cars", "cyl > 0", " ", "needs a `label`"),
-        ("cars", "cly > 0", "x", "cly"),
-        ("cars", "true); DROP TABLE cars; SELECT (1", "x", "one SELECT"),
-        ("cras", "true", "x", "Did you mean 'main.cars'"),
-        ("FROM frame", "true", "x", "only the lake's own tables"),
-        (pa.table({"a": [1]}), "true", "x", "not a Table"),
-    ],
-)
-def test_a_bad_check_is_refused_and_leaves_nothing(lake, source, rule, label, message):
-    lake.connection.register("frame", pa.table({"a": [1]}))
-    before = lake.snapshot
-    with pytest.raises(dcc.RuleError, match=message):
-        lake.create_check(source, "new.c", rule, label)
-    assert lake.snapshot == before
+BAD_CHECKS = [
+    ("cars", "cyl > 0", " ", "needs a `label`"),
+    ("cars", "cly > 0", "x", "cly"),
+    ("cars", "true); DROP TABLE cars; SELECT (1", "x", "one SELECT"),
+    ("cras", "true", "x", "Did you mean 'main.cars'"),
+    ("FROM frame", "true", "x", "only the lake's own tables"),
+    (pa.table({"a": [1]}), "true", "x", "not a Table"),
+]
+
+
+def test_a_bad_check_is_refused_and_leaves_nothing(lake):
+    for source, rule, label, message in BAD_CHECKS:
+        lake.connection.register("frame", pa.table({"a": [1]}))
+        before = lake.snapshot
+        with pytest.raises(dcc.RuleError, match=message):
+            lake.create_check(source, "new.c", rule, label)
+        assert lake.snapshot == before
 
 
 def test_an_old_snapshot_runs_its_own_checks_on_its_own_data(lake, catalog):
     add_cyl_check(lake)
     old = lake.snapshot
-    ((moment,),) = fetch(lake, "SELECT max(snapshot_time)::VARCHAR FROM lake.snapshots()")
+    ((moment,),) = fetch(lake, "SELECT max(snapshot_time)::VARCHAR FROM snapshots()")
     lake.connection.execute("UPDATE cars SET cyl = 3")
     lake.create_check("cars", "cyl_known", "cyl = 3", "three")
     lake.close()
