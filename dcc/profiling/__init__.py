@@ -1,0 +1,1 @@
+"""Proposes a first rule file from what a table holds."""

@@ -1,0 +1,187 @@
+"""The checks that a table's profiles suggest, each with its evidence."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from dcc.checks.base import listing
+from dcc.errors import plural
+from dcc.profiling.batteries import Battery, Point
+from dcc.profiling.columns import Profile
+from dcc.profiling.roles import Id
+from dcc.profiling.values import answers, missing_numbers, missing_words, misspellings
+from dcc.profiling.writing import Proposal, quoted
+
+_MOST_LABELS, _MOST_CODES, _LONGEST_LABEL = 30, 12, 200
+# Values must occur this often on average to be categories, or to have a usual spelling.
+_CATEGORY_REPEATS, _SPELLING_REPEATS = 4, 2
+
+
+def _check(name: str, kind: str, **keys: Any) -> dict[str, Any]:
+    return {"id": re.sub(r"\W+", "_", name).strip("_")[:40], "type": kind, **keys}
+
+
+def _on(profiles: Sequence[Profile]) -> dict[str, Any]:
+    names = [profile.name for profile in profiles]
+    return {"variable": names[0]} if len(names) == 1 else {"variables": names}
+
+
+def _counted(counts: Mapping[Any, int], most: int = 6) -> str:
+    ordered = sorted(counts.items(), key=lambda pair: (-pair[1], str(pair[0])))
+    return listing((f"{quoted(value)} ({count:,})" for value, count in ordered), most)
+
+
+def _pooled(profiles: Sequence[Profile]) -> Counter[Any]:
+    counts = Counter[Any]()
+    for profile in profiles:
+        for part in (profile.numbers, profile.words, profile.tokens):
+            counts.update(part)
+    return counts
+
+
+def for_faulty_id(found: Id) -> Iterator[Proposal]:
+    if found.repeated:
+        check = _check("REPEATED_ID", "unique", variables=[found.name], keep="first")
+        yield Proposal(
+            check, f"{plural(found.repeated, 'record')} with an earlier one's id.", "exclude"
+        )
+    if found.missing:
+        check = _check("MISSING_ID", "required", variable=found.name)
+        yield Proposal(check, f"{plural(found.missing, 'record')} without an id.", "exclude")
+
+
+def for_duration(profile: Profile) -> Proposal:
+    times = sorted(profile.numbers.keys() - set(missing_numbers(profile)))
+    return Proposal(
+        _check("SPEED", "response_time", time_var=profile.name),
+        f"{quoted(profile.name)} is named like a duration, and runs from {times[0]:,} to "
+        f"{times[-1]:,}. This finds records that took under a third of the median.",
+        "exclude",
+    )
+
+
+def for_battery(battery: Battery, number: int, records: int) -> Iterator[Proposal]:
+    names, size = battery.names, len(battery.items)
+    lead = f"Battery {number}: {size} adjacent items, {quoted(names[0])} to {quoted(names[-1])},"
+    if battery.numeric:
+        low, high = min(battery.scale), max(battery.scale)
+        strays = _pooled(battery.items)
+        for value in list(strays):
+            if any(value in item.tokens for item in battery.items) or (
+                not isinstance(value, str) and float(low) <= value <= float(high)
+            ):
+                del strays[value]
+        seen = f"Off the scale: {_counted(strays)}." if strays else "No answer is off the scale."
+        check = _check(f"SCALE_{number}", "range", variables=names, min=low, max=high)
+        yield Proposal(check, f"{lead} are answered from {low} to {high}. {seen}", "set_na")
+    else:
+        yield _categories(f"SCALE_{number}", battery.items, battery.scale, f"{lead} share")
+    unanswered = 1 - battery.counts.total() / (size * records)
+    # Where most cells are empty, the items were not put to everyone.
+    if unanswered < 0.5:
+        yield Proposal(
+            _check(f"INCOMPLETE_{number}", "missing_items", items=names, max_prop=0.5),
+            f"{unanswered:.1%} of battery {number} is unanswered. This finds records that lack over half of it.",
+            "exclude",
+        )
+    # On fewer items or points, attentive people give equal answers too.
+    if size >= 5 and len(battery.scale) >= 4:
+        run = min(size, max(10, size // 2 + 1))
+        yield Proposal(
+            _check(f"STRAIGHTLINE_{number}", "straightlining", items=names, max_run=run),
+            f"This finds records with {run} equal answers in a row in battery {number}.",
+            "exclude",
+        )
+
+
+def _categories(
+    name: str, profiles: Sequence[Profile], values: frozenset[Point], lead: str
+) -> Proposal:
+    counts = _pooled(profiles)
+    strays = {value: count for value, count in counts.items() if value not in values}
+    listed = sorted(values, key=lambda value: (isinstance(value, str), value))
+    evidence = f"{lead} {len(values)} values: {_counted({v: counts[v] for v in listed})}."
+    repairs: dict[Any, str | None] = {}
+    for profile in profiles:
+        repairs |= misspellings(profile)
+        repairs |= dict.fromkeys([*missing_numbers(profile), *missing_words(profile)])
+    if strays:
+        evidence += (
+            f" Left out, as near-duplicate spellings, missing codes or rare: {_counted(strays)}."
+        )
+    # A recode must cover all that the check finds, so what has no repair stays as it is.
+    recode = {str(value): repairs.get(value, str(value)) for value in sorted(strays, key=str)}
+    action = {"recode": recode} if repairs.keys() & strays.keys() else None
+    return Proposal(_check(name, "set", **_on(profiles), values=listed), evidence, action)
+
+
+def _category_values(profile: Profile) -> frozenset[Point] | None:
+    if profile.distinct is None or profile.fractions:
+        return None
+    counts = answers(profile)
+    # A stray word among numbers is a fault, and a common one, such as `5+`, a category.
+    if profile.mostly_numbers and any(
+        isinstance(value, str) and count < _CATEGORY_REPEATS for value, count in counts.items()
+    ):
+        return None
+    most = _MOST_CODES if profile.mostly_numbers else _MOST_LABELS
+    fits = 2 <= len(counts) <= min(most, counts.total() / _CATEGORY_REPEATS)
+    short = all(len(str(value)) <= _LONGEST_LABEL for value in profile.words or ())
+    return frozenset(counts) if fits and short else None
+
+
+def _spellings(profile: Profile) -> Iterator[Proposal]:
+    words = profile.words or Counter()
+    meant = {slip: word for slip, word in misspellings(profile).items() if _quotable(slip)}
+    if meant and profile.textual >= _SPELLING_REPEATS * len(words):
+        pairs = (
+            f"{quoted(slip)} ({words[slip]:,}) beside {quoted(word)} ({words[word]:,})"
+            for slip, word in meant.items()
+        )
+        listed = json.dumps(list(meant), ensure_ascii=False)
+        yield Proposal(
+            _check(f"SPELLING_{profile.name}", "expr", **_on([profile]), expr=f"value in {listed}"),
+            f"{quoted(profile.name)} has near-duplicate spellings: {listing(pairs, 4)}.",
+            {"recode": meant},
+        )
+
+
+def _quotable(word: str) -> bool:
+    return word.isprintable() and len(word) <= _LONGEST_LABEL
+
+
+def _numbers(profile: Profile) -> Iterator[Proposal]:
+    if codes := missing_numbers(profile):
+        others = sorted(profile.numbers.keys() - set(codes))
+        yield Proposal(
+            _check(
+                f"CODES_{profile.name}", "expr", **_on([profile]), expr=f"number(value) in {codes}"
+            ),
+            f"{quoted(profile.name)} runs from {others[0]:,} to {others[-1]:,}, but for what look "
+            f"like missing codes: {_counted({code: profile.numbers[code] for code in codes})}.",
+            "set_na",
+        )
+    if profile.textual:
+        examples = f": {_counted(profile.words)}" if profile.words else ""
+        yield Proposal(
+            _check(f"NUMBER_{profile.name}", "type", **_on([profile]), **{"as": "number"}),
+            f"{quoted(profile.name)} holds numbers, but for {plural(profile.textual, 'cell')}{examples}.",
+            "set_na",
+        )
+
+
+def for_columns(profiles: Sequence[Profile]) -> Iterator[Proposal]:
+    """For columns without a role. Those with the same categories share a check."""
+    alike: dict[frozenset[Point], list[Profile]] = {}
+    for profile in profiles:
+        if values := _category_values(profile):
+            alike.setdefault(values, []).append(profile)
+        else:
+            yield from _numbers(profile) if profile.mostly_numbers else _spellings(profile)
+    for values, group in alike.items():
+        lead = f"{quoted(group[0].name)} has" if len(group) == 1 else f"{len(group)} columns share"
+        yield _categories(f"VALUES_{group[0].name}", group, values, lead)

@@ -1,0 +1,178 @@
+"""A first rule file for a table, with the evidence for each rule."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from dcc.checks.base import listing
+from dcc.engine.api import open_dataset
+from dcc.engine.dataset import Dataset
+from dcc.errors import InputError, plural
+from dcc.model.display import printable
+from dcc.model.schema import distinct_names
+from dcc.profiling import proposals, roles
+from dcc.profiling.batteries import find_batteries
+from dcc.profiling.columns import Profile, profile_columns
+from dcc.profiling.values import missing_numbers, missing_words
+from dcc.profiling.writing import Proposal, check_lines, comment, entry, quoted
+from dcc.ruleset.load import build, read_options
+from dcc.ruleset.model import Ruleset
+from dcc.runtime.output import staged
+from dcc.runtime.workers import Progress, Runtime
+
+SCHEMA_FILE = "rules.schema.json"
+
+
+@dataclass(frozen=True, repr=False)
+class Starter:
+    """A proposed rule file. `rules` is ready for `detect` and `run`."""
+
+    rules: Ruleset
+    path: Path | None
+    records: int
+    id_var: str | None
+    duration: str | None
+    batteries: Sequence[Sequence[str]]
+    sensitive: Sequence[str]
+
+    @property
+    def text(self) -> str:
+        return self.rules.to_yaml().decode()
+
+    def __fspath__(self) -> str:
+        if self.path is None:
+            raise InputError("these rules were not written to a file. Pass their `.rules`.")
+        return str(self.path)
+
+    def __repr__(self) -> str:
+        found = {
+            "id": self.id_var or "none, so records go by their row",
+            "duration": self.duration,
+            "items": listing(f"{b[0]} to {b[-1]} ({len(b)})" for b in self.batteries),
+            "sensitive": listing(self.sensitive),
+        }
+        checks = plural(len(self.rules.checks), "check")
+        lines = [f"Proposed {checks} from {plural(self.records, 'record')}. They only flag."]
+        lines += [f"  {role:<10} {columns}" for role, columns in found.items() if columns]
+        return printable("\n".join(lines + ([f"\nWritten to {self.path}."] if self.path else [])))
+
+
+def init(
+    data: Any,
+    out: str | os.PathLike[str] | None = "rules.yaml",
+    *,
+    chunk_size: int | None = None,
+    threads: int | None = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Starter:
+    """Profile a table and write a commented rule file whose checks only flag.
+
+    An existing file is never replaced, and `out=None` writes none. Further keywords are read
+    options, which go into the rule file.
+    """
+    runtime = Runtime(chunk_size=chunk_size, threads=threads, progress=progress)
+    with nullcontext() if out is None else staged(out) as draft:
+        dataset = open_dataset(data, read_options(options)).chunked(chunk_size)
+        starter = _propose(dataset, None if out is None else Path(out), runtime)
+        if draft is not None:
+            draft.write_bytes(starter.rules.to_yaml())
+    return starter
+
+
+def _propose(dataset: Dataset, path: Path | None, runtime: Runtime) -> Starter:
+    profiles = profile_columns(dataset, runtime)
+    found_id, personal = roles.find_id(dataset, profiles, runtime), roles.find_personal(profiles)
+    # Evidence quotes values, so personal columns get no proposals.
+    unshown = {*personal, found_id and found_id.name}
+    others = [profile for profile in profiles if profile.name not in unshown]
+    duration = roles.find_duration(others)
+    batteries = find_batteries([profile for profile in others if profile is not duration])
+    items = {name for battery in batteries for name in battery.names}
+
+    checks = list(proposals.for_faulty_id(found_id)) if found_id else []
+    id_var = found_id.name if found_id and not checks else None
+    checks += [proposals.for_duration(duration)] if duration else []
+    for number, battery in enumerate(batteries, 1):
+        checks += proposals.for_battery(battery, number, dataset.n_rows)
+    checks += proposals.for_columns([profile for profile in others if profile.name not in items])
+
+    sections = [
+        _heading(dataset),
+        _id_lines(found_id, dataset.n_rows),
+        _read_lines(dataset, others),
+        _sensitive_lines(personal),
+        _checks_lines(checks),
+    ]
+    text = "\n\n".join(filter(None, map("\n".join, sections))).rstrip() + "\n"
+    rules = build(text.encode(), str(path or "rules"), lambda name: b"")
+    names = [battery.names for battery in batteries]
+    time_var = duration.name if duration else None
+    return Starter(rules, path, dataset.n_rows, id_var, time_var, names, personal)
+
+
+def _heading(dataset: Dataset) -> Iterator[str]:
+    yield f"# yaml-language-server: $schema={SCHEMA_FILE}"
+    yield f"# For completion in an editor, run `dcc schema --out {SCHEMA_FILE}` in this folder."
+    yield "#"
+    yield from comment(
+        f"Proposed from {quoted(Path(dataset.source.name).name)}: {plural(dataset.n_rows, 'record')}, "
+        f"{plural(len(dataset.schema), 'column')}. Numbers in brackets count cells. Every check only "
+        "flags. To act on one, delete its `action: flag` and uncomment the action below that."
+    )
+
+
+def _id_lines(found: roles.Id | None, records: int) -> Iterator[str]:
+    if found is None:
+        yield from comment("No column looks like an id, so records go by their row. To name one:")
+        yield "# id_var: COLUMN"
+    elif found.missing or found.repeated:
+        yield from comment(
+            "This looks like the id, but some records lack or repeat it. Uncomment it once the "
+            "first checks below exclude those records."
+        )
+        yield from entry("id_var", found.name, "# ")
+    else:
+        yield from comment(f"Filled in and different in each of {plural(records, 'record')}.")
+        yield from entry("id_var", found.name)
+
+
+def _read_lines(dataset: Dataset, profiles: Sequence[Profile]) -> Iterator[str]:
+    for profile in profiles:
+        yield from comment(f"Not profiled: {profile.doubt}") if profile.doubt else ()
+    given = dataset.options.given()
+    if given:
+        yield "read:"
+        for option, value in given.items():
+            yield from entry(option, value, "  ")
+    codes = {p.name: [*map(str, missing_numbers(p)), *missing_words(p)] for p in profiles}
+    codes = {name: found for name, found in codes.items() if found}
+    if codes and "missing" not in given:
+        indent = "  " if given else ""
+        yield from comment(
+            "These values look like missing codes. Uncomment this, and checks take them as missing; "
+            "the cleaned file keeps them.",
+            indent,
+        )
+        yield from [] if given else ["# read:"]
+        yield from entry("missing", codes, "  # " if given else "#   ")
+
+
+def _sensitive_lines(names: Sequence[str]) -> Iterator[str]:
+    if names:
+        yield from comment("These look like personal details, which reports and exports then mask.")
+        yield from entry("sensitive", names)
+
+
+def _checks_lines(checks: Sequence[Proposal]) -> Iterator[str]:
+    yield "checks:" if checks else "# Nothing in this table suggests a check.\nchecks: []"
+    ids = distinct_names([proposal.check["id"] for proposal in checks])
+    yield from check_lines(
+        replace(proposal, check=proposal.check | {"id": name})
+        for proposal, name in zip(checks, ids, strict=True)
+    )

@@ -1,0 +1,206 @@
+import json
+import os
+import random
+import re
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import ROOT, command, public_data, rows
+
+import dcc
+
+DEMO = ROOT / "rulesets" / "demo" / "responses.csv"
+
+
+def proposed(columns, **options):
+    return dcc.init(pa.table(columns), None, **options)
+
+
+def checks(starter):
+    return {check["id"]: check for check in starter.rules.to_dict()["steps"][0]["checks"]}
+
+
+def answers(points, size=200, seed=0):
+    return random.Random(seed).choices(list(points), k=size)
+
+
+def items(names, points, size=200):
+    return {name: answers(points, size, name) for name in names}
+
+
+def uncommented(text):
+    """The rule file with every stronger action taken."""
+    return re.sub(
+        r"    action: flag\n((    # .*\n)+)", lambda m: m[1].replace("    # ", "    "), text
+    )
+
+
+def test_the_command_proposes_rules_that_run_and_change_nothing(tmp_path):
+    done = command("init", DEMO, "--json", cwd=tmp_path)
+    found = json.loads(done.stdout)
+    assert (found["id_var"], found["duration"]) == ("sid", "seconds")
+    assert found["batteries"] == [[f"q{n}" for n in range(1, 11)]]
+    run = dcc.run(DEMO, tmp_path / "rules.yaml", tmp_path / "run")
+    assert set(rows(run.dispositions, "status")) == {"flagged"}
+    assert (tmp_path / "run" / "cleaned.csv").read_bytes() == DEMO.read_bytes()
+
+    before = (tmp_path / "rules.yaml").read_bytes()
+    again = command("init", DEMO, cwd=tmp_path)
+    assert (again.returncode, "OUTPUT_EXISTS" in again.stderr) == (2, True)
+    assert (tmp_path / "rules.yaml").read_bytes() == before
+
+
+def test_the_commented_actions_work_once_uncommented(write, tmp_path):
+    rules = write(uncommented(dcc.init(DEMO, None).text), "r.yaml")
+    changes = rows(
+        dcc.run(DEMO, rules, tmp_path / "run").audit, "variable", "old_value", "new_value"
+    )
+    assert {("age", "-99", None), ("country", "de", "DE"), ("country", "U.S.", "US")} <= set(
+        changes
+    )
+
+
+def test_the_commented_missing_codes_work_once_uncommented(write):
+    text = dcc.init(DEMO, None).text.replace("# read:", "read:").replace("#   missing", "  missing")
+    assert "-99" not in rows(dcc.detect(DEMO, write(text, "r.yaml")).table, "value")
+
+
+@pytest.mark.parametrize("chunk_size", [1, 7, 150])
+def test_the_proposal_does_not_depend_on_the_chunk_size(chunk_size):
+    table = {"n": [*range(150), -99, -99], "word": answers(["ab", "AB", "cd"], 152)}
+    assert proposed(table, chunk_size=chunk_size).text == proposed(table).text
+
+
+@pytest.mark.parametrize(
+    ("columns", "expected"),
+    [
+        ({"school_id": [1, 2] * 15, "RespondentID": range(30)}, "RespondentID"),
+        ({"x": [1] * 30, "customer_id": range(30)}, "customer_id"),
+        ({"code": [f"K{n}" for n in range(30)], "x": [1] * 30}, "code"),
+        ({"weight": [n + 0.5 for n in range(30)]}, None),
+        ({"x": [1] * 30, "paid": range(30)}, None),
+        ({"age": [31, 45, 28]}, None),
+    ],
+)
+def test_the_id(columns, expected):
+    assert proposed(columns).id_var == expected
+
+
+def test_a_faulty_id_is_flagged_and_not_declared():
+    table = pa.table({"id": [*range(40), 3, None], "x": [1] * 42})
+    starter = dcc.init(table, None)
+    assert starter.id_var is None
+    assert rows(dcc.detect(table, starter.rules).table, "check_id", "row") == [
+        ("REPEATED_ID", 41),
+        ("MISSING_ID", 42),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("columns", "expected"),
+    [
+        (items(["a1", "a2", "a3", "b1", "b2"], range(1, 6)) | items(["sex"], [1, 2]), [5]),
+        (
+            items(["q1", "q2", "q3"], range(1, 6)) | items(["q4", "q5", "q6", "q7"], range(1, 8)),
+            [3, 4],
+        ),
+        (items(["q1"], [1, 2]) | items(["q2", "q3", "q4"], range(1, 8)), [3]),
+        (
+            items(["q1", "q2"], range(1, 6))
+            | items(["q3"], [3, 4, 5])
+            | items(["q4"], range(1, 6)),
+            [4],
+        ),
+        (items([f"q{n}" for n in range(12)], range(1, 8), 12), [12]),
+        (items(["calm", "tense", "upset", "relaxed"], range(-2, 3)), [4]),
+        (items(["v_1", "v_2", "v_3"], ["Never", "Sometimes", "Often"]), [3]),
+        (items(["smokes", "drinks", "drives", "votes"], [0, 1]), []),
+        (items(["t1", "t2", "t3"], range(100)), []),
+    ],
+)
+def test_batteries(columns, expected):
+    assert [len(battery) for battery in proposed(columns).batteries] == expected
+
+
+@pytest.mark.parametrize(
+    ("values", "codes"),
+    [
+        ([*range(18, 90), 999, -9], "[-9, 999]"),
+        ([*range(1, 30), -4242, -4242], "[-4242]"),
+        ([*range(1, 30), 98, 99], "[98, 99]"),
+        ([*range(18, 95), 99], None),
+        ([*range(-3, 30)], None),
+    ],
+)
+def test_missing_codes(values, codes):
+    found = checks(proposed({"k": [1] * len(values), "x": values})).get("CODES_x")
+    assert (found and found["expr"].removeprefix("number(value) in ")) == codes
+
+
+def test_near_duplicates_but_not_values_that_differ_on_purpose():
+    real = ["A+", "A-", "Group A", "< 60", "> 60", "1.5 l", "15 l", "Gambia", "Zürich", "Berlin"]
+    table = pa.table({"x": [*real * 20, "Group B", "Zambia", "zurich", "Berlni", "n/a"]})
+    found = dcc.detect(table, dcc.init(table, None).rules)
+    assert rows(found.table, "value") == ["zurich", "Berlni", "n/a"]
+
+
+def test_personal_columns_are_masked_and_never_quoted():
+    starter = proposed(
+        {"contact": ["ann@example.org", "bo@example.org"] * 20, "LastName": ["Berg", "Li"] * 20}
+    )
+    assert starter.rules.file.sensitive == ("contact", "LastName")
+    assert not re.search("example|Berg", starter.text)
+
+
+def test_read_options_go_into_the_file(write, tmp_path):
+    data = write("1|x\n2|y\n" * 10)
+    starter = dcc.init(data, tmp_path / "r.yaml", names=["n", "w"], delimiter="|")
+    assert dcc.run(data, starter, tmp_path / "run").summary.records == 20
+
+
+def test_an_unclear_decimal_mark_is_told_and_does_not_stop_the_run(write, tmp_path):
+    data = write("a;b\n" + "1.234;x\n2.345;y\n" * 10)
+    starter = dcc.init(data, tmp_path / "r.yaml")
+    assert "Not profiled: column 'a'" in starter.text
+    assert dcc.run(data, starter, tmp_path / "run").ok
+
+
+AWKWARD = st.text("aB \n\r\"'\\#:*,[]{}&!%`-\x00\x85\u2028\ufffeé😀", min_size=1, max_size=6)
+TEXTS = AWKWARD | st.sampled_from(["NO", "null", "~", "1e3", "010", "value", "x\nsteps: []"])
+
+
+@settings(max_examples=40)
+@given(TEXTS, st.lists(TEXTS, min_size=2, max_size=4), st.sampled_from([3, 20]))
+def test_any_name_or_value_stays_text(name, values, repeats):
+    table = pa.table({name: [*values * repeats, *(value.upper() for value in values)]})
+    starter = dcc.init(table, None)
+    result = dcc.execute(table, dcc.detect(table, starter.rules))
+    assert set(rows(result.dispositions, "status")) <= {"flagged"}
+    for check in starter.rules.checks:
+        assert check.variable == result.cleaned.columns[0]
+
+
+def test_the_items_of_bfi():
+    starter = dcc.init(public_data("bfi/bfi.csv"), None)
+    assert starter.batteries == [[f"{trait}{n}" for trait in "ACENO" for n in range(1, 6)]]
+    assert (checks(starter)["SCALE_1"]["min"], checks(starter)["SCALE_1"]["max"]) == (1, 6)
+
+
+def test_the_id_duration_and_missing_code_of_a_qualtrics_export():
+    starter = dcc.init(public_data("qualtrics/mummolo_nall_replication.csv"), None)
+    assert (starter.id_var, starter.duration) == ("ResponseId", "Duration (in seconds)")
+    assert checks(starter)["CODES_hhi"]["expr"] == "number(value) in [-3105]"
+
+
+PUBLIC = Path(os.environ.get("DCC_TEST_DATA", "no-data"))
+TABLES = sorted(p for p in PUBLIC.glob("*/*") if p.suffix != ".sas7bcat")
+
+
+@pytest.mark.parametrize("path", TABLES, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_every_public_table_runs_unchanged(path, tmp_path):
+    run = dcc.run(path, dcc.init(path, tmp_path / "r.yaml"), tmp_path / "run")
+    assert run.ok
+    assert set(rows(run.audit, "action")) <= {"flag"}
