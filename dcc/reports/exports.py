@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,7 +16,21 @@ from dcc.model import arrays
 from dcc.model.numbers import PLAIN, matching
 from dcc.runtime.output import Sink, staged
 
-Tables = Iterable[pa.Table]
+
+class Part(NamedTuple):
+    """One of a file's tables, as a stream."""
+
+    name: str
+    schema: pa.Schema
+    blocks: Iterable[pa.Table]
+
+    @classmethod
+    def of(cls, name: str, table: pa.Table) -> Part:
+        blocks = (table.slice(start, 1 << 16) for start in range(0, table.num_rows, 1 << 16))
+        return cls(name, table.schema, blocks)
+
+
+Writer = Callable[[Path, Sequence[Part]], None]
 
 
 def defused(text: pa.Array) -> pa.Array:
@@ -27,41 +43,108 @@ def defused(text: pa.Array) -> pa.Array:
     )
 
 
-def _parquet(path: Path, schema: pa.Schema, tables: Tables) -> None:
+def _united(parts: Sequence[Part]) -> Part:
+    """Several tables as one with all their columns. The first, `table`, says which a row is from."""
+    if len(parts) == 1:
+        return parts[0]
+    schema = pa.unify_schemas([pa.schema({"table": arrays.TEXT}), *(part.schema for part in parts)])
+
+    def widened(block: pa.Table) -> pa.Table:
+        own = dict(zip(block.column_names, block.columns, strict=True))
+        return pa.table(
+            [own.get(f.name, pa.nulls(len(block), f.type)) for f in schema], schema=schema
+        )
+
+    return Part("", schema, map(widened, _labelled(parts)))
+
+
+def _labelled(parts: Sequence[Part]) -> Iterator[pa.Table]:
+    for part in parts:
+        for block in part.blocks:
+            name = pa.repeat(arrays.literal(part.name), len(block))
+            yield block.add_column(0, "table", name) if len(parts) > 1 else block
+
+
+def _parquet(path: Path, parts: Sequence[Part]) -> None:
     from dcc.audit.outputs import log_writer
 
+    _, schema, blocks = _united(parts)
     with Sink(path) as sink:
         writer = log_writer(sink, schema)
-        for table in tables:
-            writer.write(table)
+        for block in blocks:
+            writer.write(block)
         writer.close()
 
 
-def _csv(path: Path, schema: pa.Schema, tables: Tables) -> None:
+def _csv(path: Path, parts: Sequence[Part]) -> None:
     from pyarrow import csv
 
+    _, schema, blocks = _united(parts)
     with csv.CSVWriter(str(path), schema) as writer:
-        for table in tables:
+        for block in blocks:
             columns = [
-                defused(arrays.single(c)) if c.type == arrays.TEXT else c for c in table.columns
+                defused(arrays.single(c)) if c.type == arrays.TEXT else c for c in block.columns
             ]
             writer.write_table(pa.table(columns, schema=schema))
 
 
-WRITERS: dict[str, Callable[[Path, pa.Schema, Tables], None]] = {".parquet": _parquet, ".csv": _csv}
+def _json_values(column: pa.Array) -> pa.Array:
+    if column.type != arrays.TEXT:
+        return column.cast(arrays.TEXT).fill_null("null")
+    text = arrays.escape(column, '\\"')
+    data = arrays.content(text)
+    for code in set(data[data < 32].tolist()):
+        text = pc.replace_substring(text, chr(code), f"\\u{code:04x}")
+    return pc.binary_join_element_wise('"', text, '"', "").fill_null("null")
 
 
-def writer_for(path: str | os.PathLike[str]) -> Callable[[Path, pa.Schema, Tables], None]:
+def _json_lines(path: Path, parts: Sequence[Part]) -> None:
+    with path.open("xb") as file:
+        for block in _labelled(parts):
+            pieces: list[str | pa.Array] = []
+            for name in block.column_names:
+                pieces += [
+                    f'{"," if pieces else "{"}"{name}":',
+                    _json_values(arrays.single(block[name])),
+                ]
+            file.write(arrays.content(arrays.concat(*pieces, "}\n")).data)
+
+
+def _workbook(path: Path, parts: Sequence[Part]) -> None:
+    from dcc.reports.workbooks import write_workbook
+
+    write_workbook(path, parts)
+
+
+WRITERS: Mapping[str, Writer] = {
+    ".parquet": _parquet,
+    ".csv": _csv,
+    ".jsonl": _json_lines,
+    ".xlsx": _workbook,
+}
+
+
+def suffix_of(path: str | os.PathLike[str], known: Iterable[str] = WRITERS) -> str:
     suffix = Path(path).suffix.lower()
-    if suffix not in WRITERS:
+    if suffix not in known:
         raise InputError(
-            f"cannot write '{suffix}' files. End the name in one of {', '.join(WRITERS)}.", "OPTION"
+            f"cannot tell the format of {path}. End the name in one of {', '.join(known)}.",
+            "OPTION",
         )
-    return WRITERS[suffix]
+    return suffix
 
 
-def write_table(path: str | os.PathLike[str], schema: pa.Schema, tables: Tables) -> None:
-    """Writes a stream of tables in the format that the file's extension names."""
-    write = writer_for(path)
+@contextmanager
+def tables_file(path: str | os.PathLike[str]) -> Iterator[Callable[[Sequence[Part]], None]]:
+    """Refuses a bad path before the work starts, and gives the function that writes to it."""
+    write = WRITERS[suffix_of(path)]
     with staged(path) as draft:
-        write(draft, schema, tables)
+        yield lambda parts: write(draft, parts)
+
+
+def writer_for(
+    path: str | os.PathLike[str],
+) -> Callable[[Path, pa.Schema, Iterable[pa.Table]], None]:
+    """What writes one stream of findings to a draft of `path`, in the format of its extension."""
+    write = WRITERS[suffix_of(path)]
+    return lambda draft, schema, blocks: write(draft, [Part("findings", schema, blocks)])

@@ -12,7 +12,7 @@ from dcc.engine.results import Findings, Plan
 from dcc.model import tables
 from dcc.model.display import text_table
 from dcc.model.masks import masked
-from dcc.reports.exports import writer_for
+from dcc.reports.exports import WRITERS, suffix_of, writer_for
 from dcc.runtime.output import staged
 
 _MOST_EXAMPLES = 20
@@ -24,11 +24,19 @@ def findings_file(path: str | os.PathLike[str] | None) -> Iterator[Callable[[Fin
     if path is None:
         yield lambda found: None
         return
-    write = writer_for(path)
+    as_junit = suffix_of(path, [*WRITERS, ".xml"]) == ".xml"
+
+    def write(found: Findings) -> None:
+        if as_junit:
+            from dcc.reports.junit import junit_report
+
+            draft.write_bytes(junit_report(found))
+        else:
+            blocks = (masked(table, found.masks) for table in found.tables())
+            writer_for(path)(draft, tables.FINDINGS, blocks)
+
     with staged(path) as draft:
-        yield lambda found: write(
-            draft, tables.FINDINGS, (masked(table, found.masks) for table in found.tables())
-        )
+        yield write
 
 
 def plan_examples(plan: Plan) -> tuple[str, list[dict[str, Any]]]:
