@@ -40,7 +40,11 @@ def run_page(page, tmp_path, env=None):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path):
-    done = run_page(page, tmp_path)
+    env = None
+    if page.name == "lake.md":
+        pytest.importorskip("duckdb_extension_ducklake")
+        env = pytest.importorskip("lake_support").extension_environment(tmp_path / "home")
+    done = run_page(page, tmp_path, env)
     assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-4000:]
 
 
