@@ -1,6 +1,7 @@
 """Timing, and writing results into the docs. Every benchmark uses these."""
 
 import argparse
+import compileall
 import os
 import re
 import shutil
@@ -15,6 +16,8 @@ from typing import NamedTuple
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs" / "performance.md"
 DCC = [sys.executable, "-m", "dcc"]
+# As an installation does, and as the peers have it.
+compileall.compile_dir(ROOT / "dcc", quiet=1)
 
 
 class Timing(NamedTuple):

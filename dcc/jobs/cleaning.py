@@ -18,7 +18,8 @@ from dcc.audit.outputs import write_tables
 from dcc.audit.recording import Copies, describe, saved_fits
 from dcc.engine.api import IdVar, clean, open_dataset
 from dcc.engine.results import Result
-from dcc.reports.run_report import render_report
+from dcc.reports.language import language
+from dcc.reports.run_report import prepare, render_report
 from dcc.ruleset.load import RulesLike, read_options
 from dcc.ruleset.load import rules as load_rules
 from dcc.runtime.output import staged
@@ -65,6 +66,7 @@ def fill_folder(
     """
     draft.mkdir()
     vars(result)["summary"] = runtime.call(attrgetter("summary"), result)
+    page = runtime.submit(prepare, result, presentation.lang)
     tables, files = write_tables(result, draft, runtime, presentation.out_format)
     copies = Copies(draft)
     manifest = describe(result, tables, final, copies)
@@ -74,7 +76,7 @@ def fill_folder(
         manifest = replace(manifest, input=found, diagnostics=like.diagnostics)
     for name, fit in saved_fits(result):
         copies.add(f"fits/{name}.json", fit)
-    copies.add(REPORT, runtime.call(render_report, result, manifest))
+    copies.add(REPORT, render_report(result, manifest, page.result()))
     manifest = replace(manifest, files=files | copies.files)
     (draft / MANIFEST).write_bytes(manifest.to_json())
     return manifest
@@ -104,6 +106,7 @@ def run(
     byte of the result. `scratch` is the folder for what does not fit in memory.
     """
     ruleset = load_rules(rules)
+    language(lang)
     with staged(out) as draft:
         if executor is not None and scratch is None:
             scratch = draft.parents[1]  # Workers must be able to write there in any case.
