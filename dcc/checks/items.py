@@ -162,7 +162,7 @@ class TrapItems(Check, frozen=True, kw_only=True, tag="trap_items"):
             )
 
     def describe(self) -> str:
-        return f"failed {self.max_failed} or more of the attention checks {listing(self.traps)}"
+        return f"failed {self.max_failed} or more attention checks ({listing(self.traps)})"
 
     def _failed(self, batch: Batch) -> dict[str, Mask]:
         failed = {}
