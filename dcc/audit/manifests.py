@@ -47,6 +47,8 @@ class JobRecord(msgspec.Struct, frozen=True, kw_only=True):
     actions: dict[str, Any]
     rule_file: RuleFileRecord | None = None
     side_files: tuple[RuleFileRecord, ...] = ()
+    # The distribution behind each custom check type; its version is among the manifest's.
+    plugins: dict[str, str] = {}
 
 
 class StepRecord(msgspec.Struct, frozen=True, kw_only=True):

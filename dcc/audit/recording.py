@@ -79,6 +79,7 @@ def _job_record(job: Job, keep: Keep) -> JobRecord:
         actions=to_rule(job.actions),
         rule_file=rule_file,
         side_files=side_files,
+        plugins={kind: plugin.distribution for kind, plugin in ruleset.plugins.items()},
     )
 
 
@@ -92,9 +93,10 @@ def describe(
         provenance = msgspec.structs.replace(
             provenance, path=relative_path(provenance.path, folder)
         )
+    plugins = dict(plugin for o in result.outcomes for plugin in o.job.ruleset.plugins.values())
     return Manifest(
         format_version=FORMAT_VERSION,
-        versions=current_versions(*dataset.source.libraries),
+        versions=current_versions(*dataset.source.libraries) | plugins,
         input=provenance,
         columns=tuple(dataset.source.schema.names),
         diagnostics=dataset.layout_diagnostics,

@@ -55,6 +55,13 @@ def verify(folder: str, **options: Any) -> None:
 @_input
 @_expect
 @cluster_options
+@click.option(
+    "--allow-plugin",
+    "allow_plugins",
+    multiple=True,
+    metavar="NAME",
+    help="Import the custom checks of this distribution; repeatable.",
+)
 @json_option
 def rerun(folder: str, **options: Any) -> None:
     """Prove that the rules give exactly the files in the run folder."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import tempfile
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ from dcc.audit.recording import describe
 from dcc.audit.sources import UNREACHABLE, input_problem, reopen
 from dcc.engine.api import clean
 from dcc.engine.results import Result
-from dcc.errors import DccError, InputError, PlanError, RuleError
+from dcc.errors import DccError, InputError, PlanError, ReplayError, RuleError
 from dcc.jobs.cleaning import Presentation, fill_folder
 from dcc.ruleset.load import build
 from dcc.ruleset.model import Ruleset
@@ -45,7 +46,7 @@ class Reproduction(Proof, frozen=True, kw_only=True):
         return self.told(f"Reproduced: the rules give {how}.", "NOT REPRODUCED:")
 
 
-def _recorded_rules(manifest: Manifest, job: JobRecord) -> Ruleset:
+def _recorded_rules(manifest: Manifest, job: JobRecord, plugins: Collection[str]) -> Ruleset:
     """The job's rules. They can reach no file but those that the manifest lists for them."""
     files = {file.name: file for file in job.side_files}
 
@@ -69,19 +70,23 @@ def _recorded_rules(manifest: Manifest, job: JobRecord) -> Ruleset:
         else None
     )
     ruleset = (
-        build(read(copy.path, copy.sha256), copy.path, fetch)
+        build(read(copy.path, copy.sha256), copy.path, fetch, allowed_plugins=plugins)
         if copy
-        else build(job.rules, MANIFEST, fetch)
+        else build(job.rules, MANIFEST, fetch, allowed_plugins=plugins)
     )
     if ruleset.hash != job.ruleset_hash:
         raise RuleError(f"the rules in {ruleset.name} are not those that the run was made with.")
     return ruleset
 
 
-def _replay(manifest: Manifest, data: Any, runtime: Runtime) -> Result | Problem:
+def _replay(
+    manifest: Manifest, data: Any, plugins: Collection[str], runtime: Runtime
+) -> Result | Problem:
     try:
-        rulesets = [_recorded_rules(manifest, job) for job in manifest.jobs]
+        rulesets = [_recorded_rules(manifest, job, plugins) for job in manifest.jobs]
     except RuleError as error:
+        if error.code.startswith("PLUGIN_"):
+            raise ReplayError(error.message, error.code, error.problems) from None
         return Problem("rules", str(error))
     raw = None
     try:
@@ -105,19 +110,28 @@ def _replay(manifest: Manifest, data: Any, runtime: Runtime) -> Result | Problem
     return Problem("input", message) if (message := input_problem(manifest, raw)) else result
 
 
-def rerun(run: Any, data: Any = None, *, expect: str | None = None, **how: Any) -> Reproduction:
+def rerun(
+    run: Any,
+    data: Any = None,
+    *,
+    expect: str | None = None,
+    allow_plugins: Collection[str] = (),
+    **how: Any,
+) -> Reproduction:
     """Replay a run into a temporary folder, and compare it with the manifest and the delivered files.
 
     `run` is a run folder, a manifest or a manifest's path. `data` is the raw data, where it has
     moved or was a table in memory. `expect` is the manifest's hash, as `run` printed it.
+    A custom check is imported only if `allow_plugins` names its distribution or its type.
     `chunk_size`, `threads`, `executor` and `progress` are those of `run`.
     """
     recorded, runtime = load_manifest(run), Runtime(**how)
     problems = (
         file_problems(recorded, delivered_hashes(recorded, runtime)) if recorded.files else []
     )
+    allowed = [allow_plugins] if isinstance(allow_plugins, str) else allow_plugins
     problems += unexpected(recorded, expect)
-    result = _replay(recorded, data, runtime)
+    result = _replay(recorded, data, allowed, runtime)
     if isinstance(result, Problem):
         return Reproduction(
             problems=(result, *(p for p in problems if p.subject != result.subject))
