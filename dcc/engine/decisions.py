@@ -10,30 +10,32 @@ import numpy as np
 import pyarrow as pa
 
 from dcc.actions import ACTIONS, Action, CellAction, Exclude, Flag, SetNa, Targets
+from dcc.engine.faults import Faults, PlanFault
+from dcc.engine.fitting import fitted, new_column_faults
 from dcc.engine.found import ACTION_NAMES, NONE, Found, Mode
-from dcc.engine.pieces import EXCLUDED, Edit, Opened, by_key, patch_table
+from dcc.engine.kept import kept_findings
+from dcc.engine.pieces import EXCLUDED, Edit, Opened, patch_table
 from dcc.engine.stages import Stage
 from dcc.expr.nodes import Call
-from dcc.model import arrays, values
+from dcc.model import arrays
 from dcc.model.arrays import TEXT, Ints, Mask, from_numpy
 from dcc.model.batch import Batch
-from dcc.model.cells import MASKED
-from dcc.model.display import clipped
-from dcc.model.schema import Column, Schema
+from dcc.model.schema import Schema
 from dcc.model.tables import Status
 from dcc.runtime.store import Store, Stored
 
-EXAMPLES = 3
 _FLAG, _EXCLUDE, _SET_NA = (ACTION_NAMES.index(action.name) for action in (Flag, Exclude, SetNa))
 # Indexed by action, with NONE as the last.
 _WRITES_CELL = np.array([*(issubclass(action, CellAction) for action in ACTIONS.values()), False])
+KEPT_IN_REVIEW = "kept in review"
 _REASONS = (
     "the check has no action",
     "the check could not read this cell, so its action does not apply",
     "the action has no value for this cell",
     "the cell already holds this value",
+    KEPT_IN_REVIEW,
 )
-_NO_ACTION, _REPORT_ONLY, _NO_VALUE, _NO_CHANGE = range(len(_REASONS))
+_NO_ACTION, _REPORT_ONLY, _NO_VALUE, _NO_CHANGE, KEPT = range(len(_REASONS))
 
 
 @dataclass(frozen=True)
@@ -49,16 +51,6 @@ class Policy:
     # The checks whose values must not be shown.
     sensitive: frozenset[int]
     store: Store
-
-
-class PlanFault(NamedTuple):
-    """Some findings of one check that cannot be acted on."""
-
-    check: int
-    problem: str
-    advice: str
-    count: int  # type: ignore[assignment]
-    examples: tuple[str, ...]
 
 
 class Decided(NamedTuple):
@@ -85,7 +77,8 @@ class _Planner:
         self.action = np.where(self.own == NONE, per_check[self.check], self.own)
         self.reason = np.where(self.action == NONE, _NO_ACTION, NONE).astype(np.int32)
         self.status = np.full(len(found), Status.unhandled, np.int8)
-        self.faults: list[PlanFault] = []
+        first_row = None if opened is None else opened.piece.first_row
+        self.faults = Faults(found, first_row, policy.sensitive)
         self._withdraw((self.mode == Mode.REPORT_ONLY) & (self.action != NONE), _REPORT_ONLY)
 
     def _withdraw(self, which: Mask | Ints, reason: int) -> None:
@@ -94,37 +87,22 @@ class _Planner:
     def _skip(self, which: Mask | Ints, reason: int | Ints) -> None:
         self.status[which], self.reason[which] = Status.skipped, reason
 
-    def _fault(self, where: Ints, problem: str, advice: str, shown: pa.Array | None = None) -> None:
-        """`shown` holds the value to quote for each of `where`, if not the cell's."""
-        shown = arrays.take(self.old, where) if shown is None else shown
-        for check in np.unique(self.check[where]) if len(where) else ():
-            own = np.flatnonzero(self.check[where] == check)
-            codes = arrays.encode(arrays.take(shown, own))[0]
-            firsts = own[np.unique(codes, return_index=True)[1][:EXAMPLES]]
-            examples = tuple(self._example(int(where[i]), shown[i].as_py()) for i in firsts)
-            self.faults.append(PlanFault(int(check), problem, advice, len(own), examples))
-
-    def _example(self, index: int, value: str | None) -> str:
-        variable = self.found["variable"][index].as_py()
-        masked = int(self.check[index]) in self.policy.sensitive
-        if self.opened is None:
-            return MASKED if masked else clipped(self.found["evidence"][index].as_py(), 80)
-        at = f"row {self.opened.piece.first_row + self.position[index]}" + (
-            f", {variable}" if variable else ""
-        )
-        return at if value is None else f"{MASKED if masked else repr(clipped(value, 60))} ({at})"
-
-    def decide(self) -> Decided:
+    def decide(self, reviews: Sequence[Found]) -> Decided:
+        stage = self.policy.stage
+        kept = kept_findings(self.found, [check.id for check in stage.checks], reviews)
+        # What a reviewer has kept is neither changed nor excluded by the check that found it.
+        written = stage.written[self.check]
+        self._withdraw(kept & written & (self.action != _FLAG), KEPT)
         writes = _WRITES_CELL[self.action]
         if self.opened is None:
             advice = "Only flag applies to them: use it, or turn them off (group_mean_z: null)."
-            self._fault(
+            self.faults.note(
                 np.flatnonzero(writes | (self.action == _EXCLUDE)),
                 "cannot act on findings on a group or table",
                 advice,
             )
             self.action[self.action != _FLAG] = NONE
-        self._fault(
+        self.faults.note(
             np.flatnonzero(_WRITES_CELL[self.action] & (self.key == NONE)),
             "cannot change a cell, as the findings are on whole records",
             "Use flag or exclude, or give the check a `variable`.",
@@ -135,11 +113,12 @@ class _Planner:
         self.status[self.action == _FLAG] = Status.flagged
         self._exclude()
         self._change(new)
-        self._fault(
+        self.faults.note(
             np.flatnonzero(doubtful & (self.status <= Status.excluded)),
             "would exclude or change records because a token such as NA is taken as missing",
             "Say what it means with the read option `missing`: [NA] if it is missing, [] if it is a value.",
         )
+        _settle(kept, written, self.status, self.reason)
         return self._result(new)
 
     def _new_values(self, doubtful: Mask) -> pa.Array:
@@ -191,34 +170,11 @@ class _Planner:
             doubtful[group] |= doubts
         usable = np.ones(len(group), bool) if unusable is None else ~unusable
         if action.must_cover:
-            self._fault(group[~usable], f"{action.shortfall} some values", "Add them to the map.")
-        self._withdraw(group[~usable], _NO_VALUE)
-        return self._fitted(arrays.only(text, usable), usable, group, column, opened)
-
-    def _fitted(
-        self, text: pa.Array, usable: Mask, group: Ints, column: Column, opened: Opened
-    ) -> pa.Array:
-        """The text as the column will hold it; a fault for each value that it cannot."""
-        limits = [opened.piece.partition.unfit(column, text)]
-        if column.storage is not None:
-            kind = f"{column.storage}{'' if column.stored_as.nullable else ' and may not be empty'}"
-            limits.append(
-                (values.unfit(text, column.stored_as, column.storage), f"it holds {kind}")
+            self.faults.note(
+                group[~usable], f"{action.shortfall} some values", "Add them to the map."
             )
-        for unfit, why in filter(None, limits):
-            if len(bad := np.flatnonzero(unfit & usable)):
-                self._fault(
-                    group[bad],
-                    f"column '{column.name}' cannot take the new value, as {why}",
-                    "Choose another value.",
-                    arrays.take(text, bad),
-                )
-                return text
-        return (
-            text
-            if column.storage is None
-            else values.to_text(values.from_text(text, column.storage))
-        )
+        self._withdraw(group[~usable], _NO_VALUE)
+        return fitted(arrays.only(text, usable), usable, group, column, opened, self.faults)
 
     def _exclude(self) -> None:
         writes = _WRITES_CELL[self.action]
@@ -250,7 +206,7 @@ class _Planner:
         self._skip(later, len(_REASONS) + len(self.policy.actions) + self.check[first])
         differs = ~arrays.same_text(arrays.take(new, later), arrays.take(new, first))
         for rival in np.unique(self.check[first[differs]]):
-            self._fault(
+            self.faults.note(
                 np.sort(later[differs & (self.check[first] == rival)]),
                 f"gives cells another value than check {self.policy.stage.checks[rival].id} does",
                 "Narrow one of them with `when`, or put them in separate steps.",
@@ -275,12 +231,10 @@ class _Planner:
             if len(effective)
             else None
         )
-        counts = np.bincount(len(Status) * self.check + self.status, minlength=len(Status) * checks)
+        counts = _counted(self.check, self.status, checks)
         per_column = np.bincount(self.key[changed])
         touched = {int(key): int(per_column[key]) for key in np.flatnonzero(per_column)}
-        return Decided(
-            store.put(table), patch, counts.reshape(checks, len(Status)), touched, self.faults
-        )
+        return Decided(store.put(table), patch, counts, touched, self.faults.noted)
 
 
 def reasons(stage: Stage) -> pa.Array:
@@ -296,32 +250,46 @@ def reasons(stage: Stage) -> pa.Array:
 
 
 def decide(
-    policy: Policy, opened: Opened | None, found: Found, edit: Edit | None = None
+    policy: Policy,
+    opened: Opened | None,
+    found: Found,
+    edit: Edit | None = None,
+    reviews: Sequence[Found] = (),
 ) -> Decided:
-    """Without `opened`, the findings are those that have no row."""
+    """Without `opened`, the findings are those that have no row.
+
+    `reviews` holds the partition's findings in the corrections steps before this one.
+    """
     planner = _Planner(policy, found.stored.get(), opened)
     if opened is not None and edit is not None:
-        for key, added in by_key(edit.added).items():
-            column = policy.stage.after.by_key[key]
-            if limit := opened.piece.partition.unfit(
-                column,
-                values.to_text(added) if added.type == TEXT else added.slice(0, 0).cast(TEXT),
-            ):
-                problem = f"column '{column.name}' cannot take its values, as {limit[1]}"
-                row = opened.piece.first_row + int(limit[0].argmax())
-                check = next(
-                    new.check_id
-                    for new in policy.stage.reshape.add
-                    if new.column.name == column.name
-                )
-                index = [known.id for known in policy.stage.checks].index(check)
-                planner.faults.append(
-                    PlanFault(
-                        index,
-                        problem,
-                        "Change its expression.",
-                        int(limit[0].sum()),
-                        (f"row {row}",),
-                    )
-                )
-    return planner.decide()
+        planner.faults.noted += new_column_faults(policy.stage, opened, edit)
+    return planner.decide(reviews)
+
+
+def reconsider(stage: Stage, item: tuple[Found, Decided, Found], store: Store) -> Decided:
+    """An earlier step's decisions, once a review has kept some of the findings that it left."""
+    found, decided, review = item
+    table = found.stored.get()
+    kept = kept_findings(table, [check.id for check in stage.checks], [review])
+    if not kept.any():
+        return decided
+    before, check = decided.stored.get(), arrays.to_numpy(table["check"])
+    status, reason = (arrays.to_numpy(before[name]).copy() for name in ("status", "reason"))
+    _settle(kept, stage.written[check], status, reason)
+    after = {name: before[name] for name in before.column_names}
+    after |= {"status": from_numpy(status), "reason": from_numpy(reason)}
+    return decided._replace(
+        stored=store.put(pa.table(after)), counts=_counted(check, status, len(stage.checks))
+    )
+
+
+def _settle(kept: Mask, written: Mask, status: Ints, reason: Ints) -> None:
+    """A kept finding is no longer unhandled. A flag stays in the log, and says that it was kept."""
+    unhandled = kept & (status == Status.unhandled)
+    reason[unhandled | (kept & written & (status == Status.flagged))] = KEPT
+    status[unhandled] = Status.skipped
+
+
+def _counted(check: Ints, status: Ints, checks: int) -> Ints:
+    counts = np.bincount(len(Status) * check + status, minlength=len(Status) * checks)
+    return counts.reshape(checks, len(Status))

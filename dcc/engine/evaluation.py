@@ -11,11 +11,19 @@ import numpy as np
 import pyarrow as pa
 
 from dcc.checks.base import Context
-from dcc.checks.results import Hits, NotAdministered, Produced, Unjudged, Yield, unreadable_in
+from dcc.checks.results import (
+    Explained,
+    Hits,
+    NotAdministered,
+    Produced,
+    Unjudged,
+    Yield,
+    unreadable_in,
+)
 from dcc.engine import found as found_tables
 from dcc.engine.found import Entry, Found
 from dcc.engine.ids import hash_ids
-from dcc.engine.pieces import Edit, Opened, by_key, store_by_key
+from dcc.engine.pieces import Edit, Opened, by_key, patch_table, store_by_key
 from dcc.engine.stages import Stage, Unit
 from dcc.expr.nodes import Call
 from dcc.expr.verdicts import judge
@@ -57,6 +65,8 @@ class _Evaluation:
         )
         self.tables = [earlier.found.stored.get()] if earlier else []
         self.added = by_key(earlier.edit.added) if earlier else {}
+        stored = earlier.edit.explained if earlier else None
+        self.explained = [stored.get()] if stored else []
         self.marks: dict[int, Mask] = {}
         for key, marks in by_key(earlier.edit.not_administered if earlier else None).items():
             self._mark(key, arrays.to_mask(marks))
@@ -101,9 +111,16 @@ class _Evaluation:
         elif isinstance(result, Unjudged):
             self.evaluated[number] -= result.count
         elif isinstance(result, NotAdministered):
-            mask = np.zeros(batch.span, bool)
-            mask[batch.positions_of(np.flatnonzero(result.mask))] = True
+            mask = result.mask
+            if batch.size < batch.span:
+                mask = np.zeros(batch.span, bool)
+                mask[batch.positions_of(np.flatnonzero(result.mask))] = True
             self._mark(stage.key_of(result.variable), mask)
+        elif isinstance(result, Explained):
+            if len(result.places):
+                keys = np.full(len(result.places), stage.key_of(result.variable))
+                positions = batch.positions_of(result.places)
+                self.explained.append(patch_table(positions, keys, result.reasons))
         elif isinstance(result, Produced):
             values = result.values
             if batch.size < batch.span:
@@ -129,7 +146,8 @@ class _Evaluation:
         store, checks = self.work.store, len(self.work.stage.checks)
         tables = [*self.tables, found_tables.on_records(self.entries, self.batch)]
         marks = {key: arrays.from_numpy(mask) for key, mask in self.marks.items()}
-        edit = Edit(None, store_by_key(store, self.added), store_by_key(store, marks))
+        explained = store.put(pa.concat_tables(self.explained)) if self.explained else None
+        edit = Edit(None, store_by_key(store, self.added), store_by_key(store, marks), explained)
         return Evaluated(found_tables.keep(tables, checks, self.evaluated, store), edit)
 
 

@@ -145,7 +145,7 @@ def on_records(entries: Sequence[Entry], batch: Batch) -> pa.Table:
         record_ids = arrays.take(batch.ids, batch.places_of(positions))
     cells: dict[tuple[int, str | None], int] = {}
     kinds = [cells.setdefault((entry.index, entry.found.variable), len(cells)) for entry in entries]
-    if len(cells) < len(entries):
+    if len(cells) < len(entries) or not all(np.diff(entry.positions).all() for entry in entries):
         suffixes = _numbered(
             (np.repeat(kinds, [len(entry.positions) for entry in entries]) << 32) + positions
         )

@@ -13,17 +13,19 @@ import numpy as np
 from dcc.actions import Action, CellAction, Repair
 from dcc.engine.aggregates import compute_aggregates
 from dcc.engine.dataset import Dataset
-from dcc.engine.decisions import EXAMPLES, Decided, PlanFault, Policy, decide
+from dcc.engine.decisions import Decided, Policy, decide, reconsider
 from dcc.engine.detect import Detection
+from dcc.engine.faults import merged
 from dcc.engine.masking import sensitive_after, sensitive_checks
 from dcc.engine.settling import carried_over, settling
 from dcc.engine.stages import with_sensitive
-from dcc.errors import RuleError, plural
+from dcc.errors import RuleError
 from dcc.model.arrays import Ints
 from dcc.model.lazy import lazy
-from dcc.model.tables import Status
+from dcc.model.tables import SEVERITIES, Status
 from dcc.ruleset.model import Ruleset
 from dcc.runtime.workers import Runtime
+from dcc.steps.base import Reshape
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,27 +70,32 @@ class Outcome:
 def plan_step(detection: Detection, job: Job, runtime: Runtime) -> tuple[Dataset, list[str]]:
     """The step's output, which only describes the changes, and the plan's faults."""
     stage, schema = detection.stage, detection.dataset.schema
-    written = {check.id for check in stage.step.declared_checks()}
     actions = [
-        job.actions.get(check.id) if check.id in written else check.action for check in stage.checks
+        job.actions.get(check.id) if written else check.action
+        for check, written in zip(stage.checks, stage.written, strict=True)
     ]
     bound, problems = _bind_actions(detection, actions)
     usable = [None if index in problems else action for index, action in enumerate(actions)]
     expressions = [expression for action in bound.values() for expression in action.expressions()]
     sensitive = sensitive_checks(stage, actions, schema.sensitive)
+    past = detection.dataset.history
+    reviews = [o.detection.found for o in past if o.detection.stage.step.reviews]
+    reviewed = [[found[n] for found in reviews] for n in range(len(detection.edits))]
 
     def attempt(dataset: Dataset) -> tuple[Dataset, list[Decided]]:
         aggregates = compute_aggregates(dataset, expressions, runtime, detection.aggregates)
         policy = Policy(stage, dataset.schema, usable, bound, aggregates, sensitive, runtime.store)
         *per_piece, rowless = detection.found
         decided = list(
-            dataset.map(runtime, "Planning", partial(decide, policy), per_piece, detection.edits)
+            dataset.map(
+                runtime, "Planning", partial(decide, policy), per_piece, detection.edits, reviewed
+            )
         )
-        return dataset, [*decided, decide(policy, None, rowless)]
+        return dataset, [*decided, runtime.call(decide, policy, None, rowless)]
 
     used = {name for expression in expressions for name in expression.columns()}
     dataset, decided = settling(attempt, detection.dataset, used, runtime)
-    faults = [(index, message) for index, message in problems.items()] + _merged(
+    faults = [(index, message) for index, message in problems.items()] + merged(
         [f for d in decided for f in d.faults]
     )
     messages = [
@@ -99,11 +106,13 @@ def plan_step(detection: Detection, job: Job, runtime: Runtime) -> tuple[Dataset
         piece.edited(edit._replace(patch=choice.patch))
         for piece, edit, choice in zip(dataset.pieces(), detection.edits, decided, strict=False)
     ]
-    after = stage.reshape.apply(carried_over(dataset.schema, detection.given))
+    outcome = Outcome(job, detection, actions, decided)
+    after = _proven(outcome).apply(carried_over(dataset.schema, detection.given))
     after = with_sensitive(after, sensitive_after(stage, actions, schema.sensitive))
-    history = (*dataset.history, Outcome(job, detection, actions, decided))
+    if stage.step.reviews:
+        past = tuple(_reconsidered(earlier, detection, runtime) for earlier in past)
     return replace(
-        dataset.with_pieces(pieces, runtime.store), schema=after, history=history
+        dataset.with_pieces(pieces, runtime.store), schema=after, history=(*past, outcome)
     ), messages
 
 
@@ -135,17 +144,23 @@ def _bind_actions(
     return bound, problems
 
 
-def _merged(faults: Sequence[PlanFault]) -> list[tuple[int, str]]:
-    """One message for each kind of fault, however many partitions have it."""
-    kinds: dict[tuple[int, str, str], list[PlanFault]] = {}
-    for fault in faults:
-        kinds.setdefault(fault[:3], []).append(fault)
-    messages = []
-    for (check, problem, advice), parts in kinds.items():
-        distinct: dict[str, str] = {}
-        for example in (example for part in parts for example in part.examples):
-            distinct.setdefault(example.rpartition(" (row")[0] or example, example)
-        examples = "; ".join(list(distinct.values())[: 2 * EXAMPLES])
-        count = plural(sum(part.count for part in parts), "finding")
-        messages.append((check, f"{problem} ({count}), such as {examples}. {advice}"))
-    return messages
+def _reconsidered(outcome: Outcome, review: Detection, runtime: Runtime) -> Outcome:
+    """An earlier step's outcome, with the findings settled that a review keeps."""
+    if not outcome.counts[:, [Status.flagged, Status.unhandled]].any():
+        return outcome
+    items = list(zip(outcome.detection.found, outcome.decided, review.found, strict=True))
+    task = partial(reconsider, outcome.detection.stage, store=runtime.store)
+    return replace(outcome, decided=list(runtime.map("Planning", task, items)))
+
+
+def _proven(outcome: Outcome) -> Reshape:
+    """The step's change of columns, without the type of a column in which some cells lack it."""
+    reshape, checks = outcome.detection.stage.reshape, outcome.detection.stage.checks
+    failed = outcome.detection.counts[:, SEVERITIES.index("fail")]
+    untrue = {check.id for check, count in zip(checks, failed, strict=True) if count}
+    untyped = {
+        name: {**reshape.describe[name], "declared_type": None}
+        for name, check_id in reshape.typed_by.items()
+        if check_id in untrue
+    }
+    return replace(reshape, describe={**reshape.describe, **untyped})

@@ -12,9 +12,11 @@ import pyarrow.compute as pc
 
 from dcc.engine import ledger
 from dcc.engine.dataset import Dataset
+from dcc.engine.decisions import KEPT
 from dcc.engine.detect import Detection
 from dcc.engine.found import Found, severity_codes
 from dcc.engine.masking import sensitive_after, step_mask
+from dcc.engine.missing import count_missing
 from dcc.engine.pieces import Opened, overlay_of
 from dcc.engine.plan import Outcome
 from dcc.engine.sequence import Prepared
@@ -166,15 +168,23 @@ class Result(Plan):
         """One row for each changed cell, excluded record, flag and change of columns."""
         return ledger.joined(ledger.audit_pages(self.outcomes), tables.AUDIT)
 
+    @lazy
+    def missing(self) -> pa.Table:
+        """The missing cells of the cleaned data, counted: `variable`, `reason` and `cells`."""
+        return count_missing(self.output, Runtime())
+
     def __repr__(self) -> str:
         return str(self.summary)
 
 
 def _failures_left(step: int, opened: Opened, found: Found, decided: Stored) -> int:
-    """The `fail` findings of a step whose record stays, and whose cell neither it nor a later one changed."""
+    """The `fail` findings of a step that no review kept, whose record stays and whose cell is unchanged."""
     table = found.stored.get()
-    status = arrays.to_numpy(decided.get()["status"])
-    left = np.flatnonzero((severity_codes(table) == _FAIL) & (status > Status.excluded))
+    status, reason = (
+        arrays.to_numpy(column) for column in decided.get().select(["status", "reason"])
+    )
+    is_open = (status > Status.excluded) & (reason != KEPT)
+    left = np.flatnonzero((severity_codes(table) == _FAIL) & is_open)
     positions, keys = (arrays.to_numpy(table[name])[left] for name in ("position", "key"))
     later = overlay_of(opened.piece.edits[step:])
     settled = arrays.locate(later.excluded, positions)[1]

@@ -45,9 +45,12 @@ def prepare(
             raise RuleError(
                 f"id_var: column '{name}' holds {dataset.schema[name].storage}, which is no id"
             )
-    stages = bind(ruleset, dataset.schema, len(dataset.history) + 1)
+    past = [outcome.detection.stage for outcome in dataset.history]
+    stages = bind(ruleset, dataset.schema, past)
     return Prepared(
-        replace(dataset, schema=with_sensitive(dataset.schema, sensitive_keys(ruleset, stages))),
+        replace(
+            dataset, schema=with_sensitive(dataset.schema, sensitive_keys(ruleset, stages, past))
+        ),
         stages,
     )
 

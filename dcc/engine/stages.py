@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+
+import numpy as np
 
 from dcc.checks.base import Check
 from dcc.errors import DccError, RuleError
 from dcc.expr.expression import Condition
+from dcc.model.arrays import Mask
 from dcc.model.lazy import lazy
 from dcc.model.schema import Schema
 from dcc.ruleset.convert import raise_problems
 from dcc.ruleset.model import Ruleset
-from dcc.steps.base import Reshape, Step
+from dcc.steps.base import Outline, Reshape, Step
 
 
 @dataclass(frozen=True)
@@ -59,38 +63,62 @@ class Stage:
 
     def key_of(self, name: str) -> int:
         """The key of one of the step's input columns or new columns."""
-        is_new = any(new.column.name == name for new in self.reshape.add)
-        return (self.after if is_new or name not in self.before else self.before)[name].key
+        return (self.after if name in self._new_names else self.before)[name].key
+
+    @lazy
+    def _new_names(self) -> set[str]:
+        return {new.column.name for new in self.reshape.add}
+
+    @lazy
+    def written(self) -> Mask:
+        """Which checks the user wrote, rather than the step."""
+        ids = {check.id for check in self.step.declared_checks()}
+        return np.array([check.id in ids for check in self.checks], bool)
 
 
-def bind(ruleset: Ruleset, schema: Schema, first_number: int = 1) -> list[Stage]:
+def bind(ruleset: Ruleset, schema: Schema, past: Sequence[Stage] = ()) -> list[Stage]:
+    """The ruleset's stages, which follow those that the data has been through."""
     problems: list[tuple[str, str]] = []
-    stages = []
-    for number, step in enumerate(ruleset.steps, first_number):
+
+    @contextmanager
+    def noting(step: Step, check: Check | None = None) -> Iterator[None]:
         try:
+            yield
+        except DccError as error:
+            place = ruleset.place_of(check or step, step)
+            if check not in step.declared_checks():
+                place = place._replace(owner=f"step {step.kind}", key="")
+            lines = error.problems or [error.message]
+            problems.extend((f"{place}: {line}", error.code) for line in lines)
+
+    def with_checks(stage: Stage, checks: tuple[Check, ...]) -> Stage:
+        units = []
+        for index, check in enumerate(checks):
+            with noting(stage.step, check):
+                units += [Unit(index, unit) for unit in _bound(check, stage.before, checks[:index])]
+        return replace(stage, checks=checks, units=tuple(units))
+
+    stages: list[Stage] = []
+    for number, step in enumerate(ruleset.steps, len(past) + 1):
+        after = None
+        with noting(step):
             compiled = step.compile(schema, number)
             after = compiled.reshape.apply(schema)
-        except DccError as error:
-            place = ruleset.place_of(step)._replace(owner=f"step {step.kind}", key="")
-            problems += [
-                (f"{place}: {line}", error.code) for line in error.problems or [error.message]
-            ]
-            break  # What later steps would see is unknown.
-        units = []
-        for index, check in enumerate(compiled.checks):
-            place = ruleset.place_of(check, step)
-            try:
-                units += [
-                    Unit(index, bound) for bound in _bound(check, schema, compiled.checks[:index])
-                ]
-            except DccError as error:
-                problems += [
-                    (f"{place}: {line}", error.code) for line in error.problems or [error.message]
-                ]
-        stages.append(
-            Stage(number, step, compiled.checks, tuple(units), compiled.reshape, schema, after)
-        )
-        schema = after
+        if after is None:
+            raise_problems(problems)  # What later steps would see is unknown.
+        else:
+            bare = Stage(number, step, (), (), compiled.reshape, schema, after)
+            stages.append(with_checks(bare, compiled.checks))
+            schema = after
+    run = [*past, *stages]
+    outline = Outline(
+        [run[0].before, *(stage.after for stage in run)],
+        {check.id: stage.before for stage in run for check in stage.checks},
+    )
+    for place, stage in enumerate(stages):
+        with noting(stage.step):
+            if further := stage.step.checks_within(outline, stage.before, stage.number):
+                stages[place] = with_checks(stage, (*stage.checks, *further))
     raise_problems(problems)
     return stages
 
@@ -111,9 +139,11 @@ def _bound(check: Check, schema: Schema, earlier: Sequence[Check]) -> Sequence[C
     return units
 
 
-def sensitive_keys(ruleset: Ruleset, stages: Sequence[Stage]) -> frozenset[int]:
+def sensitive_keys(
+    ruleset: Ruleset, stages: Sequence[Stage], past: Sequence[Stage]
+) -> frozenset[int]:
     """The columns that the rules call sensitive, under whichever name they have at some step."""
-    schemas = [stages[0].before, *(stage.after for stage in stages)]
+    schemas = [*(stage.before for stage in (*past, *stages)), stages[-1].after]
     keys = set(stages[0].before.sensitive)
     for name in ruleset.file.sensitive or ():
         found, errors = set[int](), []
@@ -125,6 +155,11 @@ def sensitive_keys(ruleset: Ruleset, stages: Sequence[Stage]) -> frozenset[int]:
         if not found:
             raise RuleError(f"{ruleset.name}: sensitive: {errors[0].message}", errors[0].code)
         keys |= found
+    # A column of copied cells gives away no more than its sources do.
+    for stage in reversed([*past, *stages]):
+        for new in stage.reshape.add:
+            if stage.key_of(new.column.name) in keys:
+                keys.update(stage.before[name].key for name in new.copies.values())
     return frozenset(keys)
 
 

@@ -53,11 +53,15 @@ class Batch:
         first_row: int,
         span: int,
         positions: Ints | None = None,
+        source: Callable[[Column], Cells] | None = None,
+        whole: Batch | None = None,
     ) -> None:
         self.schema, self.overlay = schema, overlay
         self.first_row, self.span = first_row, span
         self.size = span if positions is None else len(positions)
-        self._read, self._positions = read, positions
+        # A column of the whole partition as the source has it, even if it was dropped since.
+        self.source = source or read
+        self._read, self._positions, self._whole = read, positions, whole
         self._cells: dict[str, Cells] = {}
 
     @classmethod
@@ -79,7 +83,7 @@ class Batch:
                 return cells.patched(*overlay.changed[column.key])
             return cells
 
-        whole = cls(schema, read, overlay, first_row, span)
+        whole = cls(schema, read, overlay, first_row, span, source=source)
         if not len(overlay.excluded):
             return whole
         kept = np.ones(span, bool)
@@ -97,9 +101,13 @@ class Batch:
         def read(column: Column) -> Cells:
             return self[column.name].take(index)
 
-        return Batch(
-            self.schema, read, self.overlay, self.first_row, self.span, self.positions_of(index)
-        )
+        place = self.overlay, self.first_row, self.span
+        return Batch(self.schema, read, *place, self.positions_of(index), self.source, self.whole)
+
+    @property
+    def whole(self) -> Batch:
+        """All the records of the partition, the excluded ones too."""
+        return self._whole or self
 
     def positions_of(self, index: Ints) -> Ints:
         """From places in this batch to positions in the partition."""
@@ -119,27 +127,23 @@ class Batch:
         mask = self.overlay.not_administered.get(self.schema[name].key)
         return mask if mask is None or self._positions is None else mask[self._positions]
 
-    def cleared(self, name: str) -> Mask:
-        """The cells of a column that an earlier step emptied."""
-        mask = np.zeros(self.span, bool)
-        if change := self.overlay.changed.get(self.schema[name].key):
-            mask[change[0]] = ~arrays.present(change[1])
-        return mask if self._positions is None else mask[self._positions]
-
     @lazy
     def ids(self) -> pa.Array:
         """Each record's id; null if a part of it is missing. Without an id column, the row."""
         if not self.schema.id_keys:
             return arrays.number_text(self.rows)
         parts = [self[name].text for name in self.schema.id_names]
-        return parts[0] if len(parts) == 1 else _joined(parts, "emit_null")
+        return joined(parts, "emit_null")
 
     def keys(self, names: Sequence[str]) -> pa.Array:
         """One text per record that is equal where these columns are. Missing is a value."""
         parts = [self[name].key for name in names]
-        return parts[0].fill_null("") if len(parts) == 1 else _joined(parts, "replace")
+        return parts[0].fill_null("") if len(parts) == 1 else joined(parts)
 
 
-def _joined(parts: Sequence[pa.Array], nulls: str) -> pa.Array:
+def joined(parts: Sequence[pa.Array], nulls: str = "replace") -> pa.Array:
+    """One text per record, which is equal only where all the parts are."""
+    if len(parts) == 1:
+        return parts[0]
     escaped = [arrays.escape(part, "\\|", "\\") for part in parts]
     return pc.binary_join_element_wise(*escaped, "|", null_handling=nulls)

@@ -42,7 +42,7 @@ def masked(table: pa.Table, masks: Mapping[int, StepMask]) -> pa.Table:
         "old_value": cells & is_value,
         "new_value": (cells | checks) & is_value,
         "evidence": cells | checks,
-        "method": (cells | checks) & is_value,
+        "method": (cells & is_value) | checks,
     }
     for name, where in hidden.items():
         if name in table.column_names:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Annotated, ClassVar
 
@@ -37,6 +37,8 @@ class Reshape:
     add: tuple[NewColumn, ...] = ()
     # New values for attributes of a Column, such as its label.
     describe: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
+    # For a column that is given a type, the id of the check that finds the cells of another.
+    typed_by: Mapping[str, str] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
         return bool(self.rename or self.drop or self.add or self.describe)
@@ -60,10 +62,13 @@ class Reshape:
             new.column.but(key=schema.next_key + place, locale=kept[0].locale)
             for place, new in enumerate(self.add)
         ]
-        taken = {fold(column.name) for column in kept if column.name not in self.rename.values()}
-        names = [column.name for column in kept]
+        taken = {fold(name) for name in set(schema.names) - dropped - self.rename.keys()}
         for name in (*self.rename.values(), *(column.name for column in added)):
-            if fold(name) in taken or names.count(name) > 1 or not name.strip():
+            if not name or name != name.strip():
+                raise RuleError(
+                    f"'{name}' is no name for a column: it is blank, or padded with spaces"
+                )
+            if fold(name) in taken:
                 raise RuleError(
                     f"the step would leave two columns called '{name}'. Choose another name."
                 )
@@ -77,12 +82,24 @@ class Compiled:
     reshape: Reshape = Reshape()
 
 
+@dataclass(frozen=True)
+class Outline:
+    """The columns throughout a run, for a step that names those of other steps."""
+
+    # The source's, and then those after each step.
+    schemas: Sequence[Schema]
+    # By check id.
+    seen_by: Mapping[str, Schema]
+
+
 class Step(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A step is written as a mapping that holds its `kind` as a key."""
 
     label: Annotated[str | None, doc("What to call the step in reports.")] = None
 
     kind: ClassVar[str]
+    # Whether its findings may settle those of other steps.
+    reviews: ClassVar[bool] = False
 
     def faults(self) -> Iterator[Fault]:
         return iter(())
@@ -94,6 +111,10 @@ class Step(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     def compile(self, schema: Schema, number: int) -> Compiled:
         """What the step comes to on these columns. `number` counts steps from 1, for making ids."""
         return Compiled(self.declared_checks())
+
+    def checks_within(self, outline: Outline, schema: Schema, number: int) -> tuple[Check, ...]:
+        """Further checks, which can be made only once every step's columns are known."""
+        return ()
 
 
 class Checks(Step, frozen=True, kw_only=True):

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import islice
 from typing import Annotated, ClassVar, Self
 
 import numpy as np
@@ -10,17 +13,24 @@ import pyarrow as pa
 from msgspec import Meta
 
 from dcc.checks.base import Check, Context, keyed
-from dcc.checks.results import Produced, Yield, unreadable_in
+from dcc.checks.results import Explained, Produced, Yield, unreadable_in
+from dcc.errors import RuleError
 from dcc.expr.evaluator import Evaluator
 from dcc.expr.expression import Expression
-from dcc.expr.nodes import Kind
+from dcc.expr.kinds import function_of
+from dcc.expr.nodes import Call, Constant, Kind, Name, Node, call, walk
 from dcc.model import arrays, values
 from dcc.model.batch import Batch
+from dcc.model.missingness import NOT_COMPUTED
 from dcc.model.options import doc
 from dcc.model.schema import Column, Schema
 from dcc.steps.base import Compiled, NewColumn, Reshape, Step
 
 _TYPES = {Kind.NUMBER: pa.float64(), Kind.TRUTH: pa.bool_()}
+# These can give an infinity, which a column holds as missing.
+_UNBOUNDED = {"/", "//", "%/%", "^", "**", "log", "exp"}
+_KEEP_WHOLE_DAYS = {"+", "-", "date", "min", "max", "if_else", "coalesce", "is_missing"}
+_MOST_NODES, _MOST_DEPTH = 20_000, 200
 
 
 class Derivation(Check, frozen=True, kw_only=True, tag="derive"):
@@ -28,6 +38,8 @@ class Derivation(Check, frozen=True, kw_only=True, tag="derive"):
 
     name: str
     expr: Expression
+    # None for text.
+    storage: pa.DataType | None
 
     def bind(self, schema: Schema) -> list[Self]:
         return [self]
@@ -40,12 +52,69 @@ class Derivation(Check, frozen=True, kw_only=True, tag="derive"):
         result = evaluator.read(self.expr.tree, kind if kind in _TYPES else Kind.TEXT)
         if kind is Kind.NUMBER:
             result = arrays.from_numpy(result + 0.0, np.isfinite(result))
-        yield Produced(self.name, result if kind in _TYPES else values.to_text(result))
+        elif kind is not Kind.TRUTH:
+            result = values.to_text(result)
+            result = result if self.storage is None else values.from_text(result, self.storage)
+        yield Produced(self.name, result)
+        if result.null_count:
+            places = np.flatnonzero(~arrays.present(result))
+            yield Explained(self.name, places, pa.repeat(arrays.literal(NOT_COMPUTED), len(places)))
         yield from unreadable_in(batch, evaluator.unreadable)
 
 
+def _expanded(expression: Expression, earlier: Mapping[str, Node]) -> Expression:
+    """The expression with the step's earlier columns spelled out, so that one pass does them all."""
+
+    def expand(node: Node) -> Node:
+        if isinstance(node, Call):
+            return call(node.function, *map(expand, node.arguments))
+        return earlier.get(node.name, node) if isinstance(node, Name) else node
+
+    if earlier.keys().isdisjoint(expression.columns()):
+        return expression
+    tree = expand(expression.tree)
+    if getattr(tree, "depth", 0) > _MOST_DEPTH or any(islice(walk(tree), _MOST_NODES, None)):
+        raise RuleError("it builds on too many columns of this step. Start a new derive step here.")
+    return Expression(expression.text, tree)
+
+
+def _as_stored(expression: Expression) -> Node:
+    tree = expression.tree
+    calls = {function_of(node) for node in walk(tree) if isinstance(node, Call)}
+    if expression.kind is not Kind.NUMBER or not calls & _UNBOUNDED:
+        return tree
+    return call("if_else", call("<", call("abs", tree), Constant(math.inf)), tree, Constant(None))
+
+
+def _chosen(node: Node) -> Iterator[str]:
+    """The columns whose cells an expression hands on as they are."""
+    if isinstance(node, Name):
+        yield node.name
+    elif isinstance(node, Call):
+        for argument in node.arguments[function_of(node) == "if_else" :]:
+            yield from _chosen(argument)
+
+
+def _storage(expression: Expression, schema: Schema) -> pa.DataType | None:
+    if expression.kind is Kind.CELL:
+        columns = [schema[name] for name in _chosen(expression.tree)]
+        same = len({column.storage for column in columns}) == 1
+        return columns[0].storage if same and not columns[0].holds_text else None
+    if expression.kind is not Kind.DATE or schema.columns[0].stored_as is None:
+        return _TYPES.get(expression.kind)
+    kinds = [schema[name].storage or arrays.TEXT for name in expression.columns()]
+    whole_days = all(pa.types.is_date(k) or pa.types.is_integer(k) for k in kinds) and all(
+        function_of(node) in _KEEP_WHOLE_DAYS
+        if isinstance(node, Call)
+        else not isinstance(getattr(node, "value", None), float | str)
+        for node in walk(expression.tree)
+    )
+    zoned = any(getattr(kind, "tz", None) for kind in kinds)
+    return pa.date32() if whole_days else pa.timestamp("us", "UTC" if zoned else None)
+
+
 class Derive(Step, frozen=True, kw_only=True):
-    """Adds columns that are computed from others."""
+    """Adds columns that are computed from others. Each may use those above it."""
 
     derive: Annotated[
         dict[str, Expression], Meta(min_length=1), doc("Each new column and its expression.")
@@ -55,10 +124,16 @@ class Derive(Step, frozen=True, kw_only=True):
 
     def compile(self, schema: Schema, number: int) -> Compiled:
         checks, added = [], []
+        known, earlier = schema, dict[str, Node]()
         for name, written in self.derive.items():
-            expression = keyed(name, written.bind, schema)
-            checks.append(Derivation(id=f"derive{number}.{name}", name=name, expr=expression))
-            field = pa.field(name, _TYPES[expression.kind]) if expression.kind in _TYPES else None
+            expression = keyed(name, _expanded, keyed(name, written.bind, known), earlier)
+            storage = _storage(expression, schema)
+            checks.append(
+                Derivation(id=f"derive{number}.{name}", name=name, expr=expression, storage=storage)
+            )
+            field = None if storage is None else pa.field(name, storage)
             column = Column(key=-1, name=name, stored_as=field)
             added.append(NewColumn(column, expression.columns(), expression.text, checks[-1].id))
+            known = replace(known, columns=(*known.columns, column))
+            earlier[name] = _as_stored(expression)
         return Compiled(tuple(checks), Reshape(add=tuple(added)))

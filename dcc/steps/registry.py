@@ -10,7 +10,12 @@ from dcc.steps.base import Step
 
 STEPS = {
     "checks": "dcc.steps.base:Checks",
+    "codebook": "dcc.steps.codebook:Codebook",
+    "corrections": "dcc.steps.corrections:Corrections",
     "derive": "dcc.steps.derive:Derive",
+    "map_forms": "dcc.steps.forms:MapForms",
+    "missing_reasons": "dcc.steps.missing_reasons:MissingReasons",
+    "score": "dcc.steps.score:Score",
 }
 
 

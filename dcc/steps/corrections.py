@@ -1,0 +1,237 @@
+"""Applies a reviewer's decisions, each only to the value that it was made about."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from pathlib import PurePosixPath
+from typing import Annotated, ClassVar, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dcc.actions import Exclude, Flag, Repair
+from dcc.checks.base import Check, Context
+from dcc.checks.results import Conclusions, Hits, Unjudged, Yield
+from dcc.errors import plural
+from dcc.model import arrays
+from dcc.model.arrays import Ints, Mask, from_numpy, take
+from dcc.model.batch import Batch
+from dcc.model.numbers import matching
+from dcc.model.options import doc
+from dcc.model.schema import Schema
+from dcc.model.side_file import SideFile
+from dcc.runtime.summaries import Summaries
+from dcc.steps.base import Outline, Step
+from dcc.steps.sheet import (
+    CORRECT,
+    DECISIONS,
+    EXCLUDE,
+    KEEP,
+    NO_COLUMN,
+    Sheet,
+    comparable,
+    fingerprints,
+    read_sheet,
+)
+
+KEPT, STALE = "KEPT", "STALE_DECISION"
+# In this order, so that a record that is excluded is not also corrected.
+_EFFECTS = {
+    EXCLUDE: ("EXCLUDED", Exclude.name),
+    CORRECT: ("CORRECTED", Repair.name),
+    KEEP: (KEPT, Flag.name),
+}
+_COMMA_NUMBER = r"^-?\d+,\d+$"
+
+
+def subjects(keys: Ints, check_ids: pa.Array | str, values: pa.Array) -> pa.Array:
+    """What a `keep` is about, within its record. Without a check id, it is about every check."""
+    return arrays.concat(arrays.number_text(keys), "\0", check_ids, "\0", comparable(values))
+
+
+class Matches(NamedTuple):
+    """Each pair of a record that is still there and a line about it, by ascending row."""
+
+    rows: Ints
+    lines: Ints
+    # The lines whose record an earlier step excluded, and those whose record the data lacks.
+    excluded: Ints
+    absent: Ints
+
+
+class Decisions(Check, frozen=True, kw_only=True, tag="corrections"):
+    """One finding for each line: what it did, or why it is stale."""
+
+    file: SideFile
+    sheet: Sheet
+    source: Schema
+    variables: tuple[str, ...]
+
+    default_dimension: ClassVar[str] = "accuracy"
+    column_keys: ClassVar[tuple[str, ...]] = ("variables",)
+    suggests: ClassVar[bool] = True
+
+    @property
+    def cross_record(self) -> bool:
+        return True
+
+    def bind(self, schema: Schema) -> list[Self]:
+        return [self]
+
+    def describe(self) -> str:
+        return f"{plural(len(self.sheet.row), 'decision')} from {self._name}"
+
+    @property
+    def _name(self) -> str:
+        return PurePosixPath(self.file.name).name
+
+    def summarise(self, batch: Batch, context: Context) -> pa.Table:
+        whole = batch.whole
+        gone = np.zeros(whole.size, bool)
+        gone[batch.overlay.excluded] = True
+        columns = {"position": from_numpy(np.arange(whole.size, dtype=np.int32))}
+        columns["gone"] = from_numpy(gone)
+        if not batch.schema.id_keys:
+            return pa.table(columns)  # The id is the row, which is not known yet.
+        named = pc.is_in(whole.ids, self.sheet.record_id)
+        return pa.table(columns | {"id": whole.ids}).filter(named)
+
+    def fit(self, summaries: Summaries) -> Matches:
+        group, ids = arrays.encode(self.sheet.record_id)
+        found = pa.concat_tables(
+            part
+            if "id" in part.column_names
+            else part.append_column("id", text := part["row"].cast(arrays.TEXT)).filter(
+                pc.is_in(text, ids)
+            )
+            for part in summaries
+        )
+        owner, gone = arrays.to_numpy(pc.index_in(found["id"], ids)), arrays.to_mask(found["gone"])
+        seen, there = np.isin(group, owner), np.isin(group, owner[~gone])
+        owner, sizes = owner[~gone], np.bincount(group, minlength=len(ids))
+        # Each record is paired with the run of lines that name it.
+        counts, firsts = sizes[owner], (np.cumsum(sizes) - sizes)[owner]
+        index = np.arange(counts.sum()) + np.repeat(firsts - np.cumsum(counts) + counts, counts)
+        return Matches(
+            np.repeat(arrays.to_numpy(found["row"])[~gone], counts),
+            np.argsort(group, kind="stable")[index],
+            np.flatnonzero(seen & ~there),
+            np.flatnonzero(~seen),
+        )
+
+    def _cited(self, lines: Ints, *after: str | pa.Array) -> pa.Array:
+        decisions = take(arrays.texts(DECISIONS), self.sheet.decision[lines])
+        row = arrays.number_text(self.sheet.row[lines])
+        return arrays.concat(decisions, f" ({self._name}, row ", row, ")", *after)
+
+    def conclude(self, fitted: Matches) -> Iterable[Conclusions]:
+        yield Conclusions(
+            code="RECORD_EXCLUDED",
+            evidence=self._cited(fitted.excluded, ": an earlier step excluded the record"),
+            record_ids=take(self.sheet.record_id, fitted.excluded),
+            severity="warn",
+        )
+        yield Conclusions(
+            code=STALE,
+            evidence=self._cited(fitted.absent, ": the data has no such record"),
+            record_ids=take(self.sheet.record_id, fitted.absent),
+            severity="fail",
+        )
+
+    def evaluate(self, batch: Batch, context: Context) -> Iterator[Yield]:
+        sheet, matches = self.sheet, context.fitted
+        start, stop = np.searchsorted(matches.rows, [batch.first_row, batch.first_row + batch.span])
+        lines = matches.lines[start:stop]
+        places = batch.places_of(matches.rows[start:stop] - batch.first_row)
+        yield Unjudged(batch.size - len(np.unique(places)))
+        other_record = np.zeros(len(lines), bool)
+        if len(marked := np.flatnonzero(arrays.present(take(sheet.fingerprint, lines)))):
+            records, index = np.unique(places[marked], return_inverse=True)
+            now = take(fingerprints(batch, self.source, records), index)
+            other_record[marked] = ~arrays.same_text(now, take(sheet.fingerprint, lines[marked]))
+        keys = sheet.key[lines]
+        found = [
+            pair
+            for own in (np.flatnonzero(keys == key) for key in np.unique(keys))
+            for pair in self._judged(batch, places[own], lines[own], other_record[own])
+        ]
+        yield from (hits for _, hits in sorted(found, key=lambda pair: pair[0]))
+
+    def _judged(
+        self, batch: Batch, places: Ints, lines: Ints, other_record: Mask
+    ) -> Iterator[tuple[int, Hits]]:
+        """The findings of some lines on one column, each with its turn."""
+        sheet, key = self.sheet, int(self.sheet.key[lines[0]])
+        column = batch.schema.by_key.get(key)
+        now = old = take(sheet.old_value, lines)
+        new = take(sheet.new_value, lines).fill_null("")
+        if column is not None:
+            records, index = np.unique(places, return_inverse=True)
+            now = take(batch[column.name].raw_at(records), index)
+            if sheet.commas:
+                pointed = matching(now, r"^-?\d+\.\d+$") | batch[column.name].is_typed_number
+                old, new = (_with_point(text, pointed) for text in (old, new))
+        other_value = ~arrays.same_text(comparable(now), comparable(old))
+        stale = other_value | other_record
+
+        def hits(where: Ints, code: str, *after: str | pa.Array) -> Hits:
+            return Hits(
+                places=places[where],
+                code=code,
+                evidence=self._cited(lines[where], *after),
+                # A `keep` may be about a column that another step sees, and this one does not.
+                variable=None if column is None else column.name,
+                values=None if column is None else take(now, where),
+            )
+
+        for turn, (decision, (code, action)) in enumerate(_EFFECTS.items()):
+            where = np.flatnonzero((sheet.decision[lines] == decision) & ~stale)
+            applied = hits(where, code)
+            applied.action, applied.methods = action, take(sheet.method, lines[where])
+            if decision == CORRECT:
+                applied.suggestions = take(new, where)
+            elif decision == KEEP:
+                checks = take(sheet.check_id, lines[where])
+                applied.suggestions = subjects(sheet.key[lines[where]], checks, take(now, where))
+            yield turn, applied
+        where = np.flatnonzero(other_value)
+        was, is_ = (take(text, where).fill_null("(empty)") for text in (old, now))
+        for refused in (
+            hits(where, STALE, ": it was about the value ", was, ", but the cell holds ", is_),
+            hits(np.flatnonzero(stale & ~other_value), STALE, ": the record has changed since"),
+        ):
+            refused.severity = "fail"
+            yield len(_EFFECTS), refused
+
+
+def _with_point(text: pa.Array, where: Mask) -> pa.Array:
+    """Undoes a spreadsheet's decimal comma."""
+    where = where & matching(text, _COMMA_NUMBER)
+    return pc.if_else(from_numpy(where), pc.replace_substring(text, ",", "."), text)
+
+
+class Corrections(Step, frozen=True, kw_only=True):
+    """Applies a sheet of decisions, such as the one that `dcc review` writes."""
+
+    corrections: Annotated[
+        SideFile,
+        doc("A table of `record_id`, `variable`, `old_value`, `decision`, `new_value` and more."),
+    ]
+
+    kind: ClassVar[str] = "corrections"
+    reviews: ClassVar[bool] = True
+
+    def checks_within(self, outline: Outline, schema: Schema, number: int) -> tuple[Check, ...]:
+        sheet = read_sheet(self.corrections, schema, outline)
+        keys = set(np.unique(sheet.key).tolist()) - {NO_COLUMN}
+        return (
+            Decisions(
+                id=f"corrections{number}",
+                severity="info",
+                file=self.corrections,
+                sheet=sheet,
+                source=outline.schemas[0],
+                variables=tuple(column.name for column in schema if column.key in keys),
+            ),
+        )

@@ -1,0 +1,24 @@
+"""Answers repeat, so a step judges each distinct one once."""
+
+from __future__ import annotations
+
+from dcc.model import arrays
+from dcc.model.arrays import Ints
+from dcc.model.cells import EMPTY, Cells
+from dcc.model.dates import ISO
+from dcc.model.spelling import PLAIN
+
+
+def distinct(cells: Cells) -> tuple[Ints, Cells]:
+    """Each cell's place among some texts, and those texts as cells of the same column."""
+    column = cells.column
+    if not column.holds_text:
+        column = column.but(stored_as=None, decimal=PLAIN, date_format=ISO)
+    if cells.only_digits:
+        codes, texts = cells.numbers.values, arrays.texts([*map(str, range(EMPTY)), None])
+    else:
+        codes, texts = arrays.encode(cells.stored if cells.is_typed_number else cells.raw)
+        texts = Cells.of(texts).raw
+    found = Cells.of(texts, column)
+    found.sensitive = cells.sensitive
+    return codes, found

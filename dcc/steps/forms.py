@@ -1,0 +1,234 @@
+"""Brings the items of several forms into one column each."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import PurePosixPath
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dcc.checks.base import Check, Context, keyed, listing
+from dcc.checks.results import (
+    Conclusions,
+    Explained,
+    Hits,
+    NotAdministered,
+    Produced,
+    Yield,
+    on_cells,
+)
+from dcc.errors import plural
+from dcc.formats.side_table import SideTable
+from dcc.model import arrays, values
+from dcc.model.arrays import Ints
+from dcc.model.batch import Batch
+from dcc.model.cells import Cells
+from dcc.model.missingness import is_explained, why_missing
+from dcc.model.options import doc
+from dcc.model.schema import Column, Schema, fold
+from dcc.model.side_file import SideFile
+from dcc.steps import side_columns
+from dcc.steps.base import Compiled, NewColumn, Reshape, Step
+from dcc.steps.distinct import distinct
+
+_SHARED = ("label", "value_labels", "missing", "codes", "decimal", "date_format", "declared_type")
+
+
+def form_keys(text: pa.Array) -> pa.Array:
+    """Forms as they are compared: `a` is `A`, and `1.0` is `1`."""
+    return pc.utf8_lower(Cells.of(text).key)
+
+
+class Master(NamedTuple):
+    column: Column
+    # Per form, the column that holds this item, if any.
+    sources: tuple[str | None, ...]
+
+
+class FormMapping(Check, frozen=True, kw_only=True, tag="map_forms"):
+    """Fills the master items, and finds unknown forms and answers that the map leaves behind."""
+
+    file: SideFile
+    form_var: str
+    forms: tuple[str, ...]
+    masters: tuple[Master, ...]
+    # The source columns that the step drops.
+    dropped: tuple[str, ...]
+
+    def bind(self, schema: Schema) -> list[Self]:
+        return [self]
+
+    def columns(self) -> tuple[str, ...]:
+        sources = (name for master in self.masters for name in master.sources if name)
+        return tuple(dict.fromkeys([self.form_var, *sources]))
+
+    def describe(self) -> str:
+        return f"{plural(len(self.forms), 'form')} mapped to {plural(len(self.masters), 'item')} by {PurePosixPath(self.file.name).name}"
+
+    def evaluate(self, batch: Batch, context: Context) -> Iterator[Yield]:
+        count = len(self.forms)
+        codes, written = distinct(batch[self.form_var])
+        known = pc.index_in(form_keys(written.text), form_keys(arrays.texts(self.forms)))
+        form = arrays.to_numpy(known.fill_null(count))[codes]
+        if len(unknown := np.flatnonzero(form == count)):
+            found = batch[self.form_var].raw_at(unknown)
+            advice = f" is not in the map, whose forms are {listing(self.forms)}"
+            yield Hits(
+                places=unknown,
+                code="UNKNOWN_FORM",
+                evidence=arrays.concat("form ", found.fill_null("(empty)"), advice),
+                variable=self.form_var,
+                values=found,
+            )
+        groups = [np.flatnonzero(form == number) for number in range(count)]
+        # Each record's place among those of its form.
+        rank = np.zeros(batch.size, np.int32)
+        for places in groups:
+            rank[places] = np.arange(len(places))
+        for master in self.masters:
+            yield from _gathered(batch, master, form, groups, rank)
+        used = {pair for master in self.masters for pair in enumerate(master.sources)}
+        for name in self.dropped:
+            unused = np.array([*((number, name) not in used for number in range(count)), False])
+            if unused.any():
+                stray = unused[form] & ~batch[name].missing
+                after = " is dropped, as the map does not list this column for the record's form"
+                for hits in on_cells(batch[name], stray, "UNMAPPED_ANSWER", after):
+                    hits.severity = "warn"
+                    yield hits
+
+
+def _gathered(
+    batch: Batch, master: Master, form: Ints, groups: Sequence[Ints], rank: Ints
+) -> Iterator[Yield]:
+    column, parts = master.column, list[pa.Array]()
+    kind = column.storage or arrays.TEXT
+    skipped = np.array([*(name is None for name in master.sources), True])[form]
+    starts = np.zeros(len(groups) + 1, np.int32)
+    for number, (name, places) in enumerate(zip(master.sources, groups, strict=True)):
+        if name is None or not len(places):
+            continue
+        cells = batch[name]
+        part = cells.raw_at(places) if values.is_text(kind) else cells.take(places).stored
+        if (cells.column.missing or None, cells.column.codes) != (
+            column.missing or None,
+            column.codes,
+        ):
+            # A code that only some sources declare would be a value in the master item.
+            keep = arrays.present(cells.take(places).text)
+            part = arrays.take(part, np.arange(len(part)), keep)
+        starts[number] = sum(len(earlier) for earlier in parts)
+        parts.append(part)
+        if (not_asked := batch.not_administered(name)) is not None:
+            skipped[places] |= not_asked[places]
+        if is_explained(batch, name):
+            reasons = arrays.take(why_missing(batch, name, None), places)
+            yield Explained(column.name, places[arrays.present(reasons)], reasons.drop_null())
+    has_source = np.array([*(name is not None for name in master.sources), False])[form]
+    joined = pa.concat_arrays(parts or [pa.nulls(0, arrays.TEXT if values.is_text(kind) else kind)])
+    yield Produced(column.name, arrays.take(joined, starts[form] + rank, has_source))
+    yield NotAdministered(column.name, skipped)
+
+
+class AbsentSources(Check, frozen=True, kw_only=True, tag="form_sources"):
+    """Finds the rows of the map whose source column the data lacks."""
+
+    file: SideFile
+    evidence: tuple[str, ...]
+
+    default_dimension: ClassVar[str] = "completeness"
+
+    @property
+    def cross_record(self) -> bool:
+        return True
+
+    def describe(self) -> str:
+        return "source columns that the data lacks"
+
+    def conclude(self, fitted: Any) -> Iterable[Conclusions]:
+        yield Conclusions(code="SOURCE_ABSENT", evidence=arrays.texts(self.evidence))
+
+
+def _master_column(name: str, sources: Sequence[Column]) -> Column:
+    """A column with all that its sources agree on."""
+    column = Column(key=-1, name=name)
+    for attribute in _SHARED if sources else ():
+        first, *others = (getattr(source, attribute) for source in sources)
+        if all(other == first for other in others):
+            column = column.but(**{attribute: first})
+    kinds = {source.storage for source in sources if source.storage != pa.null()}
+    if len(kinds) == 1 and all(not s.holds_text and s.storage in kinds for s in sources):
+        return column.but(stored_as=pa.field(name, kinds.pop()))
+    return column
+
+
+class MapForms(Step, frozen=True, kw_only=True):
+    """Gives one column per master item, not administered where a record's form lacks it."""
+
+    map_forms: Annotated[
+        SideFile, doc("The map: a table of `form`, `source`, `master` and `is_anchor`.")
+    ]
+    form_var: Annotated[str, doc("The column that says which form a record had.")]
+    keep_sources: Annotated[bool, doc("Whether the source columns stay in the data.")] = False
+
+    kind: ClassVar[str] = "map_forms"
+
+    def compile(self, schema: Schema, number: int) -> Compiled:
+        form_var: str = keyed("form_var", schema.resolve, self.form_var)
+        table = SideTable(self.map_forms)
+        table.require(["form", "source", "master"])
+        side_columns.refuse_empty(table)
+        written, masters = (side_columns.filled(table, name) for name in ("form", "master"))
+        sources = side_columns.data_columns(table, "source", schema, may_be_absent=True)
+        anchors = side_columns.flags(table, "is_anchor")
+        folded = arrays.texts([name and fold(name) for name in masters.to_pylist()])
+        twice = side_columns.repeated(form_keys(written), folded)
+        table.fault(twice, "master", "this form already has a source for this master item")
+        stays = {form_var, *schema.id_names}
+        dropped = (
+            () if self.keep_sources else tuple(n for n in schema.names if n in set(sources) - stays)
+        )
+        taken = arrays.texts([fold(name) for name in set(schema.names) - set(dropped)])
+        clash = arrays.to_mask(pc.is_in(folded, taken))
+        table.fault(clash, "master", "the data keeps a column of this name. Choose another.")
+        table.finish()
+
+        form_of, master_of = (arrays.encode(keys)[0] for keys in (form_keys(written), folded))
+        forms = [written[row].as_py() for row in np.unique(form_of, return_index=True)[1]]
+        check_id, items, added = f"map_forms{number}", [], []
+        for item in range(master_of.max() + 1):
+            rows = np.flatnonzero(master_of == item)
+            by_form = {int(form_of[row]): name for row in rows if (name := sources[row])}
+            column = _master_column(masters[rows[0]].as_py(), [schema[n] for n in by_form.values()])
+            items.append(Master(column, tuple(map(by_form.get, range(len(forms))))))
+            copies = {forms[form]: name for form, name in by_form.items()}
+            method = ", ".join(f"{name} on form {form}" for form, name in copies.items())
+            method = (method or "no source") + (" (anchor)" if anchors[rows].any() else "")
+            inputs = tuple(dict.fromkeys([form_var, *copies.values()]))
+            added.append(NewColumn(column, inputs, method, check_id, copies))
+        checks: list[Check] = [
+            FormMapping(
+                id=check_id,
+                severity="fail",
+                file=self.map_forms,
+                form_var=form_var,
+                forms=tuple(forms),
+                masters=tuple(items),
+                dropped=dropped,
+            )
+        ]
+        named = table.cells("source").text
+        if absent := tuple(
+            f"the data has no column '{named[row]}', which is {masters[row]} on form {written[row]}"
+            for row, name in enumerate(sources)
+            if name is None
+        ):
+            checks.append(
+                AbsentSources(
+                    id=f"{check_id}.sources", severity="fail", file=self.map_forms, evidence=absent
+                )
+            )
+        return Compiled(tuple(checks), Reshape(drop=dropped, add=tuple(added)))

@@ -1,0 +1,166 @@
+"""Scores answers against a key."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+from typing import Annotated, ClassVar, Literal, NamedTuple, Self, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dcc.checks.base import Check, Context
+from dcc.checks.results import NotAdministered, Produced, Yield
+from dcc.errors import plural
+from dcc.formats.side_table import SideTable
+from dcc.model import arrays
+from dcc.model.arrays import Numbers
+from dcc.model.batch import Batch
+from dcc.model.cells import Cells
+from dcc.model.numbers import typed_number
+from dcc.model.options import doc
+from dcc.model.schema import Column, Schema
+from dcc.model.side_file import SideFile
+from dcc.steps import side_columns
+from dcc.steps.base import Compiled, NewColumn, Reshape, Step
+from dcc.steps.distinct import distinct
+
+OmitPolicy: TypeAlias = Literal["zero", "na"]
+TOTAL = "total_score"
+_SEPARATOR = re.compile(r"[\s,;|]+")
+# Enough for any score, and few enough that 0.1 + 0.2 is 0.3.
+_DIGITS = 10
+
+
+class Item(NamedTuple):
+    name: str
+    key: str
+    multiple: bool
+    points: float
+    partial: bool
+
+    @property
+    def column(self) -> str:
+        return f"{self.name}_score"
+
+    def credit(self, answers: Cells) -> Numbers:
+        """The share of the points that each answer earns."""
+        if not self.multiple:
+            right = arrays.to_mask(pc.equal(pc.utf8_lower(answers.text), self.key.lower()))
+            if (number := typed_number(self.key)) is not None:
+                right |= answers.among([number])
+            return right.astype(np.float64)
+        key = _picks(self.key, True)
+        by_letter = all(len(option) == 1 for option in key)
+        picked = [_picks(answer or "", by_letter) for answer in answers.text.to_pylist()]
+        if not self.partial:
+            return np.array([picks == key for picks in picked], np.float64)
+        net = np.array([len(picks & key) - len(picks - key) for picks in picked], np.float64)
+        return np.maximum(net / len(key), 0)
+
+
+def _picks(text: str, by_letter: bool) -> set[str]:
+    """The options in `A,C` or `A C`; with `by_letter`, also in `AC`."""
+    parts = [part for part in _SEPARATOR.split(text.lower()) if part]
+    return set(parts[0] if by_letter and len(parts) == 1 else parts)
+
+
+class Scoring(Check, frozen=True, kw_only=True, tag="score"):
+    """Finds nothing. It fills the score of each item, and their total."""
+
+    file: SideFile
+    items: tuple[Item, ...]
+    omit_policy: OmitPolicy
+
+    def bind(self, schema: Schema) -> list[Self]:
+        return [self]
+
+    def columns(self) -> tuple[str, ...]:
+        return tuple(item.name for item in self.items)
+
+    def describe(self) -> str:
+        return f"{plural(len(self.items), 'item')} scored by {PurePosixPath(self.file.name).name}"
+
+    def evaluate(self, batch: Batch, context: Context) -> Iterator[Yield]:
+        total, any_scored = np.zeros(batch.size), np.zeros(batch.size, bool)
+        for item in self.items:
+            codes, answers = distinct(batch[item.name])
+            credit = item.credit(answers)
+            points = np.round(item.points * credit, _DIGITS).take(codes)
+            scored = np.ones(batch.size, bool)
+            if self.omit_policy == "na":
+                # An answer such as `NA` is one where the key says so.
+                scored = (~answers.missing | (credit > 0)).take(codes)
+            if (skipped := batch.not_administered(item.name)) is not None:
+                scored &= ~skipped
+                points[skipped] = 0
+                yield NotAdministered(item.column, skipped)
+            total += points
+            any_scored |= scored
+            yield Produced(item.column, arrays.from_numpy(points, scored))
+        yield Produced(TOTAL, arrays.from_numpy(np.round(total, _DIGITS - 1), any_scored))
+
+
+def _items(file: SideFile, schema: Schema) -> list[Item]:
+    table = SideTable(file)
+    table.require(["item", "key"])
+    side_columns.refuse_empty(table)
+    names = side_columns.data_columns(table, "item", schema)
+    table.fault(side_columns.repeated(arrays.texts(names)), "item", "this item is already listed")
+    key = table.cells("key")
+    keys = side_columns.filled(table, "key").to_pylist()
+    multiple = side_columns.choice(table, "type", ("single", "multiple"), "single") == 1
+    table.fault(
+        multiple & np.array([k is not None and not _picks(k, True) for k in keys], bool),
+        "key",
+        "it names no option",
+    )
+    if key.column.decimal == ",":
+        keys = [
+            k if several or k is None else re.sub(r"^(-?\d+),(\d+)$", r"\1.\2", k)
+            for k, several in zip(keys, multiple, strict=True)
+        ]
+    written = table.optional("points")
+    points = np.where(written.missing, 1, written.numbers.floats())
+    table.fault(~(points >= 0), "points", "expected a number, 0 or more")
+    partial = side_columns.flags(table, "partial")
+    table.fault(partial & ~multiple, "partial", "only an item of the type multiple has parts")
+    table.finish()
+    rows = zip(names, keys, multiple.tolist(), points.tolist(), partial.tolist(), strict=True)
+    return [Item(*row) for row in rows]  # type: ignore[arg-type]
+
+
+class Score(Step, frozen=True, kw_only=True):
+    """Adds `ITEM_score` for each item of a key, and `total_score`."""
+
+    score: Annotated[
+        SideFile, doc("The key: a table of `item`, `key`, `type`, `points` and `partial`.")
+    ]
+    omit_policy: Annotated[
+        OmitPolicy, doc("What an item earns that was administered and not answered.")
+    ] = "zero"
+
+    kind: ClassVar[str] = "score"
+
+    def compile(self, schema: Schema, number: int) -> Compiled:
+        items = tuple(_items(self.score, schema))
+        check = Scoring(
+            id=f"score{number}", file=self.score, items=items, omit_policy=self.omit_policy
+        )
+
+        def new(name: str, inputs: tuple[str, ...], method: str) -> NewColumn:
+            column = Column(key=-1, name=name, stored_as=pa.field(name, pa.float64()))
+            return NewColumn(column, inputs, method, check.id)
+
+        added = [
+            new(
+                item.column,
+                (item.name,),
+                f"{'up to ' * item.partial}{item.points:g} for the keyed answer to {item.name}",
+            )
+            for item in items
+        ]
+        total = new(TOTAL, check.columns(), f"the sum over {plural(len(items), 'item')}")
+        return Compiled((check,), Reshape(add=(*added, total)))

@@ -1,0 +1,195 @@
+"""The corrections sheet: how its text survives a spreadsheet, and what makes it valid."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dcc.errors import RuleError
+from dcc.formats.side_table import SideTable
+from dcc.model import arrays
+from dcc.model.arrays import Ints, Mask
+from dcc.model.batch import Batch
+from dcc.model.cells import Cells
+from dcc.model.hashing import hash_texts
+from dcc.model.numbers import matching
+from dcc.model.schema import Schema, fold
+from dcc.model.side_file import SideFile
+from dcc.steps import side_columns
+from dcc.steps.base import Outline
+
+DECISIONS = ("correct", "keep", "exclude")
+CORRECT, KEEP, EXCLUDE = range(len(DECISIONS))
+# The key of a line that is about a whole record.
+NO_COLUMN = -1
+
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+# Formulas, and whatever a spreadsheet would take for a number, a date, a time or a truth.
+_ALTERED = (
+    r"(?is)^'*([\t\r].*|\s*([=+\-@＝＋－＠].*|true|false|"
+    rf"({_MONTH}|[\s.,:/($€£-])*\d({_MONTH}|[ap]m|[\d\s.,:/%()$€£etz+-])*)\s*)$"
+)
+# A number that a spreadsheet writes back as it was.
+_UNHARMED = r"^(0|-?[1-9]\d{0,10}|-?(0|[1-9]\d{0,5})\.\d{0,3}[1-9])$"
+
+
+def _at_risk(text: pa.Array) -> Mask:
+    return matching(text, _ALTERED) & ~matching(text, _UNHARMED)
+
+
+def guarded(text: pa.Array, stays_text: bool = False) -> pa.Array:
+    """With an apostrophe before what a spreadsheet would run or rewrite; `unguarded` undoes it.
+
+    Where a format's text `stays_text`, only what `unguarded` would shorten needs one.
+    """
+    risky = _at_risk(text) & (matching(text, "^'") if stays_text else True)
+    return pc.if_else(arrays.from_numpy(risky), arrays.concat("'", text), text)
+
+
+def unguarded(text: pa.Array) -> pa.Array:
+    rest = pc.utf8_slice_codeunits(text, 1)
+    return pc.if_else(arrays.from_numpy(matching(text, "^'") & _at_risk(rest)), rest, text)
+
+
+def comparable(text: pa.Array) -> pa.Array:
+    """Values as a sheet and the data compare them: trimmed, and `3.0` is `3`."""
+    return Cells.of(text).key
+
+
+def fingerprints(batch: Batch, source: Schema, places: Ints) -> pa.Array:
+    """A text for each of these records that changes when a value in the raw record does.
+
+    The order of the columns and the format of the file do not matter.
+    """
+    positions, total = batch.positions_of(places), np.zeros(len(places), np.uint64)
+    for column in source:
+        if column.readable and len(places):
+            cells = batch.source(batch.schema.by_key.get(column.key, column))
+            text = comparable(cells.raw_at(positions))
+            total += hash_texts(arrays.concat(fold(column.name), "\0", text)) * arrays.present(text)
+    return arrays.concat("v1-", arrays.from_numpy(total).cast(arrays.TEXT))
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """The lines that hold a decision."""
+
+    # Each line's row in the file, from 1.
+    row: Ints
+    decision: Ints
+    record_id: pa.Array
+    # The column's key, whichever name it has at a step, and the name that the line gives it.
+    key: Ints
+    variable: pa.Array
+    old_value: pa.Array
+    new_value: pa.Array
+    check_id: pa.Array
+    fingerprint: pa.Array
+    # The reason and the author, for the audit log.
+    method: pa.Array
+    # Whether the file may have been saved with decimal commas.
+    commas: bool
+
+
+def read_sheet(file: SideFile, schema: Schema, outline: Outline) -> Sheet:
+    """Raises one RuleError for all that is wrong with the lines that hold a decision."""
+    table = SideTable(file)
+    table.require(["record_id", "variable", "old_value", "decision"])
+    decision = side_columns.choice(table, "decision", DECISIONS)
+    decided = decision != side_columns.BLANK
+
+    def exact(name: str) -> pa.Array:
+        return arrays.only(unguarded(table.optional(name).raw), decided)
+
+    def text(name: str) -> pa.Array:
+        return Cells.of(exact(name)).text
+
+    side_columns.filled(table, "record_id", decided)
+    record, variable, check_id = text("record_id"), text("variable"), text("check_id")
+    old, new, corrects = exact("old_value"), exact("new_value"), decision == CORRECT
+    if corrects.any():
+        table.require(["new_value"])
+    keys = _keys(table, variable, check_id, schema, outline)
+    names_column = arrays.present(variable)
+    table.fault(corrects & ~names_column, "variable", "say which column to correct")
+    table.fault(
+        ~names_column & ~corrects & arrays.present(comparable(old)),
+        "variable",
+        "say which column holds the old value",
+    )
+    table.fault(
+        (keys != NO_COLUMN) & ~np.isin(keys, list(schema.by_key)) & (decision != KEEP),
+        "variable",
+        "the data does not have this column at this step. Move the step to where it does.",
+    )
+    table.fault(
+        ~corrects & arrays.present(comparable(new)) & ~arrays.same_text(old, new),
+        "new_value",
+        "only the decision correct takes a new value. Empty it, or change the decision.",
+    )
+    cell = arrays.concat(record, "\0", arrays.number_text(keys), "\0", comparable(old))
+    table.fault(
+        _disagreeing(cell, new, corrects),
+        "new_value",
+        "an earlier row gives this cell another value",
+    )
+    table.fault(
+        _disagreeing(arrays.concat(cell, "\0", check_id), arrays.number_text(decision), decided),
+        "decision",
+        "an earlier row decides otherwise on the same finding",
+    )
+    table.finish()
+
+    reason, author = text("reason"), text("author")
+    method = arrays.concat(
+        "review",
+        arrays.only(arrays.concat(" by ", author), arrays.present(author)),
+        arrays.only(arrays.concat(": ", reason), arrays.present(reason)),
+    )
+    lines = np.flatnonzero(decided)
+    record, variable, old, new, check_id, fingerprint, method = (
+        arrays.take(column, lines)
+        for column in (record, variable, old, new, check_id, text("fingerprint"), method)
+    )
+    commas = table.schema.columns[0].locale in ("comma", "unsure")
+    return Sheet(
+        lines + 1,
+        decision[lines],
+        record,
+        keys[lines],
+        variable,
+        old,
+        new,
+        check_id,
+        fingerprint,
+        method,
+        commas,
+    )
+
+
+def _keys(
+    table: SideTable, variable: pa.Array, check_id: pa.Array, schema: Schema, outline: Outline
+) -> Ints:
+    """A name means what it did to the line's check; failing that here, or at any other step."""
+    codes, pairs = arrays.encode(arrays.concat(variable, "\0", check_id))
+    keys = np.full(len(pairs), NO_COLUMN)
+    for place, pair in enumerate(pairs.to_pylist()):
+        name, _, check = pair.partition("\0")
+        if name:
+            schemas = [outline.seen_by.get(check, schema), schema, *outline.schemas]
+            holder = next((known for known in schemas if known.matches(name)), schema)
+            try:
+                keys[place] = holder[holder.resolve(name)].key
+            except RuleError as error:
+                table.fault(codes == place, "variable", error.message)
+    return keys[codes]
+
+
+def _disagreeing(subject: pa.Array, verdict: pa.Array, among: Mask) -> Mask:
+    """The rows whose verdict is not that of the first row on the same subject."""
+    codes = arrays.encode(arrays.only(subject, among))[0]
+    first = np.unique(codes, return_index=True)[1][codes]
+    return among & ~arrays.same_text(verdict, arrays.take(verdict, first))
