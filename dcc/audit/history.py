@@ -11,16 +11,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dcc.audit.lineage import Lineage
+from dcc.audit.lineage import Copied, Lineage
 from dcc.audit.logs import SCHEMAS, open_log
 from dcc.audit.manifests import Manifest, load_manifest
+from dcc.audit.proofs import open_delivered
 from dcc.audit.recording import step_record
+from dcc.audit.records import Cell, cell_of
 from dcc.engine.ledger import joined
 from dcc.engine.results import Result
 from dcc.model import arrays
 from dcc.model.cells import MASKED, normalise
 from dcc.model.display import printable, text_table
 from dcc.model.masks import StepMask, masked
+from dcc.model.missingness import NOT_ADMINISTERED
+from dcc.model.schema import fold
+from dcc.steps.forms import form_keys
 
 # Gives the rows of a table, `findings` or `audit`, in which a column holds one of some values.
 Lookup = Callable[[str, str, pa.Array], pa.Table]
@@ -37,6 +42,8 @@ class Trace:
     # How the column was renamed, dropped or computed.
     lineage: Sequence[str]
     masks: Mapping[int, StepMask]
+    # Why the cell is missing, where it is and that is known.
+    missing: str | None = None
 
     def to_json(self) -> dict[str, Any]:
         """The trace for showing, with sensitive values masked."""
@@ -45,10 +52,17 @@ class Trace:
             if any(mask.ids for mask in self.masks.values())
             else self.record_id,
             "variable": self.variable,
+            "missing": self._shown_missing,
             "lineage": list(self.lineage),
             "findings": masked(self.findings, self.masks).to_pylist(),
             "changes": masked(self.changes.drop_columns("timestamp"), self.masks).to_pylist(),
         }
+
+    @property
+    def _shown_missing(self) -> str | None:
+        """A missing code's reason is as telling as the code."""
+        hidden = {fold(name) for mask in self.masks.values() for name in mask.variables}
+        return MASKED if self.missing and fold(self.variable or "") in hidden else self.missing
 
     def __repr__(self) -> str:
         shown = self.to_json()
@@ -64,6 +78,9 @@ class Trace:
                     "(missing)" if v is None else v
                     for v in (change["old_value"], change["new_value"])
                 )
+            evidence = finding["evidence"]
+            if change and (change["method"] or "").startswith("review"):
+                evidence = f"{evidence}; {change['method']}"
             rows.append(
                 [
                     finding["step"],
@@ -72,7 +89,7 @@ class Trace:
                     finding["variable"],
                     finding["action"],
                     outcome,
-                    finding["evidence"],
+                    evidence,
                 ]
             )
         header = ["step", "row", "check", "column", "action", "outcome", "evidence"]
@@ -81,7 +98,8 @@ class Trace:
             if rows
             else [f"No finding or change names {subject}."]
         )
-        return printable("\n".join([*lines, *self.lineage]))
+        missing = [f"The cell is missing: {shown['missing']}."] * bool(self.missing)
+        return printable("\n".join([*lines, *self.lineage, *missing]))
 
 
 def _in_folder(manifest: Manifest, table: str, column: str, values: pa.Array) -> pa.Table:
@@ -102,39 +120,107 @@ def _in_result(result: Result, table: str, column: str, values: pa.Array) -> pa.
     return rows.filter(pc.is_in(rows[column], values))
 
 
+class _Subject:
+    """One record of a run, which is a Result or a run folder."""
+
+    def __init__(self, run: Any, record: str) -> None:
+        self.record = record
+        self.run: Result | Manifest = run if isinstance(run, Result) else load_manifest(run)
+        self.lookup: Lookup
+        if isinstance(self.run, Result):
+            self.steps = [step_record(o, run.masks[o.detection.stage.number]) for o in run.outcomes]
+            columns, self.lookup = run.cleaned.source.schema.names, partial(_in_result, run)
+        else:
+            self.steps, columns = list(self.run.steps), list(self.run.columns)
+            self.lookup = partial(_in_folder, self.run)
+        self.lineage = Lineage(columns, self.steps)
+        last = self.steps[-1]
+        self.id_names = [last.renamed.get(name, name) for name in last.id_columns]
+        self.findings, self.changes = self._logged()
+        self._forms: dict[tuple[int, int], Cell | None] = {}
+
+    def _logged(self) -> tuple[pa.Table, pa.Table]:
+        by = "record_id", arrays.texts([self.record])
+        findings = self.lookup("findings", *by)
+        rows = findings["row"]
+        if not len(rows) and len(self.id_names) == 1 and self.run.summary.statuses["changed"]:
+            # The record may have been given this id by its last change.
+            given = self.lookup("audit", "new_value", by[1])
+            is_id = self.lineage.keys_in(given) == self.lineage.final.get(self.id_names[0])
+            rows = given["row"].filter(arrays.from_numpy(is_id)).drop_null()
+        if len(rows) and not rows.null_count and (len(self.steps) > 1 or not findings.num_rows):
+            by = "row", pc.unique(rows)  # A step may have changed the id.
+            findings = self.lookup("findings", *by)
+        changes = self.lookup("audit", *by) if findings.num_rows else SCHEMAS["audit"].empty_table()
+        return findings, changes
+
+    def cell(self, key: int) -> Cell | None:
+        """The record's cell in the cleaned data, if it can be found there."""
+        name = next((name for name, known in self.lineage.final.items() if known == key), None)
+        if name is None:
+            return None
+        if isinstance(self.run, Result):
+            return cell_of(self.run.cleaned, self.record, name)
+        if not self.id_names and self.run.summary.excluded:
+            return None  # Its row in the source is not its row in the cleaned file.
+        cleaned = open_delivered(self.run, "cleaned", list(self.lineage.final))
+        return cell_of(cleaned.with_ids(self.id_names), self.record, name)
+
+    def _form(self, copied: Copied) -> Cell | None:
+        """The record's form at that step: what a later change replaced, or else what is there now."""
+        changes = self.changes
+        later = changes.filter(
+            arrays.from_numpy(
+                (self.lineage.keys_in(changes) == copied.form_key)
+                & (arrays.to_numpy(changes["step"]) > copied.step)
+                & ~arrays.to_mask(pc.is_in(changes["action"], arrays.texts(["flag", "exclude"])))
+            )
+        )
+        return (
+            Cell(later["old_value"][0].as_py(), None) if len(later) else self.cell(copied.form_key)
+        )
+
+    def inputs_of(self, key: int) -> Sequence[int]:
+        """What a column was computed from; for a mapped item, on this record's form alone."""
+        if (copied := self.lineage.copied.get(key)) is not None:
+            if copied[:2] not in self._forms:
+                self._forms[copied[:2]] = self._form(copied)
+            if (cell := self._forms[copied[:2]]) is not None:
+                own, *forms = form_keys(arrays.texts([cell.text, *copied.sources])).to_pylist()
+                pairs = zip(forms, copied.sources.values(), strict=True)
+                return [copied.form_key, *(source for form, source in pairs if form == own)]
+        return self.lineage.inputs.get(key, ())
+
+    def why_missing(self, key: int) -> str | None:
+        """A run folder does not hold the marks of skip logic, so it can only tell of forms."""
+        if isinstance(self.run, Result):
+            cell = self.cell(key)
+            return None if cell is None else cell.missing
+        lacking = key in self.lineage.copied and len(self.inputs_of(key)) == 1
+        written = self.lineage.keys_in(self.changes) == key
+        return NOT_ADMINISTERED if lacking and not written.any() else None
+
+
 def trace(
     run: Any, record_id: str | int | Sequence[str | int], variable: str | None = None
 ) -> Trace:
     """What was found and done in one record, or in one cell of it.
 
-    `run` is a Result or a run folder. A cell is followed through renames and back to the cells that
-    it was computed from, and comes with the reasons for its record's exclusion.
+    `run` is a Result or a run folder. A cell is followed through renames and form mapping and back
+    to the cells that it was computed from, and comes with the reasons for its record's exclusion.
     """
-    lookup: Lookup
-    if isinstance(run, Result):
-        steps = [step_record(o, run.masks[o.detection.stage.number]) for o in run.outcomes]
-        columns, lookup = run.cleaned.source.schema.names, partial(_in_result, run)
-    else:
-        manifest = load_manifest(run)
-        steps, columns, lookup = (
-            list(manifest.steps),
-            list(manifest.columns),
-            partial(_in_folder, manifest),
-        )
-    lineage = Lineage(columns, steps)
-    keys = None if variable is None else lineage.origins(lineage.key_of(variable))
-    record = _spelled(record_id)
-    findings = lookup("findings", "record_id", arrays.texts([record]))
-    by = "record_id", arrays.texts([record])
-    if len(steps) > 1 and findings["row"].null_count == 0 and findings.num_rows:
-        by = "row", pc.unique(findings["row"])  # A step may have changed the id.
-        findings = lookup("findings", *by)
-    changes = lookup("audit", *by) if findings.num_rows else SCHEMAS["audit"].empty_table()
-    if keys is not None:
-        findings, changes = (_about(table, lineage, keys) for table in (findings, changes))
-    notes = sorted(note for key in keys or () for note in lineage.history.get(key, ()))
+    subject = _Subject(run, _spelled(record_id))
+    lineage, findings, changes = subject.lineage, subject.findings, subject.changes
+    masks = {step.number: step.sensitive for step in subject.steps}
+    if variable is None:
+        return Trace(subject.record, None, findings, changes, [], masks)
+    key = lineage.key_of(variable)
+    keys = lineage.origins(key, subject.inputs_of)
+    findings, changes = (_about(table, lineage, keys) for table in (findings, changes))
+    events = sorted(event for known in keys for event in lineage.history.get(known, ()))
+    notes = [f"Step {number}: {note}." for number, note in events]
     return Trace(
-        record, variable, findings, changes, notes, {step.number: step.sensitive for step in steps}
+        subject.record, variable, findings, changes, notes, masks, subject.why_missing(key)
     )
 
 
@@ -151,8 +237,5 @@ def _spelled(record_id: str | int | Sequence[str | int]) -> str:
 
 def _about(table: pa.Table, lineage: Lineage, keys: set[int]) -> pa.Table:
     wanted = arrays.to_mask(pc.equal(table["action"], "exclude"))
-    steps = arrays.to_numpy(table["step"])
-    for step in np.unique(steps):
-        names = [name for name, key in lineage.seen_by.get(int(step), {}).items() if key in keys]
-        wanted |= (steps == step) & arrays.to_mask(pc.is_in(table["variable"], arrays.texts(names)))
+    wanted |= np.isin(lineage.keys_in(table), list(keys))
     return table.filter(arrays.from_numpy(wanted))

@@ -2,11 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from dcc.audit.manifests import StepRecord
 from dcc.errors import InputError, ReplayError, suggest
+from dcc.model import arrays
 from dcc.model.schema import fold
+
+
+class Copied(NamedTuple):
+    """A column whose cells a step copies from another, by the record's form."""
+
+    step: int
+    form_key: int
+    # The key of the source column, by form.
+    sources: dict[str, int]
 
 
 class Lineage:
@@ -18,7 +33,9 @@ class Lineage:
         # By step number, the names that the step's findings and audit rows use.
         self.seen_by: dict[int, dict[str, int]] = {}
         self.inputs: dict[int, list[int]] = {}
-        self.history: dict[int, list[str]] = {}
+        self.copied: dict[int, Copied] = {}
+        # What the steps did to each column, with the number of each.
+        self.history: dict[int, list[tuple[int, str]]] = {}
         for step in steps:
             before = self.seen_by[step.number] = names
             used = {
@@ -26,6 +43,7 @@ class Lineage:
                 *step.renamed,
                 *(name for inputs in step.added.values() for name in inputs),
             }
+            used.update(name for sources in step.copied.values() for name in sources.values())
             if not used <= before.keys():
                 raise ReplayError(
                     f"step {step.number} of the manifest names a column that it does not have.",
@@ -41,10 +59,15 @@ class Lineage:
             notes += [(before[old], f"{old} renamed to {new}") for old, new in step.renamed.items()]
             for name, inputs in step.added.items():
                 names[name], self.inputs[next_key] = next_key, [before[source] for source in inputs]
-                notes.append((next_key, f"{name} computed from {', '.join(inputs) or 'no column'}"))
+                how = f"computed from {', '.join(inputs) or 'no column'}"
+                if inputs and (sources := step.copied.get(name)):
+                    keys = {form: before[source] for form, source in sources.items()}
+                    self.copied[next_key] = Copied(step.number, before[inputs[0]], keys)
+                    how = "is " + ", ".join(f"{s} on form {form}" for form, s in sources.items())
+                notes.append((next_key, f"{name} {how}"))
                 next_key += 1
             for key, note in notes:
-                self.history.setdefault(key, []).append(f"Step {step.number}: {note}.")
+                self.history.setdefault(key, []).append((step.number, note))
         self.final = names
 
     def key_of(self, name: str) -> int:
@@ -62,11 +85,21 @@ class Lineage:
         hint = suggest(name, (known for names in stages for known in names), "columns")
         raise InputError(f"the run has no column '{name}'. {hint}", "COLUMN_UNKNOWN")
 
-    def origins(self, key: int) -> set[int]:
+    def keys_in(self, log: pa.Table) -> arrays.Ints:
+        """The key of each finding's or audit row's column; -1 where it names none."""
+        steps, keys = arrays.to_numpy(log["step"]), np.full(log.num_rows, -1)
+        for step in np.unique(steps):
+            names = self.seen_by.get(int(step), {})
+            index = pc.index_in(log["variable"], arrays.texts(list(names))).fill_null(len(names))
+            own = np.array([*names.values(), -1])[arrays.to_numpy(index)]
+            keys = np.where(steps == step, own, keys)
+        return keys
+
+    def origins(self, key: int, inputs_of: Callable[[int], Sequence[int]]) -> set[int]:
         """A column and all that it was computed from."""
         found, pending = {key}, [key]
         while pending:
-            fresh = set(self.inputs.get(pending.pop(), ())) - found
+            fresh = set(inputs_of(pending.pop())) - found
             found |= fresh
             pending += fresh
         return found
