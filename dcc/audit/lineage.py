@@ -95,11 +95,13 @@ class Lineage:
             keys = np.where(steps == step, own, keys)
         return keys
 
-    def origins(self, key: int, inputs_of: Callable[[int], Sequence[int]]) -> set[int]:
-        """A column and all that it was computed from."""
+    def origins(
+        self, key: int, inputs_of: Callable[[int], Sequence[int]] | None = None
+    ) -> set[int]:
+        """A column and all that it was computed from; `inputs_of` may know that more narrowly."""
         found, pending = {key}, [key]
         while pending:
-            fresh = set(inputs_of(pending.pop())) - found
+            fresh = set((inputs_of or self.inputs.get)(pending.pop()) or ()) - found
             found |= fresh
             pending += fresh
         return found

@@ -10,7 +10,7 @@ import os
 import re
 import shutil
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from html import escape
 
@@ -103,6 +103,8 @@ class SheetRows:
     def __init__(self, name: str, width: int, path: str | None, frozen: bool = False) -> None:
         self.name = re.sub(r"[\[\]:*?/\\]", "_", name)[:31].strip("'") or "data"
         self.width, self.path, self.frozen, self.rows = width, path, frozen, 0
+        # By column, the words of a drop-down. Such a sheet is a form, whose empty cells are text too.
+        self.choices: Mapping[int, Sequence[str]] = {}
 
     def append(self, part: pa.Table) -> None:
         """Takes a table as `cells.as_table` makes it."""
@@ -127,14 +129,25 @@ def write_book(sink: Sink, sheets: Sequence[SheetRows], timestamp: datetime) -> 
             entry.file_size = os.path.getsize(sheet.path)  # It decides whether to use zip64.
             with open(sheet.path, "rb") as rows, archive.open(entry, "w") as part:
                 corner = f"{letters(sheet.width - 1)}{max(sheet.rows, 1)}"
+                style = ' style="1"' if sheet.choices else ""
                 part.write(
                     f'{_PROLOGUE}<worksheet {_MAIN}><dimension ref="A1:{corner}"/>'
                     f"{_FROZEN_HEADER * sheet.frozen}<cols>"
-                    f'<col min="1" max="{sheet.width}" width="19" customWidth="1"/>'
+                    f'<col min="1" max="{sheet.width}" width="19"{style} customWidth="1"/>'
                     "</cols><sheetData>".encode()
                 )
                 shutil.copyfileobj(rows, part, 1 << 20)
-                part.write(b"</sheetData></worksheet>")
+                part.write(f"</sheetData>{_drop_downs(sheet.choices)}</worksheet>".encode())
+
+
+def _drop_downs(choices: Mapping[int, Sequence[str]]) -> str:
+    lists = "".join(
+        '<dataValidation type="list" allowBlank="1" showErrorMessage="1" '
+        f'sqref="{letters(place)}2:{letters(place)}{MOST_ROWS}">'
+        f'<formula1>"{escape(",".join(words))}"</formula1></dataValidation>'
+        for place, words in choices.items()
+    )
+    return lists and f"<dataValidations>{lists}</dataValidations>"
 
 
 def _entry(name: str, timestamp: datetime) -> zipfile.ZipInfo:
