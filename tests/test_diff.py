@@ -1,0 +1,186 @@
+import json
+import random
+
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import check, command, read_csv, rows
+
+import dcc
+
+DATA = "id,age,town\na,30,Oslo\nb,150,Rome\nc,90,oslo\nd,5,Rome\n"
+AGE = check("range", "AGE", variable="age", max=99, action="set_na")
+CHILD = check("range", "CHILD", variable="age", min=18, action="exclude")
+TOWN = check("set", "TOWN", variable="town", values=["Oslo", "Rome"], action="flag")
+CELL = ("record_id", "variable", "before", "after", "cause")
+RECORD = ("record_id", "change", "cause")
+SHEET = "record_id,variable,old_value,decision,new_value,reason,author,check_id\n"
+
+
+@pytest.fixture
+def run(write, tmp_path):
+    """Makes a run and deletes its raw file. `sheet` holds lines of decisions."""
+
+    def make(data=DATA, checks=(AGE, CHILD, TOWN), *, sheet=None, then=(), **keys):
+        name = f"run{len(list(tmp_path.glob('run*')))}"
+        steps = [{"checks": list(checks)}, *then]
+        if sheet is not None:
+            steps.insert(0, {"corrections": str(write(SHEET + sheet, f"sheet-{name}.csv"))})
+        raw = write(data) if isinstance(data, str) else data
+        folder = dcc.run(raw, {"id_var": "id", "steps": steps} | keys, tmp_path / name).folder
+        (tmp_path / "data.csv").unlink(missing_ok=True)
+        return folder
+
+    return make
+
+
+def test_the_same_records_in_another_order_are_no_difference(run):
+    header, *lines = DATA.splitlines(keepends=True)
+    found = dcc.diff(run(), run(header + "".join(reversed(lines))))
+    assert (found.same, found.differing) == (True, ["input"])
+    assert set(rows(found.findings, "change")) == {"persisting"}
+
+
+def test_a_new_delivery(run):
+    found = dcc.diff(run(), run("id,age,town\ne,200,Rome\nd,50,Rome\nb,15,Rome\na,300,Oslo\n"))
+    assert rows(found.cells, *CELL, "check_id") == [("a", "age", "30", None, "input", "AGE")]
+    assert rows(found.records, *RECORD) == [
+        ("e", "added", "input"),
+        ("c", "removed", "input"),
+        ("d", "restored", "input"),
+        ("b", "excluded", "input"),
+    ]
+    assert sorted(rows(found.findings, "change", "finding_id")) == [
+        ("new", "AGE:a:age"),
+        ("new", "AGE:e:age"),
+        ("new", "CHILD:b:age"),
+        ("resolved", "AGE:b:age"),
+        ("resolved", "CHILD:d:age"),
+        ("resolved", "TOWN:c:town"),
+    ]
+
+
+def test_input_and_rules_that_both_changed_are_told_apart(run):
+    later = run(DATA.replace("b,150,Rome", "b,150,Oslo"), [AGE | {"max": 80}, TOWN])
+    found = dcc.diff(run(), later)
+    assert rows(found.cells, *CELL) == [
+        ("b", "town", "Rome", "Oslo", "input"),
+        ("c", "age", "90", None, "rules"),
+    ]
+    assert rows(found.records, *RECORD, "check_id") == [("d", "restored", "rules", "CHILD")]
+
+
+def test_a_cause_that_the_logs_leave_open_is_not_guessed(run):
+    found = dcc.diff(run(), run(DATA.replace("c,90", "c,91"), [AGE | {"max": 80}, CHILD]))
+    assert rows(found.cells, *CELL) == [("c", "age", "90", None, "input or rules")]
+
+
+def test_decisions(run):
+    sheet = (
+        "c,town,oslo,correct,Oslo,typo,me,\na,,,exclude,,test,me,\nb,age,150,keep,,true,me,AGE\n"
+    )
+    later = run(DATA.replace("c,90", "c,91"), [AGE, CHILD | {"min": 1}], sheet=sheet)
+    found = dcc.diff(run(), later)
+    assert found.differing == ["input", "rules", "decisions"]
+    assert rows(found.cells, *CELL) == [
+        ("b", "age", None, "150", "decisions"),
+        ("c", "age", "90", "91", "input"),
+        ("c", "town", "oslo", "Oslo", "decisions"),
+    ]
+    assert rows(found.records, *RECORD) == [
+        ("a", "excluded", "decisions"),
+        ("d", "restored", "rules"),
+    ]
+
+
+def test_a_decision_gone_stale_is_the_inputs_doing(run):
+    sheet = "c,town,oslo,correct,Oslo,typo,me,\n"
+    found = dcc.diff(run(sheet=sheet), run(DATA.replace("oslo", "Bern"), sheet=sheet))
+    assert rows(found.cells, *CELL) == [("c", "town", "Oslo", "Bern", "input")]
+
+
+def test_computed_and_added_columns(run):
+    before = run(then=[{"derive": {"twice": "age * 2", "next": "age + 1", "old": "age"}}])
+    later = run(
+        DATA.replace("a,30", "a,31").replace("\n", ",x\n"),
+        then=[{"derive": {"twice": "age * 2", "next": "age + 2"}}],
+    )
+    found = dcc.diff(before, later)
+    assert rows(found.cells, "record_id", "variable", "cause") == [
+        ("a", "age", "input"),
+        ("a", "twice", "input"),
+        ("a", "next", "input or rules"),
+        ("c", "next", "rules"),
+    ]
+    assert rows(found.columns, "variable", "change", "cause") == [
+        ("x", "added", "input"),
+        ("old", "removed", "rules"),
+    ]
+
+
+def test_what_either_run_calls_sensitive_is_masked(run, tmp_path):
+    data = DATA.replace("\na,", "\nann,")
+    folders = run(data), run(data.replace("Oslo", "Bern"), sensitive=["id", "town"])
+    for pair in (folders, folders[::-1]):
+        found = dcc.diff(*pair)
+        assert rows(found.cells, *CELL) == [("***", "town", "***", "***", "input")]
+        shown = repr(found) + str([table.to_pylist() for table in found.tables().values()])
+        assert not any(secret in shown.lower() for secret in ("ann", "bern", "oslo"))
+
+
+def test_typed_tables_with_a_composite_id_and_a_list_column(run):
+    def table(ages, tags):
+        return pa.table({"id": ["a", "a"], "wave": [1, 2], "age": ages, "tags": tags})
+
+    tables = table([20, 30], [[1], [2]]), table([20, 300], [[1, 5], [2]])
+    found = dcc.diff(*(run(data, [AGE], id_var=["id", "wave"]) for data in tables))
+    assert rows(found.cells, *CELL) == [
+        ("a|1", "tags", "[1]", "[1, 5]", "input"),
+        ("a|2", "age", "30", None, "input"),
+    ]
+
+
+def test_an_altered_folder_is_refused(run):
+    before, after = run(), run()
+    (after / "cleaned.csv").write_text(DATA)
+    with pytest.raises(dcc.ReplayError, match="altered"):
+        dcc.diff(before, after)
+
+
+def test_the_command(run, tmp_path):
+    folders = run(), run(checks=[AGE | {"max": 80}, CHILD, TOWN])
+    assert "1 different, by cause: 1 rules" in command("diff", *folders).stdout
+    done = command("diff", *folders, "--json", "--out", tmp_path / "diff.csv")
+    document = json.loads(done.stdout)
+    assert (done.returncode, document["same"]) == (0, False)
+    assert document["counts"]["findings"] == {"new": 1, "persisting": 3, "resolved": 0}
+    assert [row["table"] for row in read_csv(tmp_path / "diff.csv")] == ["cells", *["findings"] * 4]
+    assert command("diff", folders[0], tmp_path / "absent").returncode == 2
+
+
+DELIVERIES = st.dictionaries(st.sampled_from("abcde"), st.sampled_from([5, 30, 90, 150, ""]))
+
+
+@settings(max_examples=25)
+@given(DELIVERIES, DELIVERIES, st.sampled_from([80, 99]))
+def test_it_agrees_with_comparing_the_cleaned_files(tmp_path_factory, first, second, most):
+    folder, cleaned = tmp_path_factory.mktemp("runs"), []
+    for name, ages, checks in (
+        ("a", first, [AGE, CHILD]),
+        ("b", second, [AGE | {"max": most}, CHILD]),
+    ):
+        lines = random.Random(name).sample([f"{k},{v}\n" for k, v in ages.items()], len(ages))
+        (folder / f"{name}.csv").write_text("id,age\n" + "".join(lines))
+        dcc.run(folder / f"{name}.csv", {"id_var": "id", "checks": checks}, folder / name)
+        cleaned.append({row["id"]: row["age"] for row in read_csv(folder / name / "cleaned.csv")})
+    old, new = cleaned
+    found = dcc.diff(folder / "a", folder / "b", chunk_size=2)
+    assert set(rows(found.cells, "record_id", "before", "after")) == {
+        (key, old[key], new[key]) for key in old.keys() & new.keys() if old[key] != new[key]
+    }
+    assert set(rows(found.records, "record_id")) == (old.keys() ^ new.keys()) | (
+        first.keys() ^ second.keys()
+    )
+    for key, cause in rows(found.cells, "record_id", "cause"):
+        assert ("input" in cause) == (first[key] != second[key])
