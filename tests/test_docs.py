@@ -1,5 +1,6 @@
 import os
 import re
+import runpy
 import shlex
 import subprocess
 import sys
@@ -114,3 +115,10 @@ def test_every_command_has_help_and_is_in_the_manual():
 def test_every_public_name_is_in_the_manual():
     assert unmentioned([f"dcc.{name}" for name in dcc.__all__ if name.islower()], WRITTEN) == []
     assert unmentioned(dcc.__all__, PAGES) == []
+
+
+@pytest.mark.skipif(not os.environ.get("DCC_CHECK_REFERENCE"), reason="DCC_CHECK_REFERENCE unset")
+def test_the_reference_is_current():
+    generator = runpy.run_path(str(ROOT / "docs" / "generate_reference.py"))
+    written = generator["PAGE"].read_text(encoding="utf-8")
+    assert written == generator["reference"](), "run: python docs/generate_reference.py"
