@@ -85,7 +85,8 @@ def change_log(result: Result, most: int, say: Language) -> list[Entry]:
                     old, new = shown_value(old, column, say), shown_value(new, after, say)
                 else:
                     old = new = ""
-                place = say("row {number}", number=str(row)) if row and has_ids else ""
+                place = say("row {number}", number=str(row)) if row else ""
+                record, place = (record, place) if has_ids or not row else (place, "")
                 names = clip(record, 60), place, clip(check, 60), clip(name, 60)
                 fate = status, say(status), old, new
                 entries.append(Entry(*names, *fate, clip(evidence), reason(why)))

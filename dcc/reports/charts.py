@@ -19,6 +19,7 @@ _BAR_PITCH, _PAIR_PITCH = 38, 29
 _APART_WIDTH = 14
 # About as many letters as fit across a chart on a phone.
 _AXIS_LETTERS = 46
+_ROUND = ("1.00", "2.00", "5.00")
 _MOST_SPOKEN = 40
 _MOST_DOTS = 60
 _LABEL_LETTERS = 44
@@ -77,35 +78,38 @@ def _spans(edges: Sequence[float]) -> list[str]:
     return [f"{number(low)} – {number(high)}" for low, high in pairwise(edges)]
 
 
-def _edge_ticks(edges: Sequence[float], room: float) -> list[str]:
+def _edge_ticks(edges: Sequence[float], left: float, room: float) -> list[str]:
     """At every few edges, chosen so that the numbers are round."""
     bins = len(edges) - 1
     if bins < 1:
         return []
-    letters = max(len(number(edge)) for edge in edges)
-    fitting = min(6, _AXIS_LETTERS * room / 100 / (letters + 4))
-    every = next((n for n in (1, 2, 5, 10, 20) if bins / n <= fitting), math.ceil(bins / fitting))
-    offset = round(edges[0] / (edges[1] - edges[0])) if edges[1] > edges[0] else 0
-    spots = ((room * at / bins, edges[at]) for at in range(-offset % every, bins + 1, every))
-    return [_text(x, _BASE + 15, number(edge), _anchor(x)) for x, edge in spots]
+    step, letters = edges[1] - edges[0], max(len(number(edge)) for edge in edges)
+    fewest = math.ceil(bins / min(7, _AXIS_LETTERS * room / 100 / (letters + 3)))
+    round_ones = (n for n in range(fewest, 3 * fewest) if f"{n * step:.2e}"[:4] in _ROUND)
+    every = next(round_ones, fewest)
+    first = -round(edges[0] / step) % every if step > 0 else 0
+    spots = ((room * at / bins, edges[at]) for at in range(first, bins + 1, every))
+    return [_text(left + x, _BASE + 15, number(e), _anchor(100 * x / room)) for x, e in spots]
 
 
-def _label_ticks(labels: Sequence[str], room: float) -> list[str]:
+def _label_ticks(labels: Sequence[str], left: float, room: float) -> list[str]:
     """Under each column, or under every few if they would collide on a phone."""
-    letters = min(max(map(len, labels), default=1), 12)
-    every = max(1, math.ceil(len(labels) * (letters + 1) / (_AXIS_LETTERS * room / 100)))
+    letters, width = min(max(map(len, labels)), 12), room / len(labels)
+    every = math.ceil((letters + 1) / (_AXIS_LETTERS * width / 100))
     return [
-        _text(room * (at + 0.5) / len(labels), _BASE + 15, clipped(labels[at], 12), "middle")
+        _text(left + (at + 0.5) * width, _BASE + 15, clipped(labels[at], 12), "middle")
         for at in range(0, len(labels), every)
     ]
 
 
-def _bins(bins: Sequence[float] | Sequence[str], room: float = 100) -> tuple[list[str], list[str]]:
+def _bins(
+    bins: Sequence[float] | Sequence[str], left: float = 0, room: float = 100
+) -> tuple[list[str], list[str]]:
     """Each bin's name, and the ticks of an axis that takes `room` percent of the width."""
     if labels := [label for label in bins if isinstance(label, str)]:
-        return labels, _label_ticks(labels, room)
+        return labels, _label_ticks(labels, left, room)
     edges = [float(edge) for edge in bins]
-    return _spans(edges), _edge_ticks(edges, room)
+    return _spans(edges), _edge_ticks(edges, left, room)
 
 
 def _legend(names: tuple[str, str], y: int) -> str:
@@ -202,19 +206,24 @@ def before_after(
     *,
     title: str,
     names: tuple[str, str] = ("Before", "After"),
-    apart: Sequence[tuple[str, float, float]] = (),
+    left: Sequence[tuple[str, float, float]] = (),
+    right: Sequence[tuple[str, float, float]] = (),
 ) -> Markup:
     """Two histograms, bin by bin. `bins` is a label for each count, or the edges (one more).
 
-    `apart` holds up to four (label, before, after) that lie on no scale, such as missing cells.
+    `left` and `right` hold a few (label, before, after) beside the scale, such as missing cells.
     """
-    room = 100 - _APART_WIDTH * len(apart) - 4 * bool(apart)
-    labels, parts = _bins(bins, room)
-    rows = [*zip(labels, before, after, strict=True), *apart]
-    top, width = max((n for row in rows for n in row[1:]), default=0), room / max(len(labels), 1)
-    slots = [(at * width, width) for at in range(len(labels))]
-    for at, (label, _, _) in enumerate(apart):
-        middle = 100 - _APART_WIDTH * (len(apart) - at - 0.5)
+    start, margin = (_APART_WIDTH * len(side) + 3 * bool(side) for side in (left, right))
+    labels, parts = _bins(bins, start, 100 - start - margin)
+    width = (100 - start - margin) / max(len(labels), 1)
+    rows = [*zip(labels, before, after, strict=True), *left, *right]
+    top = max((size for row in rows for size in row[1:]), default=0)
+    slots = [(start + at * width, width) for at in range(len(labels))]
+    for at, (label, _, _) in enumerate([*left, *right]):
+        behind = len(left) + len(right) - at
+        middle = (
+            _APART_WIDTH * (at + 0.5) if at < len(left) else 100 - _APART_WIDTH * (behind - 0.5)
+        )
         slots.append((middle - 4, 8))
         parts.append(_text(middle, _BASE + 15, label, "middle"))
     facts = [f"{label}: {number(old)} → {number(new)}" for label, old, new in rows]

@@ -32,12 +32,12 @@ _METRICS = {
 
 def _listed(items: Iterable[object]) -> str:
     shown = [str(item) for item in items]
-    rest = f" 等 {len(shown)} 项" if len(shown) > _MOST_LISTED else ""
+    rest = f" 等（共 {len(shown)} 项）" if len(shown) > _MOST_LISTED else ""
     return "、".join(shown[:_MOST_LISTED]) + rest
 
 
-def _beyond(check: Any) -> str:
-    limits = (("小于", check.min), ("大于", check.max))
+def _beyond(low: float | str | None, high: float | str | None) -> str:
+    limits = (("小于", low), ("大于", high))
     return " 或".join(
         f"{word} {limit if isinstance(limit, str) else figure(limit)}"
         for word, limit in limits
@@ -63,6 +63,10 @@ def _score_anomaly(check: Any) -> str:
     return f"{within}偏离均值超过 {figure(check.k)} 个标准差"
 
 
+def _index(name: str) -> Callable[[Any], str]:
+    return lambda check: f"{len(check.items)} 道题的{name}{_beyond(*check.limits)}"
+
+
 def _lookup(check: Any) -> str:
     absent = f"{_listed(check.by or ())} 不在 {_file(check.table)} 中"
     return f"{absent}，或与其中的 {check.column} 不一致" if check._compares else absent
@@ -85,7 +89,7 @@ def _codebook(check: Any) -> str:
 
 
 FINDS: dict[str, Callable[[Any], str]] = {
-    "range": _beyond,
+    "range": lambda c: _beyond(c.min, c.max),
     "set": lambda c: f"不在允许的取值（{_listed(c.values)}）之内",
     "expr": lambda c: f"满足 {c.expr}",
     "skip_logic": lambda c: (
@@ -100,10 +104,17 @@ FINDS: dict[str, Callable[[Any], str]] = {
     "pattern": lambda c: f"不符合格式 {c.regex}",
     "type": lambda c: f"不是{_TYPES[c.as_]}" + (f"（格式为 {c.format}）" if c.format else ""),
     "unique": lambda c: f"{_listed(c.variables)} 与其他记录重复",
-    "metric": lambda c: _METRICS[c.of] + _beyond(c),
+    "metric": lambda c: _METRICS[c.of] + _beyond(c.min, c.max),
     "lookup": _lookup,
     "dependency": _dependency,
     "combined": lambda c: f"被 {_listed(c.checks)} 中至少 {c.at_least} 项检查发现",
+    "irv": _index("个体作答变异（IRV）"),
+    "even_odd": _index("奇偶一致性"),
+    "synonyms": _index("心理测量同义题相关"),
+    "antonyms": _index("心理测量反义题相关"),
+    "mahalanobis": lambda c: (
+        f"{len(c.items)} 道题的马氏距离平方大于 {c.limits.high:.5g}（置信水平 {figure(c.confidence)}）"
+    ),
     "lake_view": lambda c: f"出现在视图 {c.view_name} 中",
     # The checks that steps make.
     "derive": lambda c: c.describe(),

@@ -29,6 +29,8 @@ _EXCLUDE = ACTION_NAMES.index(Exclude.name)
 
 class Reason(NamedTuple):
     name: str
+    # What the check finds, where it has no label to say so.
+    criterion: str
     note: str
     # The records that met it, and that no earlier check took.
     removed: int
@@ -73,40 +75,53 @@ def _tally(result: Result, named: Sequence[CheckRow], runtime: Runtime) -> Count
     return total
 
 
-def exclusions(
-    result: Result, checks: Sequence[CheckRow], say: Language, runtime: Runtime
-) -> Exclusions:
-    summary = result.summary
-    if not summary.excluded:
-        return Exclusions()
+def _named(checks: Sequence[CheckRow]) -> list[CheckRow]:
+    """The checks that excluded most, or would have if another had not come first; in order."""
+    steps = {row.figures.step for row in checks if row.count("excluded")}
     candidates = [
         row
         for row in checks
-        if row.count("excluded") or (row.figures.action == Exclude.name and row.count("skipped"))
+        if row.count("excluded")
+        or (
+            row.figures.step in steps
+            and row.figures.action == Exclude.name
+            and row.count("skipped")
+        )
     ]
     largest = set(sorted(candidates, key=lambda row: -row.count("excluded"))[:MOST_REASONS])
-    named = [row for row in candidates if row in largest]
-    total, reasons, left = _tally(result, named, runtime), [], summary.records
+    return [row for row in candidates if row in largest]
+
+
+def _commonest(total: Counter[int], names: Sequence[str]) -> list[tuple[list[str], int]]:
+    # Overlaps are what the flow cannot show, so they come first to a place.
+    ranked = sorted(total, key=lambda code: (code.bit_count() == 1, -total[code], code))
+    shown = sorted(ranked[:_MOST_COMBINATIONS], key=lambda code: (-total[code], code))
+    rows = [([n for at, n in enumerate(names) if code >> at & 1], total[code]) for code in shown]
+    rest = sum(total[code] for code in ranked[_MOST_COMBINATIONS:])
+    return [*rows, ([], rest)] if rest else rows
+
+
+def exclusions(
+    result: Result, checks: Sequence[CheckRow], say: Language, runtime: Runtime
+) -> Exclusions:
+    if not (named := _named(checks)):
+        return Exclusions()
+    total, reasons, left = _tally(result, named, runtime), [], result.summary.records
+    names = [*(row.name for row in named), say("Other checks")]
+    several_steps = len({row.figures.step for row in named}) > 1
     for place, row in enumerate([*named, None]):
         met = sum(count for code, count in total.items() if code >> place & 1)
-        removed = row.count("excluded") if row else left - summary.kept
+        removed = row.count("excluded") if row else left - result.summary.kept
         left -= removed
         notes = [
-            say("step {n}", n=row.figures.step) if row and len(result.outcomes) > 1 else "",
-            say("{n} more had already been excluded", n=met - removed) if met > removed else "",
+            say("step {n}", n=row.figures.step) if row and several_steps else "",
             say("{n} left", n=left),
+            say("{n} more already excluded", n=met - removed) if met > removed else "",
         ]
+        criterion = row.criterion if row and not (row.figures.label or row.masked) else ""
         if met:
-            name = row.name if row else say("Other checks")
-            reasons.append(Reason(name, " · ".join(filter(None, notes)), removed))
-    several = {code: count for code, count in total.items() if code.bit_count() > 1}
-    # Overlaps are what the flow cannot show, so they come first to a place.
-    shown = sorted(total, key=lambda code: (code not in several, -total[code], code))
-    shown = sorted(shown[:_MOST_COMBINATIONS], key=lambda code: (-total[code], code))
-    combinations = [
-        ([reason.name for place, reason in enumerate(reasons) if code >> place & 1], total[code])
-        for code in shown
-    ]
-    if rest := summary.excluded - sum(count for _, count in combinations):
-        combinations.append(([], rest))
-    return Exclusions(reasons, sum(several.values()), combinations)
+            reasons.append(
+                Reason(names[place], criterion, " · ".join(filter(None, notes)), removed)
+            )
+    overlapping = sum(count for code, count in total.items() if code.bit_count() > 1)
+    return Exclusions(reasons, overlapping, _commonest(total, names))

@@ -38,6 +38,11 @@ MEASURES = {
     "z_score": "Standard deviations from the mean",
     "score": "Score",
     "iqrs_from_middle": "IQRs from the middle of the group",
+    "irv": "Variability of answers (IRV)",
+    "even_odd": "Even-odd consistency",
+    "synonyms": "Correlation across synonym pairs",
+    "antonyms": "Correlation across antonym pairs",
+    "mahalanobis": "Squared Mahalanobis distance",
 }
 
 
@@ -72,7 +77,7 @@ class Bins:
         ordered = np.sort(values)
         tail, least, most = len(values) // 20, float(ordered[0]), float(ordered[-1])
         low, high = min([float(ordered[tail]), *cutoffs]), max([float(ordered[~tail]), *cutoffs])
-        whole = not (values % 1).any()
+        whole = bool((values == np.floor(values)).all())
         reach = math.inf if whole and most - least < about else (high - low) / 2 or math.inf
         low, high = min(low, max(least, low - reach)), max(high, min(most, high + reach))
         if whole and high - low < about and max(-low, high) < _LARGEST_POINT:
@@ -117,7 +122,7 @@ def _distribution(row: CheckRow, measure: Measure | None, say: Language) -> Figu
         for sign, limit in (("<", measure.low), (">", measure.high))
         if limit is not None and abs(limit) < _LARGEST_DRAWN
     }
-    bins = Bins.over(values, 40, list(limits.values()))
+    bins = Bins.over(values, 32, list(limits.values()))
     past = values[(values < limits.get("<", -np.inf)) | (values > limits.get(">", np.inf))]
     cutoffs = []
     for sign, limit in limits.items():
@@ -155,8 +160,15 @@ def _numeric(column: Column, pair: Compared, say: Language) -> tuple[Markup, lis
     extras = [(name, int(old), int(new)) for name, (old, new) in apart.items() if old or new]
     before, after = (bins.counts(s[(s >= bins.start) & (s <= bins.stop)]) for s in sides)
     names = say("Before"), say("After")
+    lower = any(apart[f"<{low}"])
     chart = charts.before_after(
-        bins.axis, before, after, title=clip(column.name, 60), names=names, apart=extras
+        bins.axis,
+        before,
+        after,
+        title=clip(column.name, 60),
+        names=names,
+        left=extras[:lower],
+        right=extras[lower:],
     )
     # These bars are what cleaning is about, and often too small to read.
     notes = [say("{name}: {old} → {new}", name=name, old=old, new=new) for name, old, new in extras]
@@ -165,25 +177,28 @@ def _numeric(column: Column, pair: Compared, say: Language) -> tuple[Markup, lis
     return chart, notes
 
 
-def _textual(column: Column, pair: Compared, say: Language) -> Markup:
+def _textual(column: Column, pair: Compared, say: Language) -> tuple[Markup, list[str]]:
     tally = pa.Table.from_struct_array(pc.value_counts(pair.named))
     commonest = tally.sort_by([("counts", "descending"), ("values", "ascending")])
     named = commonest["values"][:_MOST_NAMED].to_pylist()
 
     def counts(side: Values) -> list[int]:
+        """Of each named value, then of the missing cells, then of the rest."""
         places = arrays.to_numpy(pc.index_in(side.text, arrays.texts(named)).fill_null(len(named)))
-        places = places + (side.missing & (places == len(named)))
+        places = places + (~side.missing & (places == len(named)))
         found: list[int] = np.bincount(places, minlength=len(named) + 2).tolist()
         return found
 
-    labels = [shown_value(text, column, say) for text in named]
-    labels += [say("(other values)"), say("(missing)")]
-    rows = zip(labels, counts(pair.before), counts(pair.after), strict=True)
-    return charts.paired_bars(
-        [row for row in rows if row[1] or row[2]],
+    labels = [*(shown_value(text, column, say) for text in named), say("(missing)")]
+    (*before, rest_before), (*after, rest_after) = counts(pair.before), counts(pair.after)
+    chart = charts.paired_bars(
+        [row for row in zip(labels, before, after, strict=True) if row[1] or row[2]],
         title=clip(column.name, 60),
         names=(say("Before"), say("After")),
     )
+    # As a bar, the rest would dwarf the values that were changed.
+    rest = say("{name}: {old} → {new}", name=say("other values"), old=rest_before, new=rest_after)
+    return chart, [rest] if rest_before or rest_after else []
 
 
 def _is_numeric(values: Values) -> bool:
@@ -196,7 +211,7 @@ def _comparison(column: Column, cells: int, pair: Compared | None, say: Language
     if _is_numeric(pair.before if pair.after.missing.all() else pair.after):
         chart, notes = _numeric(column, pair, say)
     elif pair.before.text is not None and len(pair.named):
-        chart, notes = _textual(column, pair, say), []
+        chart, notes = _textual(column, pair, say)
     else:
         return None
     subtitle = [clip(column.label, 120), say("{n:cell} changed", n=cells)]
@@ -211,7 +226,15 @@ def figures(
     runtime: Runtime,
 ) -> Figures:
     schema = result.output.schema
-    private = schema.sensitive.union(schema.id_keys)
+    # The log masks what a check wrote after reading a sensitive column, so no chart may name it.
+    tainted = (
+        row.stage.before[name].key
+        for row in checks
+        if row.masked and row.count("changed")
+        for unit in row.units
+        for name in unit.columns()
+    )
+    private = schema.sensitive.union(schema.id_keys, tainted)
     changed = [(c, n) for c, n in changed if c.key in schema.by_key and c.key not in private]
     changed = changed[:MOST_COLUMNS]
     detectors = [row for row in checks if has_measure(row)]

@@ -33,8 +33,6 @@ class CheckRow:
     stage: Stage
     # Its place among the checks of its step.
     index: int
-    # False for a check that a step such as `codebook` made.
-    written: bool
     # Whether it reads a sensitive column, so that even its rule may quote a value.
     masked: bool
     say: Language
@@ -42,6 +40,11 @@ class CheckRow:
     @property
     def units(self) -> Sequence[Check]:
         return self.stage.units_of[self.index]
+
+    @property
+    def written(self) -> bool:
+        """False for a check that a step such as `codebook` made."""
+        return bool(self.stage.written[self.index])
 
     def count(self, status: str) -> int:
         return self.figures.statuses[status]
@@ -119,10 +122,9 @@ class CheckRow:
 def check_rows(result: Result, say: Language) -> list[CheckRow]:
     figures, rows = iter(result.summary.checks), []
     for stage in (outcome.detection.stage for outcome in result.outcomes):
-        written = {check.id for check in stage.step.declared_checks()}
         hidden = set(result.masks[stage.number].checks)
         rows += [
-            CheckRow(next(figures), stage, index, check.id in written, check.id in hidden, say)
+            CheckRow(next(figures), stage, index, check.id in hidden, say)
             for index, check in enumerate(stage.checks)
         ]
     return rows

@@ -29,6 +29,7 @@ from dcc.runtime.workers import Runtime
 MOST_LINES = 1000
 _MOST_BYTES = 1_700_000
 _QUIET_CHECKS_SHOWN = 12
+_CHECKS_WITHOUT_SEARCH = 25
 _COLUMNS_LISTED = 48
 _LINES_OF_PROVENANCE = 50
 HEADINGS = {
@@ -50,7 +51,9 @@ class Prepared:
     idle_checks: int
 
 
-def _check_tables(checks: Sequence[model.CheckRow], most: int, say: Language) -> dict[str, object]:
+def _check_tables(
+    checks: Sequence[model.CheckRow], several_steps: bool, most: int, say: Language
+) -> dict[str, object]:
     """Checks that found nothing are folded away if they are many, and a step's own are not listed."""
     quiet = [row for row in checks if row.written and not (row.figures.findings or row.idle)]
     folded = quiet if len(quiet) > _QUIET_CHECKS_SHOWN else []
@@ -58,10 +61,11 @@ def _check_tables(checks: Sequence[model.CheckRow], most: int, say: Language) ->
     wanted = [row for row in checks if (row.written or row.figures.findings) and row not in apart]
     shown = model.foremost(wanted, most)
     steps = [list(rows) for _, rows in groupby(shown, lambda row: row.figures.step)]
-    several = bool(checks) and checks[-1].figures.step > 1
+    headed = several_steps or any(row.stage.step.label for row in shown)
     return {
-        "steps": [(model.step_name(r[0].stage, say) if several else "", r) for r in steps],
+        "steps": [(model.step_name(r[0].stage, say) if headed else "", r) for r in steps],
         "checks_left_out": len(wanted) - len(shown),
+        "many_checks": len(shown) > _CHECKS_WITHOUT_SEARCH,
         "folded": folded,
     }
 
@@ -112,7 +116,7 @@ def prepare(result: Result, lang: str = "en") -> Prepared:
         lists = {
             "log": change_log(result, most, say),
             "column_lists": _column_lists(changed, reshaped, most, say),
-            **_check_tables(checks, most // 2, say),
+            **_check_tables(checks, len(result.outcomes) > 1, most // 2, say),
         }
         page = html.render("run_sections.html", most=most, **values, **lists)
         if len(page) <= _MOST_BYTES or most == 1:
