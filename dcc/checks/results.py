@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dcc.expr.nodes import Kind
 from dcc.model import arrays
@@ -111,11 +112,21 @@ def on_cells(
         yield Hits(
             places=places,
             code=code,
-            evidence=arrays.concat("value ", found, after),
+            evidence=arrays.concat("value ", found, *_labels(cells, places), after),
             variable=cells.column.name,
             values=found,
             actionable=actionable,
         )
+
+
+def _labels(cells: Cells, places: Ints) -> list[pa.Array]:
+    """The value label of each of these cells in brackets, if the column has labels."""
+    labels = cells.column.value_labels
+    if not labels:
+        return []
+    plain = cells.column.but(missing=(), codes={}, code_range=None)
+    index = pc.index_in(Cells.of(cells.raw_at(places), plain).key, arrays.texts(list(labels)))
+    return [arrays.texts([f" ({label})" for label in labels.values()]).take(index)]
 
 
 _UNREADABLE = {

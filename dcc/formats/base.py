@@ -85,6 +85,10 @@ class Source(ABC):
         """The same input under other layout options. What is not a file has no layout."""
         return self
 
+    def typed_schema(self, schema: Schema) -> pa.Schema | None:
+        """The Arrow schema for the columns of `schema`, if the source is one of typed columns."""
+        return None
+
     @property
     def schema(self) -> Schema:
         return Schema(self.columns, len(self.columns))
@@ -109,6 +113,18 @@ def check_expansion(size: int, packed: Blob) -> None:
             "limit. Unpack it yourself, or in a workbook clear any stray cell far from the table.",
             "LIMIT_EXCEEDED",
         )
+
+
+def file_provenance(blob: Blob, sha256: str, options: ReadOptions) -> Provenance:
+    """`options` are a source's own, which name its format."""
+    return Provenance(
+        kind="file",
+        format=options.format or "",
+        path=blob.path,
+        sha256=sha256,
+        size=blob.size,
+        options=options,
+    )
 
 
 def format_loss(message: str) -> Diagnostic:

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from dcc.errors import InputError
 from dcc.formats.base import Source
+from dcc.formats.base import file_provenance
 from dcc.formats.blob import Blob
 from dcc.formats.tables import ColumnarSource
 from dcc.model.lazy import lazy
@@ -33,14 +34,7 @@ class ColumnarFile(ColumnarSource):
         return self.blob.sha256()
 
     def provenance(self) -> Provenance:
-        return Provenance(
-            kind="file",
-            format=self.format,
-            path=self.blob.path,
-            sha256=self._sha256,
-            size=self.blob.size,
-            options=self.options,
-        )
+        return file_provenance(self.blob, self._sha256, self.options)
 
     def reopen(self, options: ReadOptions) -> Source:
         return type(self)(self.blob, options)

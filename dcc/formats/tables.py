@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from dcc.errors import InputError
 from dcc.formats.base import Partition, Rendered, Source, check_width, name_diagnostics
+from dcc.formats.labels import described, labelled
 from dcc.model import arrays, values
 from dcc.model.batch import Batch, Block, Overlay
 from dcc.model.cells import Cells
@@ -89,7 +90,7 @@ class ColumnarSource(Source):
 
         self.arrow_schema = schema
         self.columns = tuple(
-            Column(key=key, name=names[key], stored_as=field, categories=categories(key))
+            described(Column(key=key, name=names[key], stored_as=field, categories=categories(key)))
             for key, field in enumerate(schema)
         )
         self.diagnostics += tuple(name_diagnostics(schema.names, names))
@@ -102,11 +103,14 @@ class ColumnarSource(Source):
                 pa.field(column.name, arrays.TEXT) if column.stored_as is None else column.stored_as
             )
             kept = column.key < len(self.columns) and self.columns[column.key].name == column.name
-            fields.append(field if kept else field.with_name(column.name))
+            fields.append(labelled(field if kept else field.with_name(column.name), column))
         metadata = dict(self.arrow_schema.metadata or {})
         if [field.name for field in fields] != self.arrow_schema.names:
             metadata.pop(b"pandas", None)  # It lists the old columns.
         return pa.schema(fields, metadata or None)
+
+    def typed_schema(self, schema: Schema) -> pa.Schema | None:
+        return self.output_schema(schema)
 
     def sliced(self, table: pa.Table, chunk_size: int | None) -> Iterator[Partition]:
         """The partitions of a table that is in memory."""

@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from dcc.errors import InputError
 from dcc.formats.base import MAX_RECORD, Partition, Source, Writer, check_width
+from dcc.formats.base import file_provenance
 from dcc.formats.blob import CHUNK, Blob, Span
 from dcc.formats.delimited.grid import Lines
 from dcc.formats.delimited.partition import Layout, locating
@@ -171,14 +172,7 @@ class TextSource(Source):
 
     def provenance(self) -> Provenance:
         self._sha256 = self._sha256 or self._file.sha256()
-        return Provenance(
-            kind="file",
-            format=self.options.format or "csv",
-            path=self._file.path,
-            sha256=self._sha256,
-            size=self._file.size,
-            options=self.options,
-        )
+        return file_provenance(self._file, self._sha256, self.options)
 
     def reopen(self, options: ReadOptions) -> Source:
         return type(self)(self._file, options)

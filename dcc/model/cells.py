@@ -154,6 +154,8 @@ class Cells:
     def text(self) -> pa.Array:
         """What a check that compares text sees: trimmed, and null for a declared missing value."""
         declared = self._declared
+        if self.column.code_range and self.is_typed_number:
+            return only(self.trimmed, self.numbers.valid)
         if not declared:
             return self.trimmed
         return only(self.trimmed, ~self.spelled_as(declared))
@@ -251,6 +253,8 @@ class Cells:
         for code in self._declared:
             if (number := typed_number(normalise(code))) is not None:
                 valid = valid & (numbers != number)
+        if bounds := self.column.code_range:
+            valid = valid & ((numbers < bounds[0]) | (numbers > bounds[1]))
         return valid
 
     def _reading(self, parsed: Numbers, valid: Mask) -> Reading:

@@ -46,10 +46,11 @@ def infer(cells: Cells) -> Kind:
         return "tokens" if cells.tokens.any() else "empty"
     # The first value rules out most kinds, which saves parsing text columns as numbers and dates.
     first = cells.take(np.array([filled.argmax()])).text[0].as_py()
+    may_be_bare = cells.column.held_as != "string"
     try:
-        if first.lower() in ("true", "false"):
+        if may_be_bare and first.lower() in ("true", "false"):
             return "boolean" if _truths(cells)[1].sum() == filled.sum() else "text"
-        if first[0] in "0123456789-.," and cells.numbers.invalid is None:
+        if may_be_bare and first[0] in "0123456789-.," and cells.numbers.invalid is None:
             return _number_kind(cells)
         looks_like_date = 6 <= len(first) <= 45 and any(map(str.isdigit, first[:13]))
         if looks_like_date and not first.isdigit() and cells.dates.invalid is None:

@@ -40,6 +40,10 @@ class Column(msgspec.Struct, frozen=True, kw_only=True):
     missing: tuple[str, ...] | None = None
     # Missing codes that the file or a codebook declares, each with its reason.
     codes: dict[str, str] = {}
+    # The bounds of a range of numbers that the file declares missing, as SPSS can.
+    code_range: tuple[float, float] | None = None
+    # What a JSON file or a sheet holds in a column of text: strings, or lists and objects.
+    held_as: Literal["string", "json"] | None = None
     # None until the whole column has been consulted: see `dcc.model.spelling`.
     decimal: str | None = None
     date_format: str | None = None

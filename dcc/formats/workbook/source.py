@@ -20,6 +20,7 @@ from dcc.formats.base import (
     format_loss,
     refuse_options,
 )
+from dcc.formats.base import file_provenance
 from dcc.formats.blob import Blob
 from dcc.formats.header import (
     SAMPLE_ROWS,
@@ -43,6 +44,7 @@ from dcc.model.cells import Cells
 from dcc.model.options import ReadOptions
 from dcc.model.provenance import Diagnostic, Provenance
 from dcc.model.schema import Column, Schema
+from dcc.model.spelling import PLAIN
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store
 
@@ -110,10 +112,7 @@ class WorkbookSource(Source):
         self._preamble = _cut(above, slice(header.skip))
         self._header = _cut(area, slice(header.skip, start))
         self._take_records(_cut(area, slice(start, None)))
-        self.columns = tuple(
-            column.but(locale="machine", decimal=".") if self._has_fractions(column) else column
-            for column in header.columns
-        )
+        self.columns = tuple(map(self._described, header.columns))
         self.options = msgspec.structs.replace(
             options,
             format=format_of(blob.name, options),
@@ -152,11 +151,14 @@ class WorkbookSource(Source):
         found = (frozenset(np.flatnonzero(np.bincount(c.kinds)).tolist()) for c in body)
         self._usual = tuple(kinds - {cells.EMPTY} or frozenset([cells.NUMBER]) for kinds in found)
 
-    def _has_fractions(self, column: Column) -> bool:
+    def _described(self, column: Column) -> Column:
+        if self._usual[column.key] == {cells.STRING}:
+            return column.but(held_as="string")
         text, kinds = column_of(self._table, column.key)
-        return arrays.holds_any(text, ".") and arrays.holds_any(
+        has_fractions = arrays.holds_any(text, ".") and arrays.holds_any(
             arrays.take(text, np.flatnonzero(kinds == cells.NUMBER)), "."
         )
+        return column.but(locale="machine", decimal=PLAIN) if has_fractions else column
 
     def partitions(self, chunk_size: int | None, store: Store) -> Iterator[Partition]:
         rows = chunk_size or PARTITION_ROWS
@@ -165,14 +167,7 @@ class WorkbookSource(Source):
             yield SheetPartition(self._table.slice(start, rows), self._usual, blank)
 
     def provenance(self) -> Provenance:
-        return Provenance(
-            kind="file",
-            format=self.options.format or "xlsx",
-            path=self._blob.path,
-            sha256=self._sha256,
-            size=self._blob.size,
-            options=self.options,
-        )
+        return file_provenance(self._blob, self._sha256, self.options)
 
     def reopen(self, options: ReadOptions) -> Source:
         return WorkbookSource(self._blob, options)

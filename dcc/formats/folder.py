@@ -1,0 +1,271 @@
+"""A folder or a glob of CSV, Parquet or Feather files, read as one table in the order of their names."""
+
+from __future__ import annotations
+
+import glob
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+from urllib.parse import unquote
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from dcc.errors import InputError, plural
+from dcc.formats.base import Partition, Rendered, Source, Writer
+from dcc.formats.blob import Blob
+from dcc.formats.delimited.partition import Layout
+from dcc.formats.delimited.source import DelimitedSource
+from dcc.formats.delimited.splice import as_lines
+from dcc.formats.encoding import unencodable
+from dcc.formats.packed import PackedSource, Wrapper
+from dcc.formats.registry import BY_SUFFIX, open_blob
+from dcc.formats.tables import ColumnarPartition
+from dcc.model import arrays, values
+from dcc.model.arrays import Bytes, Mask
+from dcc.model.batch import Block, Overlay
+from dcc.model.cells import Cells
+from dcc.model.options import ReadOptions
+from dcc.model.provenance import Diagnostic, Provenance
+from dcc.model.schema import Column, Schema, fold
+from dcc.runtime.output import Sink
+from dcc.runtime.store import Store
+
+_JOINABLE = ("csv", "parquet", "feather")
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+def list_files(given: str) -> tuple[str, list[str]]:
+    """The folder that names are told from, and the files. Subfolders count if named `key=value`."""
+    if os.path.isdir(given):
+        root, found = given, []
+        for folder, below, names in os.walk(given):
+            below[:] = [name for name in below if "=" in name]
+            found += [os.path.join(folder, name) for name in names if _format(name)]
+    else:
+        root = os.path.dirname(re.split(r"[*?\[]", given)[0]) or "."
+        found = [path for path in glob.glob(given, recursive=True) if os.path.isfile(path)]
+    shown = [path for path in found if not os.path.basename(path).startswith((".", "_", "~$"))]
+    if not shown:
+        raise InputError(f"there are no data files in {given}. Check the path.", "INPUT_NOT_FOUND")
+    return root, sorted(shown, key=_natural)
+
+
+def _format(name: str) -> str | None:
+    stem, suffix = os.path.splitext(re.sub(r"\.(gz|zst)$", "", name.lower()))
+    return None if stem in ("readme", "license", "licence") else BY_SUFFIX.get(suffix)
+
+
+def _natural(path: str) -> tuple[list[str], str]:
+    """`wave2` comes before `wave10`."""
+    return [re.sub(r"\d+", lambda n: n[0].zfill(20), part) for part in Path(path).parts], path
+
+
+@dataclass(frozen=True)
+class _ArrangedBlock:
+    block: Block
+    sources: tuple[Column | str | None, ...]
+    size: int
+    blank_rows: int
+
+    def cells(self, column: Column) -> Cells:
+        source = self.sources[column.key]
+        if not isinstance(source, Column):
+            return Cells.of(pa.repeat(arrays.literal(source), self.size), column)
+        cells = self.block.cells(source)
+        if source.storage is not None and pa.types.is_null(source.storage):
+            return Cells.of(pa.nulls(self.size, column.storage), column)
+        cells.column = column
+        return cells
+
+
+@dataclass(frozen=True)
+class Arranged(ColumnarPartition):
+    """A partition of one file under the folder's columns. Each is one of its own, or a constant."""
+
+    inner: Partition
+    sources: tuple[Column | str | None, ...]
+    columns: tuple[Column, ...]
+
+    def load(self) -> Block:
+        block = self.inner.load()
+        return _ArrangedBlock(block, self.sources, block.size, block.blank_rows)
+
+
+@dataclass(frozen=True)
+class ArrangedText(Arranged):
+    """Records whose bytes would not fit among the first file's are written anew, in its layout."""
+
+    layout: Layout
+    name: str
+
+    def render(self, schema: Schema, overlay: Overlay) -> Rendered:
+        return Rendered(*map(self._lines, super().render(schema, overlay)))
+
+    def _lines(self, table: pa.Table) -> bytes:
+        text = [values.to_text(arrays.single(column)) for column in table.columns]
+        try:
+            lines = bytes(as_lines(text, self.layout.dialect))
+            return lines.decode().encode(self.layout.file_encoding)
+        except UnicodeEncodeError:
+            message = f"{self.name} has letters that {self.layout.file_encoding} lacks."
+            raise InputError(f"{message} Save all the files as UTF-8.", "ENCODING") from None
+
+    def unfit(self, column: Column, text: pa.Array) -> tuple[Mask, str] | None:
+        return self.layout.unfit(text)
+
+
+class FolderSource(Wrapper):
+    def __init__(self, given: str, options: ReadOptions) -> None:
+        self.name, self._path = given, os.path.abspath(given)
+        root, paths = list_files(given)
+        self._names = [Path(os.path.relpath(path, root)).as_posix() for path in paths]
+        self._files = [open_blob(Blob.at(path), options) for path in paths]
+        self._constants = [
+            {key: None if value == _HIVE_NULL else unquote(value) for key, value in pairs}
+            for pairs in (re.findall(r"([^/=]+)=([^/]*)/", name) for name in self._names)
+        ]
+        first = self._files[0]
+        for file in self._files:
+            self._check_format(file)
+        self._adopt(first)
+        self._take_columns()
+        self._sources = list(map(self._arrangement, self._files, self._constants))
+        agreed = {
+            name: value
+            for name, value in first.options.given().items()
+            if all(getattr(file.options, name) == value for file in self._files)
+        }
+        self.options = msgspec.structs.replace(options, **agreed)
+        notes = {note: name for name, file in self._named()[::-1] for note in file.diagnostics}
+        self.diagnostics = (
+            Diagnostic("FILES", f"Read {plural(len(paths), 'file')}, in the order of their names."),
+            *(
+                msgspec.structs.replace(note, message=f"{name}: {note.message}")
+                for note, name in sorted(notes.items(), key=lambda item: _natural(item[1]))
+            ),
+        )
+
+    def _named(self) -> list[tuple[str, Source]]:
+        return list(zip(self._names, self._files, strict=True))
+
+    def _check_format(self, file: Source) -> None:
+        first = self._files[0]
+        if file.options.format not in _JOINABLE:
+            fault = f"only CSV, Parquet and Feather files are read together, and not {file.name}"
+        elif odd := [
+            name
+            for name in ("format", "delimiter", "header_rows")
+            if getattr(file.options, name) != getattr(first.options, name)
+        ]:
+            fault = f"{file.name} and {first.name} differ in their {odd[0].replace('_', ' ')}"
+        else:
+            return
+        message = f"{fault}. Save them alike, or choose files with a pattern such as '*.csv'."
+        raise InputError(message, "INPUT_MALFORMED")
+
+    def _take_columns(self) -> None:
+        """The first file's, with the types of those that it leaves empty, and the folder names'."""
+        columns = list(self.columns)
+        for file in self._files:
+            typed = {c.name: c for c in file.columns if c.storage not in (None, pa.null())}
+            columns = [
+                typed.get(c.name, c).but(key=c.key) if c.storage == pa.null() else c for c in columns
+            ]
+        # One file may have no fractions by which to tell the decimal mark.
+        locales = {file.columns[0].locale for file in self._files}
+        told = locales - {"unsure", "unknown"}
+        locale = next(iter(told)) if len(told) == 1 else "unsure" if told else min(locales)
+        names = {column.name for column in columns}
+        for name in dict.fromkeys(key for found in self._constants for key in found):
+            if name not in names:
+                columns.append(Column(key=len(columns), name=name))
+        self.columns = tuple(column.but(locale=locale) for column in columns)
+
+    def _arrangement(
+        self, file: Source, constants: dict[str, str | None]
+    ) -> tuple[Column | str | None, ...]:
+        schema, first = file.schema, self._files[0].name
+        sources: list[Column | str | None] = []
+        for column in self.columns:
+            found = schema.matches(column.name)
+            if len(found) != 1 and column.name not in constants:
+                raise _unlike(f"{file.name} lacks the column '{column.name}' of {first}")
+            source = schema[found[0]] if len(found) == 1 else constants[column.name]
+            if isinstance(source, Column) and not (
+                source.storage in (column.storage, pa.null())
+                or (source.holds_text and column.holds_text)
+            ):
+                raise _unlike(
+                    f"'{column.name}' is {source.storage} in {file.name} "
+                    f"and {column.storage} in {first}"
+                )
+            sources.append(source)
+        used = {source.key for source in sources if isinstance(source, Column)}
+        if extra := [column.name for column in schema if column.key not in used]:
+            raise _unlike(f"{file.name} has a column '{extra[0]}' that {first} lacks")
+        return tuple(sources)
+
+    def partitions(self, chunk_size: int | None, store: Store) -> Iterator[Partition]:
+        layout = _layout(self._files[0])
+        for file, sources in zip(self._files, self._sources, strict=True):
+            as_it_is = sources == file.columns and _layout(file) == layout
+            for partition in file.partitions(chunk_size, store):
+                if layout is None:
+                    yield Arranged(partition, sources, self.columns)
+                elif as_it_is:
+                    yield partition
+                else:
+                    yield ArrangedText(partition, sources, self.columns, layout, file.name)
+
+    def provenance(self) -> Provenance:
+        """Its SHA-256 is that of the list that `sha256sum` prints for the files."""
+        found = [(name, file.provenance()) for name, file in self._named()]
+        listing = "".join(f"{one.sha256}  {name}\n" for name, one in found)
+        return msgspec.structs.replace(
+            found[0][1],
+            path=self._path,
+            sha256=hashlib.sha256(os.fsencode(listing)).hexdigest(),
+            size=sum(one.size or 0 for _, one in found),
+            options=self.options,
+        )
+
+    def reopen(self, options: ReadOptions) -> Source:
+        return FolderSource(self._path, options)
+
+    def writer(self, sink: Sink, schema: Schema, timestamp: datetime) -> Writer:
+        writer, layout = super().writer(sink, schema, timestamp), _layout(self._files[0])
+        if layout is None:
+            return writer
+        return _Joiner(writer, chr(layout.dialect.newline).encode(layout.file_encoding))
+
+
+class _Joiner:
+    """Ends the last line of a file that left it open, before the next file's records follow."""
+
+    def __init__(self, writer: Writer, newline: bytes) -> None:
+        self._writer, self._newline, self._is_open = writer, newline, False
+
+    def write(self, part: Bytes | bytes) -> None:
+        if len(part):
+            if self._is_open:
+                self._writer.write(self._newline)
+            self._writer.write(part)
+            self._is_open = bytes(part[-len(self._newline) :]) != self._newline
+
+    def close(self) -> str:
+        return self._writer.close()
+
+
+def _layout(file: Source) -> Layout | None:
+    inner = file.inner if isinstance(file, PackedSource) else file
+    return inner.layout if isinstance(inner, DelimitedSource) else None
+
+
+def _unlike(fault: str) -> InputError:
+    return InputError(f"{fault}. Files read together need the same columns.", "INPUT_MALFORMED")

@@ -1,0 +1,120 @@
+"""Files in gzip, zstd or zip. They are unpacked to a scratch file, which is then read as usual."""
+
+from __future__ import annotations
+
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+
+from dcc.errors import InputError, suggest
+from dcc.formats.base import Partition, Source, Writer, check_expansion, file_provenance, format_loss
+from dcc.formats.blob import CHUNK, Blob
+from dcc.formats.registry import BY_SUFFIX, open_blob, open_plain
+from dcc.model.options import ReadOptions
+from dcc.model.provenance import Provenance
+from dcc.model.schema import Schema
+from dcc.runtime.output import Sink
+from dcc.runtime.store import Store
+
+
+class Wrapper(Source):
+    """A source that writes as another one does."""
+
+    def _adopt(self, inner: Source) -> None:
+        self._inner, self.columns, self.suffix = inner, inner.columns, inner.suffix
+        self.spliced, self.slow_to_load = inner.spliced, inner.slow_to_load
+        self.libraries = inner.libraries
+
+    def writer(self, sink: Sink, schema: Schema, timestamp: datetime) -> Writer:
+        return self._inner.writer(sink, schema, timestamp)
+
+    def typed_schema(self, schema: Schema) -> pa.Schema | None:
+        return self._inner.typed_schema(schema)
+
+
+class PackedSource(Wrapper):
+    """The cleaned file is not packed again, so that `diff` can compare it."""
+
+    def __init__(self, blob: Blob, options: ReadOptions, packing: str) -> None:
+        self.name, self._blob, self._scratch = blob.name, blob, Store()
+        self._member, self._others = options.member, list[str]()
+        if packing != "zip" and options.member:
+            raise InputError("the read option `member` applies only to zip archives.", "OPTION")
+        path, size = self._scratch.new_file(), 0
+        with self._unpacking(packing) as stream, open(path, "wb") as copy:
+            while chunk := stream.read(CHUNK):
+                check_expansion(size := size + copy.write(chunk), blob)
+        self._sha256 = blob.sha256()
+        stem, suffix = os.path.splitext(blob.name)
+        name = stem if suffix.lower() in (".gz", ".gzip", ".zst", ".zstd") else blob.name
+        name = f"{blob.name}/{self._member}" if self._member else name
+        inner_options = msgspec.structs.replace(options, member=None)
+        self.inner = open_plain(replace(Blob.at(path), name=name), inner_options)
+        self._adopt(self.inner)
+        self.options = msgspec.structs.replace(self.inner.options, member=self._member)
+        self.diagnostics = self.inner.diagnostics
+        if others := ", ".join(self._others[:10]) + ", ..." * (len(self._others) > 10):
+            self.diagnostics += (format_loss(f"The archive's other files are left out: {others}."),)
+
+    @contextmanager
+    def _unpacking(self, packing: str) -> Iterator[Any]:
+        try:
+            with self._blob.open() as file:
+                if packing != "zip":
+                    yield pa.CompressedInputStream(file, packing)
+                    return
+                with zipfile.ZipFile(file) as archive, archive.open(self._choose(archive)) as member:
+                    yield member
+        except (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+            message = f"{self.name} cannot be unpacked as {packing}: {error}."
+            raise InputError(message, "INPUT_MALFORMED") from error
+
+    def _choose(self, archive: zipfile.ZipFile) -> zipfile.ZipInfo:
+        files = {
+            entry.filename: entry
+            for entry in archive.infolist()
+            if not entry.is_dir() and not os.path.basename(entry.filename).startswith(".")
+        }
+        if "[Content_Types].xml" in files or "mimetype" in files:
+            message = f"{self.name} is a workbook or another document, not an archive of data."
+            raise InputError(f"{message} Correct its extension.", "INPUT_MALFORMED")
+        if self._member is None:
+            data = [name for name in files if _is_data(name)] or list(files)
+            if len(data) != 1:
+                raise InputError(
+                    f"{self.name} holds {len(data):,} files. Name one in the read option `member`.",
+                    "OPTION",
+                    data[:25],
+                )
+            self._member = data[0]
+        if self._member not in files:
+            hint = suggest(self._member, files, "files")
+            raise InputError(f"{self.name} holds no '{self._member}'. {hint}", "OPTION")
+        self._others = [name for name in files if name != self._member]
+        check_expansion(files[self._member].file_size, self._blob)
+        if files[self._member].flag_bits & 1:
+            message = f"{self.name} is protected by a password. Unpack it first."
+            raise InputError(message, "INPUT_UNREADABLE")
+        return files[self._member]
+
+    def partitions(self, chunk_size: int | None, store: Store) -> Iterator[Partition]:
+        return self.inner.partitions(chunk_size, store)
+
+    def provenance(self) -> Provenance:
+        return file_provenance(self._blob, self._sha256, self.options)
+
+    def reopen(self, options: ReadOptions) -> Source:
+        return open_blob(self._blob, options)
+
+
+def _is_data(name: str) -> bool:
+    stem, suffix = os.path.splitext(os.path.basename(name).lower())
+    return suffix in BY_SUFFIX and stem not in ("readme", "license", "licence")

@@ -1,0 +1,119 @@
+"""Writes a block of JSON by copying its bytes and rebuilding only the records that the plan names."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dcc.formats.delimited.splice import Edit, apply_edits
+from dcc.formats.encoding import UTF8
+from dcc.formats.records.members import QUOTE, Members, skip_spaces
+from dcc.model import arrays, values
+from dcc.model.arrays import Bytes, Ints, Mask
+from dcc.model.batch import Overlay
+from dcc.model.cells import Cells
+from dcc.model.numbers import matching
+from dcc.model.schema import Column, Schema
+
+_BARE = r"^(true|false|-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?)$"
+
+
+def as_json(text: pa.Array, bare: Mask | bool) -> pa.Array:
+    """Texts as JSON strings or null. Where `bare`, one that spells a number or truth is that."""
+    escaped = arrays.escape(text, '\\"')
+    if arrays.content(text).min(initial=32) < 32:
+        for mark in map(chr, range(32)):
+            if arrays.holds_any(text, mark):
+                escaped = pc.replace_substring(escaped, mark, json.dumps(mark)[1:-1])
+    tokens = arrays.concat('"', escaped, '"')
+    if np.any(bare):
+        tokens = pc.if_else(arrays.from_numpy(bare & matching(text, _BARE)), text, tokens)
+    return pc.if_else(pc.is_valid(text), tokens, "null")
+
+
+def typed_as_json(stored: pa.Array) -> pa.Array:
+    return as_json(values.to_text(stored), not values.is_text(stored.type))
+
+
+def key_of(name: str) -> str:
+    return json.dumps(name, ensure_ascii=False)
+
+
+def whole_records(members: Members, chosen: Ints) -> tuple[Ints, Ints]:
+    """The bytes of records, each with what separates it from the next."""
+    return members.opens[chosen], np.append(members.opens[1:], len(members.data))[chosen]
+
+
+def splice(members: Members, was: Sequence[Column], schema: Schema, overlay: Overlay) -> Bytes:
+    """The block with the overlay applied and the columns of `schema`."""
+    data, kept = members.data, schema.by_key
+    renamed = {c.key: c.name for c in schema if c.key < len(was) and c.name != was[c.key].name}
+    touched = np.full(members.size, bool(renamed) or list(kept) != list(range(len(was))))
+    for positions, _ in overlay.changed.values():
+        touched[positions] = True
+    touched[overlay.excluded] = False
+    edits = [Edit(*whole_records(members, overlay.excluded))]
+    if touched.any():
+        chosen = np.flatnonzero(touched)
+        old = np.flatnonzero(touched[members.records])
+        old = old[np.isin(members.keys[old], [key for key in kept if key < len(was)])]
+        text, more = _old_members(members, old, renamed, schema, overlay, touched)
+        more += _added_members(chosen, schema, overlay)
+        owners = np.concatenate([members.records[old], *(records for records, _ in more)])
+        order = np.argsort(owners, kind="stable")
+        text = arrays.take(pa.concat_arrays([text, *(new for _, new in more)]), order)
+        offsets = np.append(np.searchsorted(owners[order], chosen), len(order)).astype(np.int32)
+        inside = pc.binary_join(pa.ListArray.from_arrays(arrays.from_numpy(offsets), text), ",")
+        ends = skip_spaces(data, members.closes[chosen] - 1, -1) + 1
+        edits.append(Edit(members.opens[chosen] + 1, ends, inside))
+    return apply_edits(data, edits, UTF8)
+
+
+def _old_members(
+    members: Members,
+    old: Ints,
+    renamed: Mapping[int, str],
+    schema: Schema,
+    overlay: Overlay,
+    touched: Mask,
+) -> tuple[pa.Array, list[tuple[Ints, pa.Array]]]:
+    """The members `old` as they now are, and those for values that a record had no key for."""
+    data, colons, (starts, stops) = members.data, members.colons[old], members.bounds(old)
+    key_starts = skip_spaces(data, members.leads[old], 1)
+    keys, tokens = arrays.spans(data, key_starts, colons), arrays.spans(data, starts, stops)
+    for key, name in renamed.items():
+        own = np.flatnonzero(members.keys[old] == key)
+        keys = arrays.replace(keys, own, pa.repeat(key_of(name), len(own)))
+    more, places, changes = [], [old[:0]], [tokens[:0]]
+    for key, (positions, text) in overlay.changed.items():
+        if key in overlay.added or key not in schema.by_key:
+            continue
+        column, own = schema.by_key[key], members.of(key)
+        index, has_key = arrays.locate(members.records[own], positions)
+        was_bare = np.zeros(len(positions), bool)
+        was_bare[has_key] = ~np.isin(data[members.bounds(own[index[has_key]])[0]], [QUOTE, ord("n")])
+        new = as_json(text, was_bare | (column.held_as != "string"))
+        there = np.flatnonzero(has_key & touched[positions])
+        places.append(np.searchsorted(old, own[index[there]]))
+        changes.append(arrays.take(new, there))
+        absent = np.flatnonzero(~has_key & touched[positions] & arrays.present(text))
+        member = arrays.concat(f"{key_of(column.name)}:", arrays.take(new, absent))
+        more.append((positions[absent], member))
+    tokens = arrays.replace(tokens, np.concatenate(places), pa.concat_arrays(changes))
+    indents = arrays.spans(data, members.leads[old], key_starts)
+    return arrays.concat(indents, keys, arrays.spans(data, colons, starts), tokens), more
+
+
+def _added_members(chosen: Ints, schema: Schema, overlay: Overlay) -> list[tuple[Ints, pa.Array]]:
+    added = []
+    for column in (column for column in schema if column.key in overlay.added):
+        cells = Cells.of(overlay.added[column.key])
+        if column.key in overlay.changed:
+            cells = cells.patched(*overlay.changed[column.key])
+        tokens = typed_as_json(cells.take(chosen).stored)
+        added.append((chosen, arrays.concat(f"{key_of(column.name)}:", tokens)))
+    return added
