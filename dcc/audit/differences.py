@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import zip_longest
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -14,32 +16,40 @@ from dcc.audit.replay import MOST_NAMED
 from dcc.engine.dataset import Dataset
 from dcc.engine.pieces import Opened
 from dcc.errors import plural
-from dcc.model import arrays
+from dcc.model import arrays, values
 from dcc.model.arrays import Mask
 from dcc.model.batch import Batch, Overlay
-from dcc.model.cells import MASKED
+from dcc.model.cells import MASKED, Cells
 from dcc.model.display import clipped
 from dcc.model.hashing import regroup
 from dcc.runtime.workers import Runtime
 
+if TYPE_CHECKING:
+    from dcc.audit.conversion import Conversion
 
-def _as_text(names: Sequence[str], excluded: bool, skip_empty: bool, opened: Opened) -> pa.Table:
+
+def _as_text(
+    names: Sequence[str],
+    excluded: bool,
+    skip_empty: bool,
+    converted: Conversion | None,
+    opened: Opened,
+) -> pa.Table:
     batch = opened.batch
     if excluded:
         whole = Batch.over(
             opened.source_cells, opened.schema, Overlay(), opened.piece.first_row, opened.size
         )
         batch = whole.take(opened.overlay.excluded)
-    columns = [
-        batch[name].raw if batch.schema[name].readable else batch[name].stored for name in names
-    ]
+    stored = [converted.as_read(batch, n) if converted else batch[n].stored for n in names]
+    columns = [values.to_text(one) if values.has_text(one.type) else one for one in stored]
     table = pa.table(
         [arrays.from_numpy(batch.rows), batch.ids, *columns],
         [str(n) for n in range(len(names) + 2)],
     )
     if skip_empty:
         # A record emptied by cleaning reads back as an empty row, so neither side counts those.
-        filled = np.logical_or.reduce([arrays.present(batch[name].trimmed) for name in names])
+        filled = np.logical_or.reduce([arrays.present(Cells.of(one).trimmed) for one in columns])
         table = table.filter(arrays.from_numpy(filled))
     return table
 
@@ -54,17 +64,24 @@ def _unequal(left: pa.Array, right: pa.Array) -> Mask:
 
 
 def differences(
-    expected: Dataset, delivered: Dataset, file: str, excluded: bool, runtime: Runtime
+    expected: Dataset,
+    converted: Conversion | None,
+    delivered: Dataset,
+    file: str,
+    excluded: bool,
+    runtime: Runtime,
 ) -> list[Problem]:
     """Compares cell by cell. With `excluded`, against the excluded records as the source has them."""
     names, schema = expected.columns, expected.schema
-    skip_empty = delivered.source.spliced
+    skip_empty = delivered.source.skips_empty_rows
+    if converted:
+        expected = replace(expected, schema=converted.schema)
 
     def blocks(dataset: Dataset, only_excluded: bool) -> Iterator[pa.Table]:
-        return regroup(
-            dataset.map(runtime, "Comparing", partial(_as_text, names, only_excluded, skip_empty)),
-            16_384,
+        task = partial(
+            _as_text, names, only_excluded, skip_empty, converted if dataset is expected else None
         )
+        return regroup(dataset.map(runtime, "Comparing", task), 16_384)
 
     def shown(value: pa.Scalar, name: str) -> str:
         held = value.as_py()

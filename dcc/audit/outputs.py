@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
 
@@ -15,18 +15,22 @@ from dcc.engine import ledger
 from dcc.engine.dataset import Dataset
 from dcc.engine.pieces import render
 from dcc.engine.results import Result
-from dcc.formats.base import Rendered, Source
+from dcc.formats.base import Rendered, Writer
 from dcc.formats.parquet import ParquetWriter
 from dcc.model import tables
-from dcc.model.schema import Column, Schema
+from dcc.model.schema import Column
 from dcc.runtime.output import Sink
 from dcc.runtime.workers import Runtime
+
+if TYPE_CHECKING:
+    from dcc.audit.conversion import Conversion
 
 # Ids and evidence seldom repeat, so a dictionary of them would be built only to be thrown away.
 _DISTINCT = {"finding_id", "row", "record_id", "evidence"}
 
 
 class Written(NamedTuple):
+    file: str
     content_hash: str
     sha256: str
 
@@ -35,33 +39,49 @@ def _sink(folder: Path | None, name: str) -> Sink:
     return Sink(folder / name if folder else None)
 
 
-def write_parts(
-    source: Source,
-    schema: Schema,
-    timestamp: datetime,
+def _join(
+    files: Sequence[tuple[str, Callable[[Sink], Writer]]],
     folder: Path | None,
     parts: Iterable[Rendered],
 ) -> tuple[Written, Written]:
     """Joins the partitions' parts into the cleaned and the excluded file."""
-    with (
-        _sink(folder, f"cleaned{source.suffix}") as kept,
-        _sink(folder, f"excluded{source.suffix}") as gone,
-    ):
-        cleaned, excluded = (
-            source.writer(kept, schema, timestamp),
-            source.writer(gone, source.schema, timestamp),
-        )
+    (kept_name, open_kept), (gone_name, open_gone) = files
+    with _sink(folder, kept_name) as kept, _sink(folder, gone_name) as gone:
+        cleaned, excluded = open_kept(kept), open_gone(gone)
         for part in parts:
             cleaned.write(part.cleaned)
             excluded.write(part.excluded)
-        return Written(cleaned.close(), kept.sha256), Written(excluded.close(), gone.sha256)
+        return (
+            Written(kept_name, cleaned.close(), kept.sha256),
+            Written(gone_name, excluded.close(), gone.sha256),
+        )
 
 
 def write_data(
-    dataset: Dataset, timestamp: datetime, folder: Path | None, runtime: Runtime
+    dataset: Dataset,
+    timestamp: datetime,
+    folder: Path | None,
+    runtime: Runtime,
+    converted: Conversion | None = None,
 ) -> tuple[Written, Written]:
-    join = partial(write_parts, dataset.source, dataset.schema, timestamp, folder)
-    return runtime.gather("Writing", partial(render, dataset.schema), dataset.pieces(runtime), join)
+    source = dataset.source
+    files: list[tuple[str, Callable[[Sink], Writer]]] = [
+        (name + source.suffix, partial(source.writer, schema=schema, timestamp=timestamp))
+        for name, schema in (("cleaned", dataset.schema), ("excluded", source.schema))
+    ]
+    if converted:
+        files = converted.files(source, timestamp, files[1])
+    task = converted.render if converted else partial(render, dataset.schema)
+    return runtime.gather("Writing", task, dataset.pieces(runtime), partial(_join, files, folder))
+
+
+def converted_to(out_format: str | None, dataset: Dataset, runtime: Runtime) -> Conversion | None:
+    if out_format is None:
+        return None
+    from dcc.audit.conversion import conversion, target_of
+
+    target = target_of(dataset.source.options, out_format)
+    return conversion(dataset, target, runtime) if target else None
 
 
 def log_writer(sink: Sink, schema: pa.Schema) -> ParquetWriter:
@@ -91,8 +111,8 @@ def _write_logs(result: Result, folder: Path | None) -> tuple[Written, Written, 
             audit.write(changes := ledger.column_changes(outcome))
             logged += changes.num_rows
         return (
-            Written(findings.close(), findings_file.sha256),
-            Written(audit.close(), audit_file.sha256),
+            Written(FINDINGS, findings.close(), findings_file.sha256),
+            Written(AUDIT, audit.close(), audit_file.sha256),
             logged,
         )
 
@@ -104,19 +124,21 @@ def write_tables(
     dataset = result.cleaned
     logs = runtime.submit(_write_logs, result, folder)
     try:
-        cleaned, excluded = write_data(dataset, result.outcomes[-1].job.timestamp, folder, runtime)
+        timestamp = result.outcomes[-1].job.timestamp
+        converted = converted_to(out_format, dataset, runtime)
+        cleaned, excluded = write_data(dataset, timestamp, folder, runtime, converted)
     finally:
         logs.exception()  # It must have stopped writing before a failed folder is removed.
     findings, audit, logged = logs.result()
-    summary, suffix = result.summary, dataset.source.suffix
+    summary = result.summary
     written = {
-        "cleaned": (f"cleaned{suffix}", summary.kept, cleaned),
-        "excluded": (f"excluded{suffix}", summary.excluded, excluded),
-        "findings": (FINDINGS, summary.findings, findings),
-        "audit": (AUDIT, logged, audit),
+        "cleaned": (summary.kept, cleaned),
+        "excluded": (summary.excluded, excluded),
+        "findings": (summary.findings, findings),
+        "audit": (logged, audit),
     }
     records = {
-        name: TableRecord(file=file, rows=rows, content_hash=w.content_hash)
-        for name, (file, rows, w) in written.items()
+        name: TableRecord(file=w.file, rows=rows, content_hash=w.content_hash)
+        for name, (rows, w) in written.items()
     }
-    return records, {file: w.sha256 for file, _, w in written.values()} if folder else {}
+    return records, {w.file: w.sha256 for _, w in written.values()} if folder else {}

@@ -6,6 +6,7 @@ from typing import Literal
 
 import msgspec
 
+from dcc.audit.lineage import Lineage
 from dcc.audit.logs import SCHEMAS, log_blocks
 from dcc.audit.manifests import REPORT, Manifest
 from dcc.audit.outputs import log_writer, write_data
@@ -85,17 +86,20 @@ def file_problems(manifest: Manifest, delivered: dict[str, str | None]) -> list[
 
 
 def open_delivered(manifest: Manifest, table: str, names: list[str]) -> Dataset:
-    """The cleaned or the excluded file, read by the input's pinned layout."""
+    """The cleaned or the excluded file, read by the layout that it was written in."""
+    from dcc.audit.conversion import excludes_to_parquet, target_of
+    from dcc.formats.written import written_options
+
     pinned = manifest.input.options
-    layout = ReadOptions(format="parquet") if pinned.format is None else pinned
-    layout = msgspec.structs.replace(
-        layout,
-        missing=None,
-        decimal=None,
-        types=None,
-        date_format=None,
-        names=layout.names and tuple(names),
-    )
+    target = target_of(pinned, manifest.output_format)
+    keys = {name: key for key, name in enumerate(names)}
+    if table == "cleaned":
+        known = Lineage(manifest.columns, manifest.steps).final
+        keys = {name: known.get(name, key) for name, key in keys.items()}
+        pinned = target.read_options if target else pinned
+    elif excludes_to_parquet(pinned, target):
+        pinned = ReadOptions(format="parquet")
+    layout = written_options(pinned, keys)
     return open_dataset(manifest.path(manifest.tables[table].file), layout)
 
 

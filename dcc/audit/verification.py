@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dcc.audit.differences import differences
+from dcc.audit.expectation import unexpected
 from dcc.audit.lineage import Lineage
 from dcc.audit.manifests import Manifest, load_manifest
-from dcc.audit.outputs import write_data
+from dcc.audit.outputs import converted_to, write_data
 from dcc.audit.proofs import (
     Problem,
     Proof,
@@ -21,8 +22,12 @@ from dcc.audit.reconcile import reconcile
 from dcc.audit.replay import apply_log
 from dcc.audit.sources import UNREACHABLE, input_problem, reopen
 from dcc.engine.dataset import Dataset
-from dcc.errors import InputError, ReplayError
+from dcc.errors import InputError, PlanError, ReplayError
+from dcc.model.tables import FORMAT_LOSS
 from dcc.runtime.workers import Runtime
+
+if TYPE_CHECKING:
+    from dcc.audit.conversion import Conversion
 
 
 class Verification(Proof, frozen=True, kw_only=True):
@@ -37,11 +42,11 @@ class Verification(Proof, frozen=True, kw_only=True):
         )
 
 
-def verify(run: Any, data: Any = None, **how: Any) -> Verification:
+def verify(run: Any, data: Any = None, *, expect: str | None = None, **how: Any) -> Verification:
     """Check a run folder: every file against its hash, and the cleaned data against raw data and log.
 
-    `data` is the raw data, where it has moved or was a table in memory. `chunk_size`, `threads`,
-    `executor` and `progress` are those of `run`.
+    `data` is the raw data, where it has moved or was a table in memory. `expect` is the manifest's
+    hash, as `run` printed it. `chunk_size`, `threads`, `executor` and `progress` are those of `run`.
     """
     manifest, runtime = load_manifest(run), Runtime(**how)
     if not manifest.files:
@@ -52,7 +57,7 @@ def verify(run: Any, data: Any = None, **how: Any) -> Verification:
     lineage = Lineage(manifest.columns, manifest.steps)
     derived = tuple(name for name, key in lineage.final.items() if key >= lineage.width)
     hashes = delivered_hashes(manifest, runtime)
-    problems = file_problems(manifest, hashes)
+    problems = unexpected(manifest, expect) + file_problems(manifest, hashes)
     if all(hashes.get(table.file) for table in manifest.tables.values()):
         logs = runtime.submit(reconcile, manifest)
         try:
@@ -101,17 +106,24 @@ def _data_problems(
     expected, problems = apply_log(raw, manifest, lineage, runtime)
     if problems:
         return problems
-    due = write_data(expected, manifest.jobs[-1].timestamp, None, runtime)
+    try:
+        converted = converted_to(manifest.output_format, expected, runtime)
+        due = write_data(expected, manifest.jobs[-1].timestamp, None, runtime, converted)
+    except PlanError as error:
+        return [Problem("output", f"the log gives data that the run cannot have written: {error}")]
     sides = {
         "cleaned": (expected, list(lineage.final)),
         "excluded": (replace(expected, schema=raw.schema), raw.columns),
     }
     for written, (table, (dataset, names)) in zip(due, sides.items(), strict=True):
         recorded = manifest.tables[table]
-        if raw.source.spliced and written.sha256 == hashes[recorded.file] == recorded.content_hash:
+        if written.sha256 == hashes[recorded.file] == recorded.content_hash == written.content_hash:
             continue
         try:
-            problems += _compare(manifest, table, dataset, names, written.content_hash, runtime)
+            own = converted if table == "cleaned" else None
+            problems += _compare(
+                manifest, table, dataset, own, names, written.content_hash, runtime
+            )
         except InputError as error:
             problems.append(
                 Problem(
@@ -124,7 +136,13 @@ def _data_problems(
 
 
 def _compare(
-    manifest: Manifest, table: str, expected: Dataset, names: list[str], due: str, runtime: Runtime
+    manifest: Manifest,
+    table: str,
+    expected: Dataset,
+    converted: Conversion | None,
+    names: list[str],
+    due: str,
+    runtime: Runtime,
 ) -> list[Problem]:
     recorded = manifest.tables[table]
     file, delivered = (
@@ -151,6 +169,9 @@ def _compare(
                 variable=odd,
             )
         ]
+    notes = (note for note in delivered.source.diagnostics if note.code == FORMAT_LOSS)
+    if extra := next(notes, None):
+        return [Problem("output", f"{file} holds more than dcc wrote. {extra}", file)]
     delivered.pieces(runtime)
     renamed = [column.but(name=name) for column, name in zip(delivered.schema, names, strict=True)]
     own = replace(
@@ -159,7 +180,7 @@ def _compare(
     whole_hash = content_hash(delivered, manifest, runtime)
     has_computed = len(names) > len(expected.columns)
     if (content_hash(own, manifest, runtime) if has_computed else whole_hash) != due:
-        if problems := differences(expected, own, file, table == "excluded", runtime):
+        if problems := differences(expected, converted, own, file, table == "excluded", runtime):
             return problems
         if not has_computed or delivered.source_rows > recorded.rows:
             return [

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -10,13 +13,16 @@ import pyarrow as pa
 from dcc.engine.dataset import Dataset
 from dcc.engine.pieces import Opened
 from dcc.engine.settling import settle
-from dcc.formats.tables import ColumnarSource, Conformer
+from dcc.formats.tables import Conformer
 from dcc.model import arrays, inference
 from dcc.model.cells import Cells
 from dcc.model.inference import ARROW_TYPES, Kind
+from dcc.model.numbers import matching
+from dcc.model.schema import Schema
 from dcc.model.spelling import Unsettled
 from dcc.runtime.workers import Runtime
 
+R = TypeVar("R")
 Stretch = tuple[Kind | None, pa.Array]
 
 
@@ -31,26 +37,34 @@ def _typed(cells: Cells, kind: Kind | None) -> Stretch:
     return kind, inference.convert(cells, kind)
 
 
-def _convert(wanted: dict[str, Kind | None], opened: Opened) -> dict[str, Stretch | Unsettled]:
-    results: dict[str, Stretch | Unsettled] = {}
+def _lossless_kind(cells: Cells, kind: Kind | None) -> Kind:
+    found = inference.infer(cells)
+    has_zone = found == "datetime" and matching(cells.text, r":.*[Zz+-]").any()
+    return "text" if has_zone else found
+
+
+def _read(
+    task: Callable[[Cells, Kind | None], R], wanted: dict[str, Kind | None], opened: Opened
+) -> dict[str, R | Unsettled]:
+    results: dict[str, R | Unsettled] = {}
     for name, kind in wanted.items():
         try:
-            results[name] = _typed(opened.batch[name], kind)
+            results[name] = task(opened.batch[name], kind)
         except Unsettled as need:
             results[name] = need.with_traceback(None)
     return results
 
 
-def typed_table(dataset: Dataset, runtime: Runtime) -> pa.Table:
-    """Types each partition on its own, and goes back only for columns whose partitions disagree."""
-    schema = dataset.schema
-    untyped_ids = {name for name in schema.id_names if schema[name].stored_as is None}
-    wanted: dict[str, Kind | None] = {
-        name: "text" if name in untyped_ids else None for name in schema.names
-    }
-    done: dict[str, pa.ChunkedArray] = {}
+def _by_column(
+    task: Callable[[Cells, Kind | None], R],
+    dataset: Dataset,
+    wanted: dict[str, Kind | None],
+    runtime: Runtime,
+) -> tuple[Dataset, dict[str, list[R]]]:
+    """The task's result for each stretch of each column, with spellings settled as they come up."""
+    done: dict[str, list[R]] = {}
     while wanted:
-        parts = list(dataset.map(runtime, "Reading", partial(_convert, wanted)))
+        parts = list(dataset.map(runtime, "Reading", partial(_read, task, wanted)))
         needs = {
             name: {need.aspect for part in parts if isinstance(need := part[name], Unsettled)}
             for name in wanted
@@ -58,18 +72,41 @@ def typed_table(dataset: Dataset, runtime: Runtime) -> pa.Table:
         for aspect in ("decimal", "date_format"):
             if names := [name for name in wanted if aspect in needs[name]]:
                 dataset = settle(dataset, aspect, names, runtime)
+        done |= {name: [part[name] for part in parts] for name in wanted if not needs[name]}  # type: ignore[misc]
         wanted = {name: kind for name, kind in wanted.items() if needs[name]}
-        for name in (name for name in needs if not needs[name]):
-            stretches: list[Stretch] = [part[name] for part in parts]  # type: ignore[misc]
-            joined = _joined(stretches)
-            if joined is None:
-                wanted[name] = "text"
-            else:
-                done[name] = joined
+    return dataset, done
+
+
+def lossless_kinds(dataset: Dataset, runtime: Runtime) -> tuple[Schema, dict[str, Kind]]:
+    """The kind of each column of text, and the schema that reads it so. It keeps no values."""
+    untyped = dict.fromkeys(column.name for column in dataset.schema if column.stored_as is None)
+    dataset, kinds = _by_column(_lossless_kind, dataset, untyped, runtime)
+    return dataset.schema, {name: inference.common(found) for name, found in kinds.items()}
+
+
+def typed_table(dataset: Dataset, runtime: Runtime) -> pa.Table:
+    """Types each partition on its own, and goes back only for columns whose partitions disagree."""
+    schema, source = dataset.schema, dataset.source
+    # The codes that a file declares stay apart, as its own program shows them.
+    coded = [
+        (c, source.columns[c.key].codes) for c in schema if c.codes and c.key < len(source.columns)
+    ]
+    shown = (c.but(codes={k: v for k, v in c.codes.items() if k not in own}) for c, own in coded)
+    whole = schema.updated(shown)
+    whole = whole.updated([c.but(code_range=None) for c in whole if c.code_range])
+    dataset = replace(dataset, schema=whole)
+    untyped_ids = {name for name in schema.id_names if schema[name].stored_as is None}
+    wanted: dict[str, Kind | None] = {
+        name: "text" if name in untyped_ids else None for name in schema.names
+    }
+    done: dict[str, pa.ChunkedArray | None] = {}
+    while wanted:
+        dataset, stretches = _by_column(_typed, dataset, wanted, runtime)
+        done |= {name: _joined(found) for name, found in stretches.items()}
+        wanted = {name: "text" for name, joined in done.items() if joined is None}
     table = pa.table([done[name] for name in schema.names], schema.names)
-    if not isinstance(dataset.source, ColumnarSource):
+    if (stored := source.typed_schema(schema)) is None:
         return table
-    stored = dataset.source.output_schema(schema)
     fields = [
         inferred
         if column.stored_as is None or column.declared_type

@@ -64,6 +64,8 @@ class Source(ABC):
     diagnostics: tuple[Diagnostic, ...] = ()
     # Whether equal content means equal bytes, whatever the library versions.
     spliced = False
+    # Whether a record with no values reads as no record.
+    skips_empty_rows = False
     # Whether a loaded column costs enough to be worth keeping for a second pass.
     slow_to_load = True
     # The distributions, besides pyarrow, that read or write this format.

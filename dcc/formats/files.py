@@ -9,8 +9,7 @@ from contextlib import contextmanager
 import pyarrow as pa
 
 from dcc.errors import InputError
-from dcc.formats.base import Source
-from dcc.formats.base import file_provenance
+from dcc.formats.base import Source, file_provenance
 from dcc.formats.blob import Blob
 from dcc.formats.tables import ColumnarSource
 from dcc.model.lazy import lazy

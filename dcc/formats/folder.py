@@ -7,22 +7,20 @@ import hashlib
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from urllib.parse import unquote
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 
 from dcc.errors import InputError, plural
 from dcc.formats.base import Partition, Rendered, Source, Writer
 from dcc.formats.blob import Blob
+from dcc.formats.delimited.lines import as_lines
 from dcc.formats.delimited.partition import Layout
 from dcc.formats.delimited.source import DelimitedSource
-from dcc.formats.delimited.splice import as_lines
-from dcc.formats.encoding import unencodable
 from dcc.formats.packed import PackedSource, Wrapper
 from dcc.formats.registry import BY_SUFFIX, open_blob
 from dcc.formats.tables import ColumnarPartition
@@ -32,7 +30,7 @@ from dcc.model.batch import Block, Overlay
 from dcc.model.cells import Cells
 from dcc.model.options import ReadOptions
 from dcc.model.provenance import Diagnostic, Provenance
-from dcc.model.schema import Column, Schema, fold
+from dcc.model.schema import Column, Schema
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store
 
@@ -175,7 +173,8 @@ class FolderSource(Wrapper):
         for file in self._files:
             typed = {c.name: c for c in file.columns if c.storage not in (None, pa.null())}
             columns = [
-                typed.get(c.name, c).but(key=c.key) if c.storage == pa.null() else c for c in columns
+                typed.get(c.name, c).but(key=c.key) if c.storage == pa.null() else c
+                for c in columns
             ]
         # One file may have no fractions by which to tell the decimal mark.
         locales = {file.columns[0].locale for file in self._files}

@@ -15,7 +15,14 @@ import msgspec
 import pyarrow as pa
 
 from dcc.errors import InputError, suggest
-from dcc.formats.base import Partition, Source, Writer, check_expansion, file_provenance, format_loss
+from dcc.formats.base import (
+    Partition,
+    Source,
+    Writer,
+    check_expansion,
+    file_provenance,
+    format_loss,
+)
 from dcc.formats.blob import CHUNK, Blob
 from dcc.formats.registry import BY_SUFFIX, open_blob, open_plain
 from dcc.model.options import ReadOptions
@@ -31,7 +38,7 @@ class Wrapper(Source):
     def _adopt(self, inner: Source) -> None:
         self._inner, self.columns, self.suffix = inner, inner.columns, inner.suffix
         self.spliced, self.slow_to_load = inner.spliced, inner.slow_to_load
-        self.libraries = inner.libraries
+        self.libraries, self.skips_empty_rows = inner.libraries, inner.skips_empty_rows
 
     def writer(self, sink: Sink, schema: Schema, timestamp: datetime) -> Writer:
         return self._inner.writer(sink, schema, timestamp)
@@ -71,9 +78,19 @@ class PackedSource(Wrapper):
                 if packing != "zip":
                     yield pa.CompressedInputStream(file, packing)
                     return
-                with zipfile.ZipFile(file) as archive, archive.open(self._choose(archive)) as member:
+                with (
+                    zipfile.ZipFile(file) as archive,
+                    archive.open(self._choose(archive)) as member,
+                ):
                     yield member
-        except (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        except (
+            OSError,
+            EOFError,
+            ValueError,
+            RuntimeError,
+            zipfile.BadZipFile,
+            zlib.error,
+        ) as error:
             message = f"{self.name} cannot be unpacked as {packing}: {error}."
             raise InputError(message, "INPUT_MALFORMED") from error
 

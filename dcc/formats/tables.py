@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -37,6 +38,23 @@ class TableBlock:
         return Cells.of(arrays.single(self.table.column(column.key)), column)
 
 
+def compactly(partition: Partition) -> tuple[Any, ...]:
+    """Pickles a dataclass whose `table` may be a slice, which would take its whole table along."""
+    fields = dict(vars(partition))
+    if isinstance(table := fields["table"], pa.Table):
+        stream = pa.BufferOutputStream()
+        with pa.ipc.new_stream(stream, table.schema) as writer:
+            writer.write_table(table)
+        fields["table"] = stream.getvalue()
+    return _unpickled, (type(partition), fields)
+
+
+def _unpickled(kind: type[Partition], fields: dict[str, Any]) -> Partition:
+    if isinstance(fields["table"], pa.Buffer):
+        fields["table"] = pa.ipc.open_stream(fields["table"]).read_all()
+    return kind(**fields)
+
+
 def stored_table(batch: Batch) -> pa.Table:
     """A batch's values in plain layouts, as table writers take them."""
     return pa.table([batch[name].stored for name in batch.schema.names], batch.schema.names)
@@ -65,6 +83,9 @@ class ColumnarPartition(Partition):
 class TablePartition(ColumnarPartition):
     table: pa.Table | Stored
     columns: tuple[Column, ...]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return compactly(self)
 
     def load(self) -> Block:
         return TableBlock(self.table.get() if isinstance(self.table, Stored) else self.table)

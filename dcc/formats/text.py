@@ -14,8 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from dcc.errors import InputError
-from dcc.formats.base import MAX_RECORD, Partition, Source, Writer, check_width
-from dcc.formats.base import file_provenance
+from dcc.formats.base import MAX_RECORD, Partition, Source, Writer, check_width, file_provenance
 from dcc.formats.blob import CHUNK, Blob, Span
 from dcc.formats.delimited.grid import Lines
 from dcc.formats.delimited.partition import Layout, locating
@@ -46,7 +45,7 @@ _MAGIC = {
 class TextSource(Source):
     """A subclass finds the layout, and hands it to `_settle`."""
 
-    spliced = True
+    spliced = skips_empty_rows = True
 
     def __init__(self, blob: Blob, options: ReadOptions) -> None:
         _refuse_binary(blob)
@@ -181,7 +180,7 @@ class TextSource(Source):
         as_it_was = not self.options.header_rows or same_columns(self.columns, schema)
         header = self._header if as_it_was else self._header_for(schema)
         sink.write(self.layout.as_in_file(np.concatenate([self._preamble, header])))
-        return _TextWriter(sink, self._trailer.decode().encode(self.layout.file_encoding))
+        return TextWriter(sink, self._trailer.decode().encode(self.layout.file_encoding))
 
     def _refuse_unencodable(self, text: pa.Array) -> None:
         if (lacking := unencodable(text, self._encoding)).any():
@@ -190,8 +189,8 @@ class TextSource(Source):
             raise InputError(message, "ENCODING")
 
 
-class _TextWriter:
-    def __init__(self, sink: Sink, trailer: bytes) -> None:
+class TextWriter:
+    def __init__(self, sink: Sink, trailer: bytes = b"") -> None:
         self._sink, self._trailer = sink, trailer
 
     def write(self, part: Bytes | bytes) -> None:

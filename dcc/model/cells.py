@@ -89,6 +89,11 @@ class Cells:
 
         return cls(column, len(stored), fetch)
 
+    @property
+    def digits(self) -> Bytes | None:
+        """The reader's shortcut for a column of one-digit answers, if it offered one."""
+        return self._digits
+
     def take(self, positions: Ints) -> Cells:
         """The cells at ascending positions."""
         digits = None if self._digits is None else self._digits[positions]

@@ -9,7 +9,7 @@ import msgspec
 from dcc.model.options import ReadOptions
 
 
-class Diagnostic(msgspec.Struct, frozen=True, omit_defaults=True):
+class Diagnostic(msgspec.Struct, frozen=True):
     """A decision that the reader made (`info`), or something odd about the table (`warn`)."""
 
     code: str

@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from dcc.errors import RuleError, suggest
 from dcc.model.options import TypeName
+from dcc.model.values import has_text
 
 MAX_COLUMNS = 50_000
 
@@ -69,11 +70,7 @@ class Column(msgspec.Struct, frozen=True, kw_only=True):
     def readable(self) -> bool:
         """Whether the cells have a text, which lists and binary data do not."""
         storage = self.storage
-        return storage is None or not (
-            storage.num_fields
-            or "binary" in str(storage)
-            or isinstance(storage, pa.BaseExtensionType)
-        )
+        return storage is None or has_text(storage)
 
 
 def fold(name: str) -> str:

@@ -14,6 +14,11 @@ def is_text(kind: pa.DataType) -> bool:
     return bool(kind in (TEXT, pa.large_string(), pa.string_view()))
 
 
+def has_text(kind: pa.DataType) -> bool:
+    """Lists, structs and binary data have none."""
+    return not (kind.num_fields or "binary" in str(kind) or isinstance(kind, pa.BaseExtensionType))
+
+
 def plain(values: pa.Array) -> pa.Array:
     """`values` in a layout that every kernel takes: no dictionary and no views."""
     if pa.types.is_dictionary(values.type):

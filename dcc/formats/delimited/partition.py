@@ -17,7 +17,7 @@ from dcc.formats.delimited.grid import Grid, Lines, Malformed
 from dcc.formats.delimited.quotes import Dialect
 from dcc.formats.delimited.splice import needs_quotes, splice
 from dcc.formats.encoding import to_utf8, undecodable, unencodable
-from dcc.model.arrays import Bytes, Mask
+from dcc.model.arrays import Bytes, Ints, Mask
 from dcc.model.batch import Block, Overlay
 from dcc.model.cells import Cells
 from dcc.model.schema import Column, Schema
@@ -39,6 +39,14 @@ class Layout:
         except UnicodeDecodeError as error:
             line = span.blob.line_at(span.offset + error.start, self.dialect.newline)
             raise undecodable(span.blob.name, line, self.encoding) from None
+
+    def unfit(self, text: pa.Array) -> tuple[Mask, str] | None:
+        dialect, encoding = self.dialect, self.file_encoding
+        if (lacking := unencodable(text, encoding)).any():
+            return lacking, f"the file's encoding, {encoding}, lacks one of its characters"
+        if dialect.quote is None and (bare := needs_quotes(text, dialect)).any():
+            return bare, "it would need quotes, which the read option `quote` turns off"
+        return None
 
     def as_in_file(self, data: Bytes) -> Bytes | bytes:
         if self.encoding == self.file_encoding:
@@ -63,6 +71,8 @@ class GridBlock:
     grid: Grid
     size: int
     blank_rows: int
+    # Which of the block's lines are records.
+    records: Ints
 
     def cells(self, column: Column) -> Cells:
         return Cells(
@@ -83,7 +93,7 @@ class TextPartition(Partition):
             lines.check_quotes()
             records = lines.records(layout.width)
             grid = Grid(lines, records, layout.width)
-        return GridBlock(grid, len(records), len(lines.starts) - len(records))
+        return GridBlock(grid, len(records), len(lines.starts) - len(records), records)
 
     def render(self, schema: Schema, overlay: Overlay) -> Rendered:
         data, layout = self.span.read(), self.layout
@@ -96,9 +106,4 @@ class TextPartition(Partition):
         return Rendered(layout.as_in_file(data), layout.as_in_file(excluded))
 
     def unfit(self, column: Column, text: pa.Array) -> tuple[Mask, str] | None:
-        dialect, encoding = self.layout.dialect, self.layout.file_encoding
-        if (lacking := unencodable(text, encoding)).any():
-            return lacking, f"the file's encoding, {encoding}, lacks one of its characters"
-        if dialect.quote is None and (bare := needs_quotes(text, dialect)).any():
-            return bare, "it would need quotes, which the read option `quote` turns off"
-        return None
+        return self.layout.unfit(text)

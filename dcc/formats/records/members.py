@@ -34,7 +34,8 @@ def outside_strings(data: Bytes) -> Mask:
         lengths = np.diff(firsts, append=len(slashes))
         escaped = (slashes[firsts] + lengths)[lengths % 2 == 1]
         quotes[escaped[escaped < len(data)]] = False
-    return ~np.logical_xor.accumulate(quotes)
+    inside: Mask = np.logical_xor.accumulate(quotes)
+    return ~inside
 
 
 def record_ends(data: Bytes) -> Ints:

@@ -18,7 +18,6 @@ from typing import Any
 import msgspec
 import numpy as np
 
-
 from dcc.errors import InputError
 from dcc.formats.base import (
     MAX_RECORD,
@@ -33,7 +32,7 @@ from dcc.formats.base import (
 from dcc.formats.blob import CHUNK, Blob, Span
 from dcc.formats.delimited.quotes import LF
 from dcc.formats.delimited.sniff import BOM
-from dcc.formats.encoding import UTF8, resolve_encoding, to_utf8, transcode, undecodable
+from dcc.formats.encoding import UTF8, resolve_encoding, to_utf8, transcode
 from dcc.formats.records.members import QUOTE, Members, column_name, record_ends
 from dcc.formats.records.splice import splice, whole_records
 from dcc.model import arrays
@@ -188,7 +187,9 @@ class JsonSource(Source):
             records = self._decoder(dict[str, msgspec.Raw])(text)
         except msgspec.ValidationError:
             odd = re.search(rb"(?m)^\s*[^{\s]", text) if not self._is_array else None
-            raise self._malformed(offset + (odd.end() if odd else 0), "a record is no object") from None
+            raise self._malformed(
+                offset + (odd.end() if odd else 0), "a record is no object"
+            ) from None
         except (msgspec.DecodeError, RecursionError) as error:
             byte = re.search(r" \(byte (\d+)\)", str(error))
             reason = str(error).replace(byte[0], "") if byte else str(error)
@@ -220,7 +221,9 @@ class JsonSource(Source):
         return tuple(columns)
 
     def _is_one(self, members: Members) -> bool:
-        return members.size == len(self._spans) == 1 and len(record_ends(self._spans[0].read())) == 1
+        return (
+            members.size == len(self._spans) == 1 and len(record_ends(self._spans[0].read())) == 1
+        )
 
     def partitions(self, chunk_size: int | None, store: Store) -> Iterator[Partition]:
         for span in self._spans or [self._text.span(0, np.empty(0, np.uint8))]:

@@ -95,7 +95,9 @@ def _old_members(
         column, own = schema.by_key[key], members.of(key)
         index, has_key = arrays.locate(members.records[own], positions)
         was_bare = np.zeros(len(positions), bool)
-        was_bare[has_key] = ~np.isin(data[members.bounds(own[index[has_key]])[0]], [QUOTE, ord("n")])
+        was_bare[has_key] = ~np.isin(
+            data[members.bounds(own[index[has_key]])[0]], [QUOTE, ord("n")]
+        )
         new = as_json(text, was_bare | (column.held_as != "string"))
         there = np.flatnonzero(has_key & touched[positions])
         places.append(np.searchsorted(old, own[index[there]]))

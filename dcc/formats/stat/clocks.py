@@ -67,7 +67,9 @@ CLOCKS = {
             DAY,
             _FROM_1960,
         ),
-        Clock(MOMENT, r"(DATETIME|DATEAMPM|MDYAMPM|(B|E|IS)8601D[TN])[\d.]*", "", SECOND, _FROM_1960),
+        Clock(
+            MOMENT, r"(DATETIME|DATEAMPM|MDYAMPM|(B|E|IS)8601D[TN])[\d.]*", "", SECOND, _FROM_1960
+        ),
         Clock(TIME, r"(TIME|TIMEAMPM|HHMM|TOD|(B|E|IS)8601TM)[\d.]*", "", SECOND),
     ),
 }

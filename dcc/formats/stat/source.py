@@ -123,7 +123,9 @@ class StatSource(ColumnarFile):
             if isinstance(value, str):
                 return f".{value}" if is_number else value
             shown = as_shown(pa.array([value], pa.float64()), self._display(name), self._family)
-            return str(values.to_text(shown if pa.types.is_temporal(kind) else pa.array([value]))[0])
+            return str(
+                values.to_text(shown if pa.types.is_temporal(kind) else pa.array([value]))[0]
+            )
 
         labels = {spelled(v): text for v, text in meta.variable_value_labels.get(name, {}).items()}
         bounds = [(ends["lo"], ends["hi"]) for ends in meta.missing_ranges.get(name, ())]

@@ -44,10 +44,6 @@ _TAG = r"^\.[a-z]$"
 _MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split()  # noqa: SIM905
 
 
-def can_write() -> bool:
-    return find_spec("polars") is not None
-
-
 def stored_kind(kind: pa.DataType) -> pa.DataType:
     """The nearest type that these programs have; text where there is none."""
     if pa.types.is_integer(kind) or pa.types.is_floating(kind):
@@ -58,7 +54,7 @@ def stored_kind(kind: pa.DataType) -> pa.DataType:
 
 
 def _metadata(column: Column, key: bytes) -> str:
-    found: bytes = (column.stored_as and column.stored_as.metadata or {}).get(key, b"")
+    found: bytes = ((column.stored_as and column.stored_as.metadata) or {}).get(key, b"")
     return found.decode()
 
 
@@ -73,7 +69,9 @@ def _untagged(text: pa.Array, column: Column, family: str) -> pa.Array:
     for clock in CLOCKS[family]:
         if re.fullmatch(clock.pattern, display):
             with suppress(pa.ArrowInvalid):
-                typed = values.from_text(arrays.only(text, ~valid & ~matching(text, _TAG)), clock.kind)
+                typed = values.from_text(
+                    arrays.only(text, ~valid & ~matching(text, _TAG)), clock.kind
+                )
                 numbers = np.where(valid, numbers, clock.numbers(typed))
                 return arrays.from_numpy(numbers, valid | arrays.present(typed))
     return arrays.from_numpy(numbers, valid)
@@ -146,7 +144,9 @@ def _check_names(names: Sequence[str], family: str) -> None:
 
 def _clipped(label: str, most_bytes: int) -> str:
     data = label.encode()
-    return label if len(data) <= most_bytes else data[: most_bytes - 3].decode(errors="ignore") + "..."
+    return (
+        label if len(data) <= most_bytes else data[: most_bytes - 3].decode(errors="ignore") + "..."
+    )
 
 
 class StatWriter:
@@ -161,13 +161,15 @@ class StatWriter:
         family: str,
         **about: Any,
     ) -> None:
-        if sink.path and not can_write():
+        if sink.path and not find_spec("polars"):
             raise InputError(
                 f"writing {_PROGRAMS[family]} files needs the extra `stat`: install "
                 '"dcc-clean[stat]", or choose another format with --format.',
-                "EXTRA_MISSING",
+                "MISSING_EXTRA",
             )
-        self._columns = [c.but(name=f.name, stored_as=f) for c, f in zip(columns, target, strict=True)]
+        self._columns = [
+            c.but(name=f.name, stored_as=f) for c, f in zip(columns, target, strict=True)
+        ]
         _check_names(target.names, family)
         self._sink, self._time, self._family, self._about = sink, timestamp, family, about
         self._hash = TextHash(target.names)
@@ -179,7 +181,9 @@ class StatWriter:
             _as_stored(arrays.single(plain), column, self._family)
             for plain, column in zip(part.columns, self._columns, strict=True)
         ]
-        self._hash.write(pa.table(list(map(self._hashed, stored, self._columns)), part.column_names))
+        self._hash.write(
+            pa.table(list(map(self._hashed, stored, self._columns)), part.column_names)
+        )
         if self._sink.path:
             self._parts.append(stored)
 
@@ -218,10 +222,16 @@ class StatWriter:
             stored, settings = pa.concat_arrays(parts), self._settings(column)
             if _is_tagged(column, family):
                 cells = np.array(_untagged(stored, column, family).to_pylist(), object)
-                tags = pc.utf8_ltrim(stored.filter(arrays.from_numpy(tagged := matching(stored, _TAG))), ".")
+                tags = pc.utf8_ltrim(
+                    stored.filter(arrays.from_numpy(tagged := matching(stored, _TAG))), "."
+                )
                 cells[tagged] = tags.to_pylist()
-                declared = [key for key in settings["variable_value_labels"] if isinstance(key, str)]
-                settings["missing_user_values"] = sorted({"a", *tags.unique().to_pylist(), *declared})
+                declared = [
+                    key for key in settings["variable_value_labels"] if isinstance(key, str)
+                ]
+                settings["missing_user_values"] = sorted(
+                    {"a", *tags.unique().to_pylist(), *declared}
+                )
                 series.append(polars.Series(column.name, cells.tolist(), polars.Object))
             else:
                 series.append(polars.Series(column.name, self._narrowed(stored, column)))
@@ -239,10 +249,9 @@ class StatWriter:
     def _narrowed(self, stored: pa.Array, column: Column) -> pa.Array:
         if stored.type == TEXT:
             return stored.fill_null("")
-        if self._family == "dta" and pa.types.is_integer(column.storage):
-            if (pc.max(pc.abs(stored)).as_py() or 0) <= _LARGEST_STATA["long"]:
-                return stored.cast(pa.int32())
-        return stored
+        is_whole = self._family == "dta" and pa.types.is_integer(column.storage)
+        fits = is_whole and (pc.max(pc.abs(stored)).as_py() or 0) <= _LARGEST_STATA["long"]
+        return stored.cast(pa.int32()) if fits else stored
 
     def _code(self, text: str, column: Column) -> Any:
         """A labelled or missing value as the file holds it; None if the column cannot have it."""
@@ -251,7 +260,9 @@ class StatWriter:
             if re.match(_TAG, text):
                 return text[1] if kind == TEXT else None
             number = _untagged(one, column, "dta")[0].as_py()
-            is_long = number is not None and number % 1 == 0 and abs(number) <= _LARGEST_STATA["long"]
+            is_long = (
+                number is not None and number % 1 == 0 and abs(number) <= _LARGEST_STATA["long"]
+            )
             return int(number) if is_long else None
         if kind == TEXT:
             return text if self._family == "sav" else None
@@ -287,7 +298,9 @@ class StatWriter:
         codes = [code for text in column.codes if (code := self._code(text, column)) is not None]
         if bounds := column.code_range:
             codes = [code for code in codes if not bounds[0] <= code <= bounds[1]]
-        if len(codes) > (1 if bounds else 3) or any(len(str(c).encode()) > 8 for c in codes if isinstance(c, str)):
+        if len(codes) > (1 if bounds else 3) or any(
+            len(str(c).encode()) > 8 for c in codes if isinstance(c, str)
+        ):
             raise PlanError(
                 f"column '{column.name}' has more or longer missing codes than SPSS can declare: "
                 "three, or a range and one. Recode some, or choose another format.",

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -17,10 +18,10 @@ from dcc.formats.base import (
     Source,
     Writer,
     check_width,
+    file_provenance,
     format_loss,
     refuse_options,
 )
-from dcc.formats.base import file_provenance
 from dcc.formats.blob import Blob
 from dcc.formats.header import (
     SAMPLE_ROWS,
@@ -31,7 +32,7 @@ from dcc.formats.header import (
     totals_row,
 )
 from dcc.formats.registry import format_of
-from dcc.formats.tables import PARTITION_ROWS, TableBlock
+from dcc.formats.tables import PARTITION_ROWS, TableBlock, compactly
 from dcc.formats.workbook import cells
 from dcc.formats.workbook.book import load_sheet
 from dcc.formats.workbook.cells import SheetColumn, as_table, column_of
@@ -55,6 +56,9 @@ class SheetPartition(Partition):
     # The kinds of cell that each column has anywhere. A new value takes one of them if it can.
     usual: tuple[frozenset[int], ...]
     blank_rows: int
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return compactly(self)
 
     def load(self) -> Block:
         return TableBlock(self.table, self.blank_rows)
@@ -85,7 +89,7 @@ class SheetPartition(Partition):
 
 class WorkbookSource(Source):
     suffix = ".xlsx"
-    slow_to_load = False
+    slow_to_load, skips_empty_rows = False, True
     libraries = ("python-calamine",)
 
     def __init__(self, blob: Blob, options: ReadOptions) -> None:

@@ -1,0 +1,120 @@
+"""Writes the cleaned data in another format than the input's.
+
+Text columns get the types that `Dataset.table` would give them, less any that would lose a value.
+They follow from the data and the read options alone, so `verify` arrives at the same ones.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+
+from dcc.engine.dataset import Dataset
+from dcc.engine.pieces import Opened, Piece
+from dcc.engine.typed import lossless_kinds
+from dcc.formats.base import Rendered, Source, Writer
+from dcc.formats.parquet import ParquetWriter
+from dcc.formats.targets import Target, target_for
+from dcc.formats.written import written_format
+from dcc.model import arrays, inference
+from dcc.model.batch import Batch, Overlay
+from dcc.model.cells import TOKENS
+from dcc.model.inference import ARROW_TYPES, Kind
+from dcc.model.options import ReadOptions
+from dcc.model.schema import Column, Schema
+from dcc.runtime.output import Sink
+from dcc.runtime.workers import Runtime
+
+File = tuple[str, Callable[[Sink], Writer]]
+
+
+def target_of(pinned: ReadOptions, out_format: str | None) -> Target | None:
+    """None if the input is in that format already, and so keeps its bytes."""
+    if out_format is None:
+        return None
+    target = target_for(out_format)
+    is_same = written_format(pinned) == target.name and pinned.delimiter in (None, ",")
+    return None if is_same else target
+
+
+def excludes_to_parquet(pinned: ReadOptions, target: Target | None) -> bool:
+    """Writing SPSS or Stata needs an extra, which whoever converts from them need not have."""
+    needs_extra = ("sav", "dta")
+    return bool(target and written_format(pinned) in needs_extra and target.name not in needs_extra)
+
+
+@dataclass(frozen=True)
+class Conversion:
+    target: Target
+    # How the cells are read, and what each column of text becomes.
+    schema: Schema
+    kinds: dict[str, Kind]
+    # The columns as they are written.
+    columns: tuple[Column, ...]
+    original: Schema
+
+    def values(self, batch: Batch, column: Column) -> pa.Array:
+        cells, kind = batch[column.name], self.kinds.get(column.name)
+        return inference.convert(cells, kind) if kind in ARROW_TYPES else cells.stored
+
+    def as_read(self, batch: Batch, name: str) -> pa.Array:
+        column = next(column for column in self.columns if column.name == name)
+        return self.target.as_read(self.values(batch, column), column)
+
+    def files(self, source: Source, timestamp: datetime, excluded: File) -> list[File]:
+        """The name of the cleaned and of the excluded file, and how each is opened."""
+        cleaned = partial(self.target.open, columns=self.columns, timestamp=timestamp)
+        if excludes_to_parquet(source.options, self.target):
+            stored = source.typed_schema(self.original)
+            writer = partial(ParquetWriter, target=stored, columns=source.columns)
+            excluded = "excluded.parquet", writer
+        return [(f"cleaned{self.target.suffix}", cleaned), excluded]
+
+    def render(self, piece: Piece) -> Rendered:
+        opened = Opened(piece, self.schema)
+        try:
+            batch, gone = opened.batch, Overlay(opened.overlay.excluded)
+            table = pa.table([self.values(batch, c) for c in self.columns], self.schema.names)
+            cleaned: Any = self.target.encode(table, self.columns, batch.rows)
+            return Rendered(cleaned, piece.partition.render(self.original, gone).excluded)
+        finally:
+            opened.release()
+
+
+def conversion(dataset: Dataset, target: Target, runtime: Runtime) -> Conversion:
+    first = dataset.history[0].detection.dataset if dataset.history else dataset
+    as_given = Dataset.of(dataset.source, dataset.provenance.options).schema.by_key
+
+    def as_read(column: Column) -> Column:
+        given = as_given.get(column.key, column)
+        # A declared code stays in the data. Only the likes of `NA` become a typed column's null.
+        tokens = given.missing and tuple(word for word in given.missing if word in TOKENS)
+        is_text = given.declared_type == "text" or column.key in first.schema.id_keys
+        return given.but(
+            name=column.name,
+            missing=tokens,
+            codes={},
+            code_range=None,
+            declared_type="text" if is_text else None,
+        )
+
+    schema = replace(dataset.schema, columns=tuple(map(as_read, dataset.schema)))
+    kinds: dict[str, Kind] = {}
+    if target.name != "csv":
+        schema, kinds = lossless_kinds(replace(dataset, schema=schema), runtime)
+    columns = tuple(
+        column.but(
+            stored_as=pa.field(
+                column.name, ARROW_TYPES.get(kinds.get(column.name, "text"), arrays.TEXT)
+            )
+            if column.stored_as is None
+            else column.stored_as.with_name(column.name)
+        )
+        for column in dataset.schema
+    )
+    return Conversion(target, schema, kinds, columns, dataset.source.schema)
