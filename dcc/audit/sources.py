@@ -63,7 +63,7 @@ def reopen(manifest: Manifest, given: Any, runtime: Runtime) -> Dataset:
         data = data.source.reopen(recorded.options)
     dataset = open_dataset(data, recorded.options, runtime=runtime)
     # The raw file may have been renamed since, but the outputs keep their names.
-    dataset.source.suffix = manifest.tables["cleaned"].file.removeprefix("cleaned")
+    dataset.source.suffix = manifest.tables["excluded"].file.removeprefix("excluded")
     return dataset
 
 

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
-from dcc.audit.manifests import MANIFEST, REPORT, Manifest
+from dcc.audit.manifests import MANIFEST, REPORT, Manifest, current_versions
 from dcc.audit.outputs import write_tables
 from dcc.audit.recording import Copies, describe, saved_fits
 from dcc.engine.api import IdVar, clean, open_dataset
@@ -24,6 +24,9 @@ from dcc.ruleset.load import RulesLike, read_options
 from dcc.ruleset.load import rules as load_rules
 from dcc.runtime.output import staged
 from dcc.runtime.workers import Progress, Runtime
+
+if TYPE_CHECKING:
+    from dcc.formats.targets import Target
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,6 +55,12 @@ class Presentation(NamedTuple):
     out_format: str | None
 
 
+def _target(name: str) -> Target:
+    from dcc.formats.targets import target_for
+
+    return target_for(name)
+
+
 def fill_folder(
     result: Result,
     draft: Path,
@@ -71,6 +80,9 @@ def fill_folder(
     copies = Copies(draft)
     manifest = describe(result, tables, final, copies)
     manifest = replace(manifest, language=presentation.lang, output_format=presentation.out_format)
+    if presentation.out_format:
+        libraries = _target(presentation.out_format).libraries
+        manifest = replace(manifest, versions=manifest.versions | current_versions(*libraries))
     if like is not None:
         found = replace(manifest.input, path=like.input.path, locator=like.input.locator)
         manifest = replace(manifest, input=found, diagnostics=like.diagnostics)
@@ -102,11 +114,13 @@ def run(
     """Detect, validate the plan, apply it, and write the run folder `out`.
 
     The folder appears whole or not at all, and must not exist yet. Further keywords are read
-    options. `executor` may be a Dask client. `chunk_size`, `threads` and `executor` never change a
-    byte of the result. `scratch` is the folder for what does not fit in memory.
+    options. `out_format` converts the cleaned file. `executor` may be a Dask client.
+    `chunk_size`, `threads` and `executor` never change a byte of the result. `scratch` is
+    the folder for what does not fit in memory.
     """
     ruleset = load_rules(rules)
     language(lang)
+    out_format = None if out_format is None else _target(out_format).name
     with staged(out) as draft:
         if executor is not None and scratch is None:
             scratch = draft.parents[1]  # Workers must be able to write there in any case.
