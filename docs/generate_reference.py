@@ -185,8 +185,8 @@ def signature(function: Any) -> str:
 def members(kind: type) -> Iterator[list[str]]:
     for name, member in inspect.getmembers_static(kind):
         function = getattr(member, "fget", None) or getattr(member, "func", member)
-        described = getattr(function, "__module__", "").startswith("dcc.") and function.__doc__
-        if described and not name.startswith("_") and inspect.isfunction(function):
+        is_ours = inspect.isfunction(function) and function.__module__.startswith("dcc.")
+        if is_ours and function.__doc__ and not name.startswith("_"):
             yield [f"`.{name}{signature(member) if function is member else ''}`", summary(function)]
 
 

@@ -24,7 +24,7 @@ def init(data: str, out: str, **options: Any) -> None:
     """Profile DATA, and write a commented rule file that only flags."""
     with showing_progress() as progress:
         starter = dcc.init(data, out, progress=progress, **options)
-    found = ("records", "id_var", "duration", "batteries", "sensitive")
+    found = ("records", "id_var", "duration", "batteries", "sensitive", "warnings")
     finish(
         f"{starter} Read it, then:\n  {shlex.join(['dcc', 'run', data, '--rules', out, '--out', 'run'])}",
         {

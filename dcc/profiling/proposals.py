@@ -120,7 +120,8 @@ def _categories(
 
 
 def _category_values(profile: Profile) -> frozenset[Point] | None:
-    if profile.distinct is None or profile.fractions:
+    # A check of a column that is mostly `NA` would find little else.
+    if profile.distinct is None or profile.fractions or profile.tokens.total() > profile.filled:
         return None
     counts = answers(profile)
     # A stray word among numbers is a fault, and a common one, such as `5+`, a category.

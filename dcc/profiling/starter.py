@@ -26,6 +26,7 @@ from dcc.runtime.output import staged
 from dcc.runtime.workers import Progress, Runtime
 
 SCHEMA_FILE = "rules.schema.json"
+_MOST_WARNINGS = 5
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,6 +40,8 @@ class Starter:
     duration: str | None
     batteries: Sequence[Sequence[str]]
     sensitive: Sequence[str]
+    # What was odd about the file, or had to be guessed.
+    warnings: Sequence[str]
 
     @property
     def text(self) -> str:
@@ -59,6 +62,9 @@ class Starter:
         checks = plural(len(self.rules.checks), "check")
         lines = [f"Proposed {checks} from {plural(self.records, 'record')}. They only flag."]
         lines += [f"  {role:<10} {columns}" for role, columns in found.items() if columns]
+        lines += [f"Warning: {warning}" for warning in self.warnings[:_MOST_WARNINGS]]
+        if len(self.warnings) > _MOST_WARNINGS:
+            lines.append("The rule file lists further warnings.")
         return printable("\n".join(lines + ([f"\nWritten to {self.path}."] if self.path else [])))
 
 
@@ -102,8 +108,11 @@ def _propose(dataset: Dataset, path: Path | None, runtime: Runtime) -> Starter:
         checks += proposals.for_battery(battery, number, dataset.n_rows)
     checks += proposals.for_columns([profile for profile in others if profile.name not in items])
 
+    warnings = [str(note) for note in dataset.layout_diagnostics if note.severity == "warn"]
+    warnings += [f"Not profiled: {profile.doubt}" for profile in others if profile.doubt]
     sections = [
         _heading(dataset),
+        (line for warning in warnings for line in comment(f"Warning: {warning}")),
         _id_lines(found_id, dataset.n_rows),
         _read_lines(dataset, others),
         _sensitive_lines(personal),
@@ -113,7 +122,7 @@ def _propose(dataset: Dataset, path: Path | None, runtime: Runtime) -> Starter:
     rules = build(text.encode(), str(path or "rules"), lambda name: b"")
     names = [battery.names for battery in batteries]
     time_var = duration.name if duration else None
-    return Starter(rules, path, dataset.n_rows, id_var, time_var, names, personal)
+    return Starter(rules, path, dataset.n_rows, id_var, time_var, names, personal, warnings)
 
 
 def _heading(dataset: Dataset) -> Iterator[str]:
@@ -143,8 +152,6 @@ def _id_lines(found: roles.Id | None, records: int) -> Iterator[str]:
 
 
 def _read_lines(dataset: Dataset, profiles: Sequence[Profile]) -> Iterator[str]:
-    for profile in profiles:
-        yield from comment(f"Not profiled: {profile.doubt}") if profile.doubt else ()
     given = dataset.options.given()
     if given:
         yield "read:"
