@@ -3,6 +3,9 @@
 Both read the same CSV file, in this process. For a check, both give the rows that they found, with
 their values, and must agree on them. For an action, both write the cleaned file and a log of the
 changes, and the cleaned files must be the same.
+
+Polars runs twice. With `read_csv` it looks at every field, as dcc does to refuse a ragged record.
+With `scan_csv` it skips the columns that it does not need. Only dcc also takes the file's SHA-256.
 """
 
 import os
@@ -215,13 +218,22 @@ def ruleset(rules):
     return dcc.rules({"checks": [{"id": f"C{n}", **rule} for n, rule in enumerate(rules)]})
 
 
+def race_with(ours, theirs, repeats):
+    contestants = {
+        "dcc": call(ours),
+        "read": call(theirs, pl.read_csv),
+        "scan": call(theirs, pl.scan_csv),
+    }
+    return [timing.seconds for timing in race(contestants, repeats).values()]
+
+
 def race_check(path, rules, version, repeats):
     def ours():
         found = dcc.detect(path, ruleset(rules))
         return found, found.table
 
-    def theirs():
-        return version(pl.scan_csv(path, row_index_name="row", row_index_offset=1))
+    def theirs(read=pl.scan_csv):
+        return version(read(path, row_index_name="row", row_index_offset=1).lazy())
 
     (found, table), expected = ours(), theirs()
     if "value" in expected.columns:
@@ -229,7 +241,7 @@ def race_check(path, rules, version, repeats):
     else:
         rows = pl.from_arrow(table).filter(check_id=f"C{len(rules) - 1}")["row"]
         agree = rows.to_list() == sorted(expected["row"])
-    return agree, race({"dcc": call(ours), "polars": call(theirs)}, repeats)
+    return agree, race_with(ours, theirs, repeats)
 
 
 ACTIONS = {
@@ -257,15 +269,15 @@ def race_action(path, rule, version, repeats):
         shutil.rmtree(run, ignore_errors=True)
         dcc.run(path, ruleset([rule]), run)
 
-    def theirs():
-        frame = version(pl.read_csv(path, infer_schema=False).with_row_index("row", 1))
+    def theirs(read):
+        frame = version(read(path, infer_schema=False).lazy().with_row_index("row", 1)).collect()
         changes = frame.filter(col("new") != col(name)).select("row", name, "new")
         changes.write_parquet(path.with_name("changes.parquet"))
         frame.with_columns(pl.coalesce("new", name).alias(name)).drop("row", "new").write_csv(
             cleaned
         )
 
-    times = race({"dcc": call(ours), "polars": call(theirs)}, repeats)
+    times = race_with(ours, theirs, repeats)
     return (run / "cleaned.csv").read_bytes() == cleaned.read_bytes(), times
 
 
@@ -285,9 +297,10 @@ def main():
             agree, times = runner(path, *case, options.repeats)
             if not agree:
                 raise SystemExit(f"{name}: dcc and Polars disagree")
-            ours, theirs = times["dcc"].seconds, times["polars"].seconds
-            rows.append([name, f"{ours:.2f} s", f"{theirs:.2f} s", f"{ours / theirs:.1f}"])
-    show("checks", ["Check or action", "dcc", "Polars", "Ratio"], rows, options.publish)
+            ratios = (f"{times[0] / theirs:.1f}" for theirs in times[1:])
+            rows.append([name, *(f"{seconds:.2f} s" for seconds in times), *ratios])
+    header = ["Check or action", "dcc", "Polars, read", "Polars, scan", "dcc / read", "dcc / scan"]
+    show("checks", header, rows, options.publish)
 
 
 if __name__ == "__main__":

@@ -100,6 +100,11 @@ def test_unique_on_whole_records_and_some_of_them(found):
     assert found(text, check("unique", when="a == 'z'")) == [6]
 
 
+def test_unique_sees_one_key_in_digits_and_in_text(found):
+    text = "a,b,c\n1,,2\n1,2,\n1.0,9,2\n1,2, \n12,,\n"
+    assert found(text, check("unique"), read={"missing": [9]}) == [3, 4]
+
+
 def test_unique_settles_repeated_ids_which_are_text(clean):
     rule = check("unique", variables=["id"], action="exclude")
     result = clean("id,x\n1.1,a\n1.10,b\n1.1,c\n", rule, id_var="id")

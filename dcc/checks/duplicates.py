@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
@@ -11,11 +12,12 @@ import pyarrow.compute as pc
 
 from dcc.checks.base import Check, Context, Fault, Names, listing
 from dcc.checks.by_row import ByRow, positions
-from dcc.checks.reading import filled, joined
+from dcc.checks.reading import filled
 from dcc.checks.results import Hits, Unjudged, Yield
 from dcc.model import arrays
 from dcc.model.arrays import Mask, from_numpy, number_text, to_numpy
 from dcc.model.batch import Batch
+from dcc.model.cells import Cells
 from dcc.model.hashing import hash_texts
 from dcc.model.options import doc
 from dcc.model.schema import Schema
@@ -61,8 +63,18 @@ class Unique(Check, frozen=True, kw_only=True, tag="unique"):
 
     def _keys(self, batch: Batch) -> pa.Array:
         # An id is text, so the ids 1.1 and 1.10 are two.
-        names, ids = self.variables or (), batch.schema.id_names
-        return joined([batch[name].text if name in ids else batch[name].key for name in names])
+        columns, ids = [batch[name] for name in self.variables or ()], batch.schema.id_names
+        parts = []
+        for of_digits, run in groupby(columns, lambda cells: cells.only_digits):
+            if of_digits:
+                parts.append(_digits_text(list(run)))
+            else:
+                keys = (cells.text if cells.column.name in ids else cells.key for cells in run)
+                parts += [arrays.escape(key, "\\|") for key in keys]
+        # No trimmed text is a space, so that can stand for a missing part.
+        return pc.binary_join_element_wise(
+            *parts, "|", null_handling="replace", null_replacement=" "
+        )
 
     def summarise(self, batch: Batch, context: Context) -> pa.Table:
         keys, places = self._keys(batch), np.flatnonzero(~self._keyless(batch))
@@ -102,3 +114,15 @@ class Unique(Check, frozen=True, kw_only=True, tag="unique"):
             # Two people who both gave `NA` as their address need not be one person.
             doubtful=self._keyless(batch.take(places), tokens_too=True),
         )
+
+
+def _digits_text(columns: Sequence[Cells]) -> pa.Array:
+    """Columns of one-digit answers, joined as `_keys` would join them, without making text of each."""
+    size, width = columns[0].size, 2 * len(columns) - 1
+    letters = np.full((width, size), ord("|"), np.uint8)
+    for place, cells in enumerate(columns):
+        digits, valid, _ = cells.numbers
+        letters[2 * place] = ord(" ") + valid * (digits + ord("0") - ord(" "))
+    offsets = np.arange(size + 1, dtype=np.int32) * width
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(letters.T.tobytes())]
+    return pa.Array.from_buffers(arrays.TEXT, size, buffers)
