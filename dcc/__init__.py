@@ -16,6 +16,7 @@ from dcc.errors import RuleError as RuleError
 # Public names and their modules, which are imported on first use so that start-up stays short.
 _PUBLIC = {
     "Dataset": "engine.dataset",
+    "Difference": "audit.compared",
     "Findings": "engine.results",
     "Manifest": "audit.manifests",
     "Plan": "engine.results",
@@ -23,30 +24,31 @@ _PUBLIC = {
     "Result": "engine.results",
     "Ruleset": "ruleset.model",
     "Run": "jobs.cleaning",
+    "Starter": "profiling.starter",
     "Trace": "audit.history",
     "Verification": "audit.verification",
     "codebook": "jobs.single_steps",
     "corrections": "jobs.single_steps",
-    "derive": "jobs.single_steps",
-    "map_forms": "jobs.single_steps",
-    "score": "jobs.single_steps",
-    "review": "jobs.reviewing",
-    "indices": "jobs.careless",
-    "init": "profiling.starter",
-    "diff": "audit.comparison",
-    "export": "reports.exporting",
-    "json_schema": "jobs.schemas",
     "demo": "jobs.example",
+    "derive": "jobs.single_steps",
     "detect": "engine.api",
     "detect_chunked": "engine.api",
+    "diff": "audit.comparison",
     "execute": "engine.api",
+    "export": "reports.exporting",
+    "indices": "jobs.careless",
+    "init": "profiling.starter",
+    "json_schema": "jobs.schemas",
     "manifest": "audit.recording",
+    "map_forms": "jobs.single_steps",
     "plan": "engine.api",
     "read": "engine.api",
     "report": "reports.run_report",
     "rerun": "jobs.replaying",
+    "review": "jobs.reviewing",
     "rules": "ruleset.load",
     "run": "jobs.cleaning",
+    "score": "jobs.single_steps",
     "trace": "audit.history",
     "verify": "audit.verification",
 }
@@ -63,6 +65,8 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from dcc.audit.compared import Difference as Difference
+    from dcc.audit.comparison import diff as diff
     from dcc.audit.history import Trace as Trace
     from dcc.audit.history import trace as trace
     from dcc.audit.manifests import Manifest as Manifest
@@ -78,11 +82,22 @@ if TYPE_CHECKING:
     from dcc.engine.results import Findings as Findings
     from dcc.engine.results import Plan as Plan
     from dcc.engine.results import Result as Result
+    from dcc.jobs.careless import indices as indices
     from dcc.jobs.cleaning import Run as Run
     from dcc.jobs.cleaning import run as run
     from dcc.jobs.example import demo as demo
     from dcc.jobs.replaying import Reproduction as Reproduction
     from dcc.jobs.replaying import rerun as rerun
+    from dcc.jobs.reviewing import review as review
+    from dcc.jobs.schemas import json_schema as json_schema
+    from dcc.jobs.single_steps import codebook as codebook
+    from dcc.jobs.single_steps import corrections as corrections
+    from dcc.jobs.single_steps import derive as derive
+    from dcc.jobs.single_steps import map_forms as map_forms
+    from dcc.jobs.single_steps import score as score
+    from dcc.profiling.starter import Starter as Starter
+    from dcc.profiling.starter import init as init
+    from dcc.reports.exporting import export as export
     from dcc.reports.run_report import report as report
     from dcc.ruleset.load import rules as rules
     from dcc.ruleset.model import Ruleset as Ruleset
