@@ -8,6 +8,8 @@ from dcc.model.cells import EMPTY, Cells
 from dcc.model.dates import ISO
 from dcc.model.spelling import PLAIN
 
+_DIGITS = arrays.texts([*map(str, range(EMPTY)), None])
+
 
 def distinct(cells: Cells) -> tuple[Ints, Cells]:
     """Each cell's place among some texts, and those texts as cells of the same column."""
@@ -15,7 +17,7 @@ def distinct(cells: Cells) -> tuple[Ints, Cells]:
     if not column.holds_text:
         column = column.but(stored_as=None, decimal=PLAIN, date_format=ISO)
     if cells.only_digits:
-        codes, texts = cells.numbers.values, arrays.texts([*map(str, range(EMPTY)), None])
+        codes, texts = cells.numbers.values, _DIGITS
     else:
         codes, texts = arrays.encode(cells.stored if cells.is_typed_number else cells.raw)
         texts = Cells.of(texts).raw

@@ -22,7 +22,7 @@ from dcc.checks.results import (
 )
 from dcc.errors import plural
 from dcc.formats.side_table import SideTable
-from dcc.model import arrays, values
+from dcc.model import arrays
 from dcc.model.arrays import Ints
 from dcc.model.batch import Batch
 from dcc.model.cells import Cells
@@ -83,13 +83,9 @@ class FormMapping(Check, frozen=True, kw_only=True, tag="map_forms"):
                 variable=self.form_var,
                 values=found,
             )
-        groups = [np.flatnonzero(form == number) for number in range(count)]
-        # Each record's place among those of its form.
-        rank = np.zeros(batch.size, np.int32)
-        for places in groups:
-            rank[places] = np.arange(len(places))
+        groups = [np.flatnonzero(form == number) for number in range(count + 1)]
         for master in self.masters:
-            yield from _gathered(batch, master, form, groups, rank)
+            yield from _gathered(batch, master, groups)
         used = {pair for master in self.masters for pair in enumerate(master.sources)}
         for name in self.dropped:
             unused = np.array([*((number, name) not in used for number in range(count)), False])
@@ -101,36 +97,40 @@ class FormMapping(Check, frozen=True, kw_only=True, tag="map_forms"):
                     yield hits
 
 
-def _gathered(
-    batch: Batch, master: Master, form: Ints, groups: Sequence[Ints], rank: Ints
-) -> Iterator[Yield]:
-    column, parts = master.column, list[pa.Array]()
-    kind = column.storage or arrays.TEXT
-    skipped = np.array([*(name is None for name in master.sources), True])[form]
-    starts = np.zeros(len(groups) + 1, np.int32)
-    for number, (name, places) in enumerate(zip(master.sources, groups, strict=True)):
+def _gathered(batch: Batch, master: Master, groups: Sequence[Ints]) -> Iterator[Yield]:
+    """One master item. `groups` holds the places of each form's records, and last of the others."""
+    column, skipped = master.column, np.zeros(batch.size, bool)
+    # Each record's place among the parts, which start with a null for the records without a source.
+    parts, index = [pa.nulls(1, column.storage or arrays.TEXT)], np.zeros(batch.size, np.int32)
+    for name, places in zip((*master.sources, None), groups, strict=True):
         if name is None or not len(places):
+            skipped[places] = True
             continue
-        cells = batch[name]
-        part = cells.raw_at(places) if values.is_text(kind) else cells.take(places).stored
-        if (cells.column.missing or None, cells.column.codes) != (
-            column.missing or None,
-            column.codes,
-        ):
-            # A code that only some sources declare would be a value in the master item.
-            keep = arrays.present(cells.take(places).text)
-            part = arrays.take(part, np.arange(len(part)), keep)
-        starts[number] = sum(len(earlier) for earlier in parts)
+        part, at = _cells_of(batch[name], places, column)
+        index[places] = at + np.int32(sum(len(earlier) for earlier in parts))
         parts.append(part)
         if (not_asked := batch.not_administered(name)) is not None:
-            skipped[places] |= not_asked[places]
+            skipped[places] = not_asked[places]
         if is_explained(batch, name):
             reasons = arrays.take(why_missing(batch, name, None), places)
             yield Explained(column.name, places[arrays.present(reasons)], reasons.drop_null())
-    has_source = np.array([*(name is not None for name in master.sources), False])[form]
-    joined = pa.concat_arrays(parts or [pa.nulls(0, arrays.TEXT if values.is_text(kind) else kind)])
-    yield Produced(column.name, arrays.take(joined, starts[form] + rank, has_source))
-    yield NotAdministered(column.name, skipped)
+    yield Produced(column.name, arrays.take(pa.concat_arrays(parts), index))
+    if skipped.any():
+        yield NotAdministered(column.name, skipped)
+
+
+def _cells_of(cells: Cells, places: Ints, master: Column) -> tuple[pa.Array, Ints]:
+    """Values as the master item holds them, and where among them the cell at each place is."""
+    if cells.only_digits and master.storage is None:
+        codes, cells = distinct(cells)
+        at = codes[places]
+    else:
+        cells, at = cells.take(places), np.arange(len(places))
+    found = cells.raw_at(np.arange(cells.size)) if master.storage is None else cells.stored
+    if (cells.column.missing or None, cells.column.codes) != (master.missing or None, master.codes):
+        # A code that only some sources declare would be a value in the master item.
+        found = arrays.take(found, np.arange(cells.size), arrays.present(cells.text))
+    return found, at
 
 
 class AbsentSources(Check, frozen=True, kw_only=True, tag="form_sources"):

@@ -45,13 +45,16 @@ class Item(NamedTuple):
     def column(self) -> str:
         return f"{self.name}_score"
 
-    def credit(self, answers: Cells) -> Numbers:
+    def earned(self, cells: Cells) -> Numbers:
+        if not self.multiple and (number := typed_number(self.key)) is not None:
+            return cells.among([number]) * self.points
+        codes, answers = distinct(cells)
+        return np.round(self.points * self._credit(answers), _DIGITS).take(codes)
+
+    def _credit(self, answers: Cells) -> Numbers:
         """The share of the points that each answer earns."""
         if not self.multiple:
-            right = arrays.to_mask(pc.equal(pc.utf8_lower(answers.text), self.key.lower()))
-            if (number := typed_number(self.key)) is not None:
-                right |= answers.among([number])
-            return right.astype(np.float64)
+            return arrays.to_mask(pc.equal(pc.utf8_lower(answers.text), self.key.lower()))
         key = _picks(self.key, True)
         by_letter = all(len(option) == 1 for option in key)
         picked = [_picks(answer or "", by_letter) for answer in answers.text.to_pylist()]
@@ -86,13 +89,10 @@ class Scoring(Check, frozen=True, kw_only=True, tag="score"):
     def evaluate(self, batch: Batch, context: Context) -> Iterator[Yield]:
         total, any_scored = np.zeros(batch.size), np.zeros(batch.size, bool)
         for item in self.items:
-            codes, answers = distinct(batch[item.name])
-            credit = item.credit(answers)
-            points = np.round(item.points * credit, _DIGITS).take(codes)
-            scored = np.ones(batch.size, bool)
+            points, scored = item.earned(batch[item.name]), np.ones(batch.size, bool)
             if self.omit_policy == "na":
                 # An answer such as `NA` is one where the key says so.
-                scored = (~answers.missing | (credit > 0)).take(codes)
+                scored = ~batch[item.name].missing | (points > 0)
             if (skipped := batch.not_administered(item.name)) is not None:
                 scored &= ~skipped
                 points[skipped] = 0
