@@ -1,3 +1,6 @@
+import csv
+import io
+
 import pyarrow as pa
 import pytest
 from browser_support import MARKUP, PHONE, assert_sound, browser, visit  # noqa: F401
@@ -96,3 +99,27 @@ def test_markup_in_values_names_and_labels_stays_text(visit, tmp_path, lang):
     for kind in ("name", "time", "id", "old", "new", "check", "label", "step", "title", "about"):
         assert f"{kind}{MARKUP}" in text
     assert page.locator("svg.chart").count() == 2
+
+
+def delivery(write, name, shift):
+    lines = [["id", f"amount{MARKUP}", f"kind{MARKUP}"]]
+    lines += [[n, n % 7 + shift, f"{n % 2 * shift}{MARKUP}"] for n in range(300)]
+    text = io.StringIO()
+    csv.writer(text).writerows(lines)
+    write(text.getvalue(), name)
+
+
+def test_the_monitor_and_drift_pages(visit, write, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write("snapshot_db: history.sqlite\n", "config/dqcheckr.yml")
+    write("dataset_name: d\ncurrent_file: now.csv\nprevious_file: then.csv\n", "config/d.yml")
+    for shift in (1, 9):
+        delivery(write, "then.csv", 0)
+        delivery(write, "now.csv", shift)
+        checked = dcc.monitor.run_check("d")
+    for path in (checked.report_path, dcc.monitor.compare_snapshots("d").report_path):
+        page = visit(path, PHONE)
+        assert_sound(page)
+        assert f"amount{MARKUP}" in page.locator("body").inner_text()
+        assert page.locator("svg.chart").count() > 0
+        assert visit(path, javascript=False).locator(".verdict").is_visible()
