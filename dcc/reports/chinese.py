@@ -5,6 +5,7 @@ PHRASES = {
     " ": "",
     ", ": "、",
     "; ": "；",
+    ": ": "：",
     # The first screen.
     "Cleaning report": "数据清洗报告",
     "Table in memory": "内存中的数据表",

@@ -21,7 +21,7 @@ from dcc.reports import charts
 from dcc.reports.change_log import shown_value
 from dcc.reports.html import clip
 from dcc.reports.language import Language
-from dcc.reports.model import CheckRow, foremost
+from dcc.reports.model import CheckRow, foremost, label_of
 from dcc.reports.sampling import Compared, Values, has_measure, sample
 from dcc.runtime.workers import Runtime
 
@@ -214,7 +214,7 @@ def _comparison(column: Column, cells: int, pair: Compared | None, say: Language
         chart, notes = _textual(column, pair, say)
     else:
         return None
-    subtitle = [clip(column.label, 120), say("{n:cell} changed", n=cells)]
+    subtitle = [label_of(column), say("{n:cell} changed", n=cells)]
     return Figure(clip(column.name, 60), " · ".join(filter(None, subtitle)), chart, notes)
 
 

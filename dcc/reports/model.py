@@ -11,7 +11,7 @@ from dcc.checks.base import Check
 from dcc.engine.results import Result
 from dcc.engine.stages import Stage
 from dcc.engine.summary import CheckSummary
-from dcc.model.schema import Column
+from dcc.model.schema import Column, fold
 from dcc.reports.html import clip
 from dcc.reports.language import Language
 
@@ -25,6 +25,13 @@ ACTIONS = {
     "set": "set a new value",
     "repair": "repair",
 }
+
+
+def label_of(column: Column) -> str:
+    """Nothing where the label only repeats the name, as in many survey exports."""
+    return (
+        clip(column.label, 120) if column.label and fold(column.label) != fold(column.name) else ""
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +91,7 @@ class CheckRow:
     def column_label(self) -> str:
         """The label of its column, if it has only one."""
         names, schema = self.cells, self.stage.before
-        return clip(schema[names[0]].label, 120) if len(names) == 1 and names[0] in schema else ""
+        return label_of(schema[names[0]]) if len(names) == 1 and names[0] in schema else ""
 
     @property
     def handling(self) -> str:
@@ -116,6 +123,10 @@ class CheckRow:
         """What it finds, as it can stand in a sentence."""
         if self.masked or not self.figures.description:
             return self.name
+        if self.figures.type == "expr":
+            # A reader of a paper is better served by the label than by the code.
+            rule = clip(self.figures.label) or self.finds
+            return f"{self.variables}{self.say(': ')}{rule}" if self.cells else rule
         return f"{self.subject} {self.finds}".strip()
 
 

@@ -78,7 +78,7 @@ def _column_lists(
 ) -> list[tuple[str, Sequence[tuple[str, str]], int]]:
     """A heading, the first columns under it with a detail each, and how many more there are."""
     counted = [
-        (column.name, f"{cells:,} · {column.label}" if column.label else f"{cells:,}")
+        (column.name, f"{cells:,} · {label}" if (label := model.label_of(column)) else f"{cells:,}")
         for column, cells in changed
     ]
     lists = [(say("Cells changed, by column"), counted)] if changed else []
