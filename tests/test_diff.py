@@ -76,6 +76,15 @@ def test_a_cause_that_the_logs_leave_open_is_not_guessed(run):
     assert rows(found.cells, *CELL) == [("c", "age", "90", None, "input or rules")]
 
 
+def test_a_rule_of_an_earlier_step_is_the_cause_of_what_follows_from_it(run):
+    then = [{"checks": [check("required", "NEEDED", variable="age", action="exclude")]}]
+    later = run(DATA + "e,40,Rome\n", [AGE | {"max": 80}], then=then)
+    assert rows(dcc.diff(run(checks=[AGE], then=then), later).records, *RECORD) == [
+        ("e", "added", "input"),
+        ("c", "excluded", "rules"),
+    ]
+
+
 def test_decisions(run):
     sheet = (
         "c,town,oslo,correct,Oslo,typo,me,\na,,,exclude,,test,me,\nb,age,150,keep,,true,me,AGE\n"
@@ -127,6 +136,46 @@ def test_what_either_run_calls_sensitive_is_masked(run, tmp_path):
         assert rows(found.cells, *CELL) == [("***", "town", "***", "***", "input")]
         shown = repr(found) + str([table.to_pylist() for table in found.tables().values()])
         assert not any(secret in shown.lower() for secret in ("ann", "bern", "oslo"))
+
+
+def test_a_record_emptied_by_cleaning_keeps_its_row(run):
+    data = "age,town\n150,\n160,Rome\n40,Oslo\n"
+    found = dcc.diff(run(data, [], id_var=None), run(data, [AGE], id_var=None))
+    assert rows(found.cells, *CELL) == [
+        ("1", "age", "150", None, "rules"),
+        ("2", "age", "160", None, "rules"),
+    ]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "jsonl", "json", "xlsx", "sav"])
+def test_other_formats_as_input_and_as_output(suffix, write, tmp_path):
+    folders = {"input": [], "output": []}
+    for name, data, most in (("old", DATA, 99), ("new", DATA.replace("a,30", "a,31"), 80)):
+        rules = {"id_var": "id", "checks": [AGE | {"max": most}, CHILD]}
+        csv = write(data, f"{name}.csv")
+        folders["output"].append(dcc.run(csv, rules, tmp_path / f"{name}-out", out_format=suffix))
+        copy = dcc.run(csv, {"checks": []}, tmp_path / f"{name}-copy", out_format=suffix)
+        folders["input"].append(dcc.run(copy.folder / f"cleaned.{suffix}", rules, tmp_path / name))
+    for pair in folders.values():
+        assert rows(dcc.diff(*pair).cells, *CELL) == [
+            ("a", "age", "30", "31", "input"),
+            ("c", "age", "90", None, "rules"),
+        ]
+
+
+def test_a_codebooks_renames_and_entries(run):
+    town = {"recode": {"oslo": "Oslo"}, "rename": "city"}
+    before = run(then=[{"codebook": {"town": town}}], sensitive=["age"])
+    later = run(
+        DATA.replace("oslo", "Bern"),
+        then=[{"codebook": {"town": town, "age": {"missing": [30], "rename": "years"}}}],
+    )
+    found = dcc.diff(before, later)
+    assert rows(found.cells, *CELL) == [
+        ("a", "years", "***", None, "rules"),
+        ("c", "city", "Oslo", "Bern", "input"),
+    ]
+    assert rows(found.columns, "variable", "change") == [("years", "renamed from age")]
 
 
 def test_typed_tables_with_a_composite_id_and_a_list_column(run):

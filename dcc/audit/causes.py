@@ -58,7 +58,8 @@ class Recipe:
     def __init__(self, manifest: Manifest) -> None:
         self.rules: dict[tuple[int, str], str] = {}
         self.sheets: dict[int, Any] = {}
-        self.reading = [(job.rules.get("read"), job.id_var) for job in manifest.jobs[:1]]
+        first = manifest.jobs[0]
+        self.settings = first.rules.get("read"), first.id_var, manifest.output_format
         written = ((job, step) for job in manifest.jobs for step in job.rules.get("steps", ()))
         for record, (job, step) in zip(manifest.steps, written, strict=False):
             step = _with_hashes(step, {file.name: file.sha256 for file in job.side_files})
@@ -83,9 +84,12 @@ class Side:
             arrays.from_numpy(np.isin(arrays.to_numpy(run.log["step"]), list(recipe.sheets)))
         )
 
-    def acted_by_own_rule(self, key: int, records: Ints) -> Mask:
-        """Where a rule that the other run lacks, or words differently, acted on the cell."""
-        acts = self.run.acts_on(key)
+    def acted_by_own_rule(self, key: int | None, records: Ints) -> Mask:
+        """Where a rule that the other run lacks, or words differently, acted on the cell.
+
+        Without a key, on anything in the record.
+        """
+        acts = self.run.acts if key is None else self.run.acts_on(key)
         if not (self._own_rules and acts.num_rows):
             return np.zeros(len(records), bool)
         parts = ["step", "check_id", "variable"]
@@ -131,9 +135,9 @@ class Causes:
         self.before, self.after = Side(before, old, new), Side(after, new, old)
         inputs = before.manifest.input, after.manifest.input
         same_input = inputs[0].digest == inputs[1].digest
-        same_rules = (list(old.rules.values()), old.reading) == (
+        same_rules = (list(old.rules.values()), old.settings) == (
             list(new.rules.values()),
-            new.reading,
+            new.settings,
         )
         # Read options that were worked out from different files may differ without anyone's doing.
         same_rules &= not same_input or inputs[0].options == inputs[1].options
@@ -142,21 +146,22 @@ class Causes:
             INPUT * (not same_input) | RULES * (not same_rules) | DECISIONS * (not same_sheets)
         )
 
-    def direct(self, keys: tuple[int, int], old: Ints, new: Ints) -> Ints:
-        """The rules and decisions that differ and that acted on these very cells."""
-        rules = self.before.acted_by_own_rule(keys[0], old) | self.after.acted_by_own_rule(
-            keys[1], new
+    def acting(self, keys: tuple[int, int] | None, old: Ints, new: Ints) -> Ints:
+        """The rules and decisions that differ, and that acted on these cells.
+
+        Without keys, on anything in these records.
+        """
+        first, second = keys or (None, None)
+        rules = self.before.acted_by_own_rule(first, old) | self.after.acted_by_own_rule(
+            second, new
         )
-        rules |= self.before.computed_by_own_rule(keys[0]) or self.after.computed_by_own_rule(
-            keys[1]
-        )
-        decided = self.before.decisions(keys[0], old) != self.after.decisions(keys[1], new)
+        if keys:
+            rules |= self.before.computed_by_own_rule(keys[0]) or self.after.computed_by_own_rule(
+                keys[1]
+            )
+        decided = self.before.decisions(first, old) != self.after.decisions(second, new)
         bits: Ints = RULES * rules | DECISIONS * decided
         return bits
-
-    def decided_differently(self, old: Ints, new: Ints) -> Mask:
-        differ: Mask = self.before.decisions(None, old) != self.after.decisions(None, new)
-        return differ
 
     def weigh(self, *evidence: Ints) -> Ints:
         """The first evidence that says anything; failing all, whatever differs between the runs."""

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dcc.audit.causes import CAUSES, DECISIONS, INPUT, RULES, Causes, cause_names
+from dcc.audit.causes import CAUSES, INPUT, RULES, Causes, cause_names
 from dcc.audit.compared import Difference
 from dcc.audit.manifests import load_manifest
 from dcc.audit.matching import match_columns, match_records
@@ -72,7 +72,7 @@ class _Comparison:
         affected = np.unique(np.concatenate([moved, *changed]))
         # What differs anywhere in each pair of records, for a difference without a direct cause.
         nearby = np.zeros(len(old), np.int64)
-        nearby[affected] = DECISIONS * self.causes.decided_differently(old[affected], new[affected])
+        nearby[affected] = self.causes.acting(None, old[affected], new[affected])
         for keys in self.columns:
             nearby[affected] |= self._input_differs(keys, affected)
         return Difference(
@@ -107,7 +107,7 @@ class _Comparison:
             if not len(pairs):
                 continue
             old, new = self.pairs.old[pairs], self.pairs.new[pairs]
-            direct = self._input_differs(keys, pairs) | self.causes.direct(keys, old, new)
+            direct = self._input_differs(keys, pairs) | self.causes.acting(keys, old, new)
             # A computed cell differs for the reasons that the cells behind it do.
             for origin in self.after.lineage.origins(keys[1]) & found.keys():
                 place, differs = arrays.locate(found[origin][0], pairs)
@@ -144,7 +144,7 @@ class _Comparison:
             columns = [_repeated(change, len(records)), cause, side.last_check(RECORD, records)]
             yield pa.table([self._ids(side.run, records), *columns], names)
         old, new = self.pairs.old[moved], self.pairs.new[moved]
-        direct = self.causes.direct((RECORD, RECORD), old, new)
+        direct = self.causes.acting((RECORD, RECORD), old, new)
         # Any of its cells may have decided a rule's verdict on a record, but not a person's.
         direct |= (nearby & INPUT) * (direct & self.causes.possible == RULES)
         change = pc.if_else(arrays.from_numpy(self.after.kept[new]), "restored", "excluded")

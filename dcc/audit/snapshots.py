@@ -106,14 +106,15 @@ class Snapshot:
         return log.append_column("key", arrays.from_numpy(keys)).append_column("record", records)
 
     @lazy
-    def _acts(self) -> pa.Table:
+    def acts(self) -> pa.Table:
+        """The log rows that changed the data."""
         acts = self.log.filter(pc.field("action") != "flag")
         return acts.sort_by([("key", "ascending"), ("record", "ascending")]).combine_chunks()
 
     def acts_on(self, key: int) -> pa.Table:
         """The changes of a column, or the exclusions, in order of record and then of time."""
-        start, stop = np.searchsorted(arrays.to_numpy(self._acts["key"]), [key, key + 1])
-        return self._acts[start:stop]
+        start, stop = np.searchsorted(arrays.to_numpy(self.acts["key"]), [key, key + 1])
+        return self.acts[start:stop]
 
     def cleaned(self, key: int, records: Ints) -> pa.Array:
         """The cleaned cells; null for an excluded record."""
