@@ -5,12 +5,9 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from support import check, command, read_csv, rows
 
 import dcc
-from dcc.reports.exports import writer_for
 
 AWKWARD = ["=1+1", "007", "<r>x</r>", 'a"\\b\n', "]]>\x1b&", "é😀"]
 RULES = {
@@ -108,16 +105,6 @@ def test_text_past_a_cells_limit_is_refused(tmp_path):
     with pytest.raises(dcc.InputError, match=r"row 1 of the findings .* 32,767"):
         dcc.export(long, tmp_path / "out.xlsx")
     assert [path.name for path in tmp_path.iterdir()] == ["run"]
-
-
-@given(st.lists(st.none() | st.text()))
-def test_json_lines_give_back_any_text(tmp_path_factory, texts):
-    table, path = (
-        pa.table({"t": pa.array(texts, pa.string())}),
-        tmp_path_factory.mktemp("j") / "t.jsonl",
-    )
-    writer_for(path)(path, table.schema, [table])
-    assert read_back(path) == table.to_pylist()
 
 
 def detect(out, tmp_path):

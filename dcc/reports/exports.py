@@ -8,12 +8,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from dcc.errors import InputError
 from dcc.model import arrays
 from dcc.model.numbers import PLAIN, matching
+from dcc.model.schema import Column
 from dcc.runtime.output import Sink, staged
 
 
@@ -88,26 +90,14 @@ def _csv(path: Path, parts: Sequence[Part]) -> None:
             writer.write_table(pa.table(columns, schema=schema))
 
 
-def _json_values(column: pa.Array) -> pa.Array:
-    if column.type != arrays.TEXT:
-        return column.cast(arrays.TEXT).fill_null("null")
-    text = arrays.escape(column, '\\"')
-    data = arrays.content(text)
-    for code in set(data[data < 32].tolist()):
-        text = pc.replace_substring(text, chr(code), f"\\u{code:04x}")
-    return pc.binary_join_element_wise('"', text, '"', "").fill_null("null")
-
-
 def _json_lines(path: Path, parts: Sequence[Part]) -> None:
+    from dcc.formats.targets import target_for
+
+    target = target_for("jsonl")
     with path.open("xb") as file:
         for block in _labelled(parts):
-            pieces: list[str | pa.Array] = []
-            for name in block.column_names:
-                pieces += [
-                    f'{"," if pieces else "{"}"{name}":',
-                    _json_values(arrays.single(block[name])),
-                ]
-            file.write(arrays.content(arrays.concat(*pieces, "}\n")).data)
+            columns = [Column(key=-1, name=field.name, stored_as=field) for field in block.schema]
+            file.write(target.encode(block, columns, np.arange(len(block))))
 
 
 def _workbook(path: Path, parts: Sequence[Part]) -> None:
