@@ -184,10 +184,15 @@ def signature(function: Any) -> str:
 
 def members(kind: type) -> Iterator[list[str]]:
     for name, member in inspect.getmembers_static(kind):
-        function = getattr(member, "fget", None) or getattr(member, "func", member)
+        function = getattr(member, "fget", None) or getattr(member, "compute", member)
         is_ours = inspect.isfunction(function) and function.__module__.startswith("dcc.")
         if is_ours and function.__doc__ and not name.startswith("_"):
             yield [f"`.{name}{signature(member) if function is member else ''}`", summary(function)]
+
+
+def fields_of(thing: Any) -> Iterable[str]:
+    kinds = ("__dataclass_fields__", "__struct_fields__", "_fields")
+    return next((getattr(thing, kind) for kind in kinds if hasattr(thing, kind)), ())
 
 
 def python_api() -> Iterator[str]:
@@ -199,6 +204,8 @@ def python_api() -> Iterator[str]:
             if inspect.isfunction(thing):
                 yield f"```text\n{full_name}{signature(thing)}\n```"
             yield inspect.cleandoc(thing.__doc__ or "")
+            if fields := ", ".join(f"`{field}`" for field in fields_of(thing)):
+                yield f"Fields: {fields}."
             if inspect.isclass(thing) and (rows := list(members(thing))):
                 yield table(["Member", "Gives"], rows)
 

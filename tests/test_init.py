@@ -203,4 +203,5 @@ TABLES = sorted(p for p in PUBLIC.glob("*/*") if p.suffix != ".sas7bcat")
 def test_every_public_table_runs_unchanged(path, tmp_path):
     run = dcc.run(path, dcc.init(path, tmp_path / "r.yaml"), tmp_path / "run")
     assert run.ok
-    assert set(rows(run.audit, "action")) <= {"flag"}
+    assert run.summary.statuses["flagged"] == run.summary.findings
+    assert dcc.verify(run).ok
