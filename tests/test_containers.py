@@ -1,0 +1,81 @@
+"""Archives, folders and globs."""
+
+import gzip
+import zipfile
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from support import check, rows
+
+import dcc
+from dcc.formats import base
+
+RULES = {"checks": [check("range", variable="x", max=5, action="set_na")]}
+
+
+def test_an_archive_of_several_files(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "data.zip", "w") as archive:
+        for name in ("a.csv", "b.tsv", "__MACOSX/._a.csv"):
+            archive.writestr(name, "id\tx\n1\t9\n")
+    with pytest.raises(dcc.InputError, match="holds 2 files"):
+        dcc.read(path)
+    run = dcc.run(path, RULES, tmp_path / "run", member="b.tsv")
+    assert (run.folder / "cleaned.tsv").read_text() == "id\tx\n1\t\n"
+    assert dcc.verify(run.folder).ok and dcc.rerun(run.folder).reproduced
+
+
+def test_the_limit_on_expansion(write, monkeypatch):
+    monkeypatch.setattr(base, "_MOST_EXPANDED", 1 << 20)
+    packed = pa.compress(b"x\n" * (1 << 20), "zstd", asbytes=True)
+    with pytest.raises(dcc.InputError, match="1,000-fold"):
+        dcc.read(write(packed, "data.csv.zst"))
+
+
+def test_files_saved_in_different_ways(write, tmp_path):
+    write("id,x,town\n1,1,Ulm", "in/w1.csv")
+    write("Title\r\nTown,X,id\r\nKöln,9,2\r\n".encode("cp1252"), "in/w2.csv")
+    write(gzip.compress(b'id,x,town\n"3",2.0,Hof\n'), "in/w10.csv.gz")
+    write("about", "in/README.txt")
+    for number, given in enumerate([tmp_path / "in", tmp_path / "in" / "w*"]):
+        folder = dcc.run(given, RULES, tmp_path / "in" / f"run{number}").folder
+        expected = 'id,x,town\n1,1,Ulm\n2,,Köln\n"3",2.0,Hof\n'
+        assert (folder / "cleaned.csv").read_text("utf-8") == expected
+        assert dcc.verify(folder).ok and dcc.rerun(folder).reproduced
+    write("id,x,town\n4,1,Aue\n", "in/w11.csv")
+    assert [problem.subject for problem in dcc.verify(folder).problems] == ["input"]
+
+
+def test_a_first_file_that_is_only_a_header(write, tmp_path):
+    write("id,x", "in/a.csv")
+    write("id,x\n1,2\n", "in/b.csv")
+    folder = dcc.run(tmp_path / "in", RULES, tmp_path / "run").folder
+    assert (folder / "cleaned.csv").read_text() == "id,x\n1,2\n"
+
+
+@pytest.mark.parametrize(
+    ("second", "message"),
+    [
+        ("id,y\n1,2\n", "lacks the column 'x'"),
+        ("id,x,y\n1,2,3\n", "has a column 'y'"),
+        ("id;x\n1;2\n", "delimiter"),
+        ("id,x\n1\n", "b.csv, line 2"),
+    ],
+)
+def test_files_that_do_not_belong_together(second, message, write, tmp_path):
+    write("id,x\n1,2\n", "a.csv")
+    write(second, "b.csv")
+    with pytest.raises(dcc.InputError, match=message):
+        dcc.read(tmp_path)
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "csv"])
+def test_folder_names_that_hold_a_column(suffix, write, tmp_path):
+    for site, x in (("007", None), ("a%20b", 9), ("c", 1)):
+        path = write(f"id,x\nk,{x or ''}\n", f"in/site={site}/part.{suffix}")
+        if suffix == "parquet":
+            pq.write_table(pa.table({"id": ["k"], "x": [x]}), path)
+    folder = dcc.run(tmp_path / "in", RULES, tmp_path / "run").folder
+    table = dcc.read(folder / f"cleaned.{suffix}").table
+    assert rows(table, "site", "x") == [("007", None), ("a b", None), ("c", 1)]
+    assert dcc.verify(folder).problems == ()
