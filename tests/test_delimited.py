@@ -123,3 +123,33 @@ def test_a_file_that_changes_between_passes(write):
     path.write_text("id,x\na,1\n")
     with pytest.raises(dcc.InputError, match="changed"):
         dcc.manifest(dcc.execute(found.given, found))
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("utf-8", ["\u00ef\u00bf\u00bd", "x"]),
+        ("utf-8", ["a\0b", "é"]),
+        ("cp1252", ["Köln", "Ulm"]),
+        ("cp1252", ["don’t know", "£20"]),
+        ("cp949", ["서울특별시", "매우 만족합니다", "잘 모르겠습니다"]),
+        ("cp1251", ["Москва", "Казань", "Нижний Новгород"]),
+        ("gbk", ["北京", "非常满意", "不知道"]),
+        ("cp932", ["東京都", "わからない"]),
+        ("utf-16-be", ["北京", "Ulm"]),
+    ],
+)
+def test_the_encoding_is_found(encoding, words, write):
+    text = "id,v\n" + "".join(f"1,{word}\n" for word in words)
+    assert rows(dcc.read(write(text.encode(encoding))).table, "v") == words
+
+
+def test_a_file_without_a_header_is_noticed(write):
+    assert "NO_HEADER" in {note.code for note in dcc.read(write("1,2\n3,4\n")).diagnostics}
+
+
+def test_names_that_depended_on_a_dropped_column(write, tmp_path):
+    rules = {"steps": [{"codebook": {"a": {"drop": True}}}, {"derive": {"b": "a_2 + 1"}}]}
+    run = dcc.run(write("a,a,\n1,2,3\n"), rules, tmp_path / "run")
+    assert (run.folder / "cleaned.csv").read_text() == "a_2,col_3,b\n2,3,3\n"
+    assert dcc.verify(run.folder).ok

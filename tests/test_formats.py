@@ -54,6 +54,7 @@ RESHAPING = {
     "steps": [
         {"checks": CHECKS},
         {"derive": {"twice": "age * 2"}},
+        {"codebook": {"town": {"rename": "place"}, "score": {"drop": True}}},
     ],
 }
 WIDTHS = [4, 4, 20, 10, 10]
@@ -148,9 +149,9 @@ def test_every_format_gives_the_same_log_and_proves_it(name, tmp_path):
 @pytest.mark.parametrize("name", FORMATS)
 def test_dropped_renamed_and_added_columns(name, tmp_path):
     folder = run(name, tmp_path, RESHAPING)
-    table = cleaned(folder, **({"widths": [*WIDTHS, 32]} if name == "fwf" else {}))
-    assert table.column_names == ["id", "age", "score", "town", "seen", "twice"]
-    assert rows(table, "town", "twice") == [("Köln", 62), ('a "b", c', None), ("Düren", 90)]
+    table = cleaned(folder, **({"widths": [4, 4, 10, 10, 32]} if name == "fwf" else {}))
+    assert table.column_names == ["id", "age", "place", "seen", "twice"]
+    assert rows(table, "place", "twice") == [("Köln", 62), ('a "b", c', None), ("Düren", 90)]
     assert dcc.verify(folder).problems == ()
     assert dcc.rerun(folder, chunk_size=3).problems == ()
 

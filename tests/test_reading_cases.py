@@ -38,7 +38,7 @@ def test_values(name, column, expected):
 
 
 def test_structure():
-    ids = rows(dcc.read(FOLDER / "big-id.csv").table, 0)
+    ids = rows(dcc.read(FOLDER / "big-id.csv").table, 1)
     assert len(set(ids)) == 3 and [len(one) for one in ids if one] == [20, 20]
     single = rows(dcc.read(FOLDER / "single-column-null.csv").table, 0)
     assert [value is None for value in single] == [False, True, False]

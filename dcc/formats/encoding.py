@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import math
 import re
 from dataclasses import replace
 
@@ -18,18 +19,12 @@ from dcc.model.numbers import matching
 
 UTF8 = "utf-8"
 _SAMPLE = 1 << 16
-# In order of preference, where several fit equally well.
-_CANDIDATES = [
-    "utf_8",
-    "utf_16",
-    "utf_16_le",
-    "utf_16_be",
-    "utf_32",
-    "cp1252",
-    "gb18030",
-    "cp932",
-    "cp1251",
-]
+_WIDE = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
+_WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+# In order of preference. On a few words many fit, so the rarer ones must fit better by a margin.
+_COMMON = ["utf_8", "cp1252", "gb18030"]
+_RARER = ["cp932", "cp1251", "cp1250", "cp949", "cp950", "cp1253"]
+_MARGIN, _WEIGHT_OF_LANGUAGE = 0.05, 0.1
 _NON_ASCII_LINE = re.compile(rb"(?<![^\r\n])[^\r\n\x80-\xff]*+[\x80-\xff][^\r\n]*")
 # Here an ASCII byte always stands for itself, so records can be cut and spliced without decoding.
 _SELF_EVIDENT = re.compile(r"utf-8|ascii|cp125\d|cp437|cp8[5-7]\d|iso8859-\d+|koi8-.|mac-.+|euc_..")
@@ -56,28 +51,35 @@ def resolve_encoding(blob: Blob, given: str | None) -> tuple[str, bool]:
 
 
 def _detect(blob: Blob) -> str:
-    sample = _sample(blob)
+    start = bytes(blob.read(0, 4096))
+    # A stray NUL does not make UTF-16, which has one in every separator and line end.
+    is_wide = start.count(0) > max(1, len(start) // 50) or start.startswith(_WIDE_MARKS)
+    sample = start if is_wide else _sample(blob)
     if not sample:
         return UTF8
     from charset_normalizer import from_bytes
 
+    candidates = _WIDE if is_wide else _COMMON + _RARER
+    # With no threshold, every encoding that decodes the sample is ranked, however odd its text.
     matches = from_bytes(
-        sample, cp_isolation=_CANDIDATES, threshold=1.0, preemptive_behaviour=False
+        sample, cp_isolation=candidates, threshold=math.inf, preemptive_behaviour=False
     )
-    fitting = {name: match.chaos for match in matches for name in match.could_be_from_charset}
+    fitting = {
+        name: match.chaos - _WEIGHT_OF_LANGUAGE * match.coherence + _MARGIN * (name in _RARER)
+        for match in matches
+        for name in match.could_be_from_charset
+        if name in candidates
+    }
     if not fitting:
         message = f"{blob.name} is not text in a known encoding. Set the read option `encoding` or `format`."
         raise InputError(message, "ENCODING")
-    if "utf_8" in fitting and b"\0" not in sample:
+    if "utf_8" in fitting:
         return UTF8
-    return min((name for name in _CANDIDATES if name in fitting), key=fitting.__getitem__)
+    return min((name for name in candidates if name in fitting), key=fitting.__getitem__)
 
 
 def _sample(blob: Blob) -> bytes:
     """The lines that tell encodings apart, wherever in the file they are."""
-    start = bytes(blob.read(0, 4096))
-    if b"\0" in start:
-        return start
     lines, size, rest = [], 0, b""
     for chunk in blob.chunks():
         if rest or chunk.max() > 127:

@@ -171,13 +171,14 @@ class FixedWidthSource(TextSource):
         self._widths = options.widths
         if not splices_in_place(self._encoding):
             self._work_on_copy()
-        sample = self._sample((options.skip or 0) + (options.header_rows or 0) + SAMPLE_ROWS)
+        sample = self._sample(options.skip or 0, options.header_rows or 0)
         header = find_header(sample.rows, options, blob.name, sample.locale)
         self._header_rows = sample.rows[header.skip : header.skip + header.rows]
         found = ReadOptions(format="fixed").over(options)
         self._settle(sample, header, found, "with fields of fixed width")
 
-    def _sample(self, most: int) -> Sample:
+    def _sample(self, skip: int, header_rows: int) -> Sample:
+        most = skip + header_rows + SAMPLE_ROWS
         data = self._text.read(0, max(1 << 18, 16 * sum(self._widths), 256 * most))
         dialect = Dialect(ord(" "), None, line_end(bytes(data)))
         start = len(BOM) if bytes(data[:3]) == BOM else 0
@@ -188,12 +189,21 @@ class FixedWidthSource(TextSource):
         encoding = self._encoding if self._text is self._file else UTF8
         span = self._text.span(start, data[start : offsets[-1]])
         text = codecs.decode(Layout(dialect, 0, encoding, encoding).decoded(span).data)
+        lines = text.split(chr(dialect.newline))[: len(offsets) - 1]
+        self._refuse_byte_widths([line.rstrip("\r") for line in lines[skip:] if line.strip()])
         cuts = list(pairwise([0, *accumulate(self._widths)]))
-        rows = [
-            [line[first:last].strip() for first, last in cuts]
-            for line in text.split(chr(dialect.newline))[: len(offsets) - 1]
-        ]
+        rows = [[line[first:last].strip() for first, last in cuts] for line in lines]
         return Sample(dialect, data, offsets, rows)
+
+    def _refuse_byte_widths(self, lines: list[str]) -> None:
+        """Lines that are equally long in bytes only were laid out in bytes, and would be misread."""
+        sizes = {len(line.encode(self._encoding)) for line in lines}
+        if len(sizes) == 1 and len(set(map(len, lines))) > 1:
+            raise InputError(
+                f"{self.name} is laid out in bytes, and `widths` count characters. Save it in an "
+                "encoding with one byte for each character, or as CSV.",
+                "INPUT_MALFORMED",
+            )
 
     def _partition(self, span: Span) -> Partition:
         return FixedPartition(span, self.layout, self._widths)

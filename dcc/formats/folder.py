@@ -241,14 +241,16 @@ class FolderSource(Wrapper):
         writer, layout = super().writer(sink, schema, timestamp), _layout(self._files[0])
         if layout is None:
             return writer
-        return _Joiner(writer, chr(layout.dialect.newline).encode(layout.file_encoding))
+        newline = chr(layout.dialect.newline).encode(layout.file_encoding)
+        first = _delimited(self._files[0])
+        return _Joiner(writer, newline, first is not None and first.header_is_open)
 
 
 class _Joiner:
     """Ends the last line of a file that left it open, before the next file's records follow."""
 
-    def __init__(self, writer: Writer, newline: bytes) -> None:
-        self._writer, self._newline, self._is_open = writer, newline, False
+    def __init__(self, writer: Writer, newline: bytes, is_open: bool) -> None:
+        self._writer, self._newline, self._is_open = writer, newline, is_open
 
     def write(self, part: Bytes | bytes) -> None:
         if len(part):
@@ -261,9 +263,13 @@ class _Joiner:
         return self._writer.close()
 
 
-def _layout(file: Source) -> Layout | None:
+def _delimited(file: Source) -> DelimitedSource | None:
     inner = file.inner if isinstance(file, PackedSource) else file
-    return inner.layout if isinstance(inner, DelimitedSource) else None
+    return inner if isinstance(inner, DelimitedSource) else None
+
+
+def _layout(file: Source) -> Layout | None:
+    return text.layout if (text := _delimited(file)) else None
 
 
 def _unlike(fault: str) -> InputError:

@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import TypeAlias
 
 from dcc.errors import InputError, plural
@@ -37,19 +38,23 @@ def _filled(row: Row) -> list[str]:
     return [cell.strip() for cell in row if cell.strip()]
 
 
+def _is_filled(row: Row) -> bool:
+    return any(map(str.strip, row))
+
+
 def _has_data(row: Row) -> bool:
-    return any(_NUMERIC.fullmatch(cell) for cell in _filled(row))
+    return any(_NUMERIC.fullmatch(cell.strip()) for cell in row)
 
 
 def usual_width(rows: Sequence[Row]) -> tuple[int, int]:
     """The commonest number of fields, and how many rows have it. A single field counts last."""
-    widths = Counter(len(row) for row in rows if _filled(row))
+    widths = Counter(len(row) for row in rows if _is_filled(row))
     return max(widths.items(), key=lambda item: (item[0] > 1, item[1], item[0]), default=(1, 0))
 
 
 def _title_rows(rows: Sequence[Row]) -> int:
     """How many rows stand above the header. In doubt, none: a ragged row is an error, not a loss."""
-    first = next((place for place, row in enumerate(rows) if _filled(row)), 0)
+    first = next((place for place, row in enumerate(rows) if _is_filled(row)), 0)
     width, _ = usual_width(rows)
     for place in range(first, min(len(rows), first + _MOST_TITLE_ROWS)):
         row, filled = rows[place], _filled(rows[place])
@@ -104,7 +109,7 @@ def find_header(rows: Sequence[Row], options: ReadOptions, name: str, locale: Lo
     skip = options.skip
     if skip is None:
         skip = 0 if options.names and not options.header_rows else _title_rows(rows)
-        if any(map(_filled, rows[:skip])):
+        if any(map(_is_filled, rows[:skip])):
             notes.append(
                 Diagnostic("TITLE_ROWS", f"Skipped {plural(skip, 'line')} above the header.")
             )
@@ -114,7 +119,7 @@ def find_header(rows: Sequence[Row], options: ReadOptions, name: str, locale: Lo
         count = options.header_rows or 0
     elif tool:
         notes.append(Diagnostic("HEADER_ROWS", f"Read the {count} header rows of a {tool} export."))
-    if len(rows) < count or not (options.names or any(map(_filled, rows))):
+    if len(rows) < count or not (options.names or any(map(_is_filled, rows))):
         raise InputError(
             f"{name} has no header and no data{f' after line {skip}' if skip else ''}.",
             "INPUT_EMPTY",
@@ -138,8 +143,14 @@ def find_header(rows: Sequence[Row], options: ReadOptions, name: str, locale: Lo
         for key, text in enumerate(names)
     )
     notes += name_diagnostics(written if count else names, names) + _units_row(
-        [row for row in rows[count:] if any(row)]
+        list(islice(filter(any, rows[count:]), 3))
     )
+    if options.header_rows is None and count and all(_has_data([cell]) for cell in written):
+        message = (
+            "The header holds only numbers or dates. If it is a record, set the read option "
+            "`header_rows` to 0, or give `names`."
+        )
+        notes.append(Diagnostic("NO_HEADER", message, "warn"))
     return Header(skip, count, columns, tuple(notes))
 
 

@@ -102,6 +102,11 @@ class TextSource(Source):
             *totals_row(last_line.replace('"', "").split(chr(dialect.delimiter))),
         )
 
+    @property
+    def header_is_open(self) -> bool:
+        """Whether the file ends with its header, and without a line end."""
+        return bool(len(self._header) and self._header[-1] != self.layout.dialect.newline)
+
     def _describe(self, layout: str) -> Diagnostic:
         if not self._guessed:
             return Diagnostic("LAYOUT", layout)

@@ -290,7 +290,10 @@ class Cells:
         if written in (None, ISO, spelling.AMBIGUOUS):
             reading = self._reading(*parse_dates(self.text))
             if written != ISO and reading.invalid is not None:
-                self._settle_if("date_format", written is None)
+                # A word, or an impossible ISO date, says nothing about how the column spells dates.
+                others = self.text.filter(arrays.from_numpy(reading.invalid))
+                telling = matching(others, r"\d") & ~matching(others, r"^\d{4}-\d\d?-\d")
+                self._settle_if("date_format", written is None and telling.any())
                 doubtful = matching(self.text, r"^\d\d?[/-]\d\d?[/-]\d\d")
                 self._refuse("date_format", reading.invalid & doubtful)
             return reading

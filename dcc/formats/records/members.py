@@ -48,7 +48,8 @@ def record_ends(data: Bytes) -> Ints:
 
 
 def skip_spaces(data: Bytes, at: Ints, step: int) -> Ints:
-    at = at + step * (blank := data[at] <= ord(" "))
+    blank = data[at] <= ord(" ")
+    at = np.where(blank, at + step, at)
     moving = np.flatnonzero(data[at] <= ord(" ")) if blank.any() else at[:0]
     while len(moving):
         at[moving] += step

@@ -1,0 +1,123 @@
+"""Times `dcc.read(path).table` beside the bare read of the library that a script would use."""
+
+import gzip
+import shutil
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv as pacsv
+import pyarrow.feather as feather
+import pyarrow.json as pajson
+import pyarrow.parquet as pq
+import pyreadstat
+from harness import arguments, call, race, show, yardstick
+from python_calamine import CalamineWorkbook
+
+import dcc
+
+# Formats that their libraries read cell by cell get this share of the rows.
+SLOW_SHARE = 20
+
+
+def workbook(path):
+    sheet = CalamineWorkbook.from_path(path).get_sheet_by_index(0, load_merged_cells=False)
+    return sheet.to_python()[1:]
+
+
+def stat(reader):
+    return lambda path: next(
+        iter(reader(path, output_format="dict", user_missing=True)[0].values())
+    )
+
+
+def fixed_width(widths):
+    def read(path):
+        import pandas
+
+        return pandas.read_fwf(path, widths=widths)
+
+    return read
+
+
+def make(source, folder):
+    """The survey in every format, and the widths of its fixed-width form."""
+    table = pq.read_table(source / "survey.parquet")
+    small = table[: max(1, len(table) // SLOW_SHARE)]
+    text = [column.cast(pa.string()).fill_null("").to_pylist() for column in small.columns]
+    text = [[name, *cells] for name, cells in zip(small.column_names, text, strict=True)]
+    widths = [max(map(len, cells)) + 1 for cells in text]
+    if (folder / "done").exists():
+        return widths
+    shutil.rmtree(folder, ignore_errors=True)
+    (folder / "parts").mkdir(parents=True)
+    data = (source / "survey.csv").read_bytes()
+    (folder / "survey.csv.gz").write_bytes(gzip.compress(data, 1))
+    (folder / "survey.csv.zst").write_bytes(pa.compress(data, "zstd", asbytes=True))
+    towns = np.resize(["Köln", "São Paulo", "Besançon"], len(table))
+    pacsv.write_csv(table, folder / "quoted.csv", pacsv.WriteOptions(quoting_style="all_valid"))
+    pacsv.write_csv(table.append_column("town", pa.array(towns)), legacy := folder / "cp1252.csv")
+    legacy.write_bytes(legacy.read_bytes().decode().encode("cp1252"))
+    feather.write_feather(table, folder / "survey.feather")
+    for number, start in enumerate(range(0, len(table), step := -(-len(table) // 8))):
+        pq.write_table(table[start : start + step], folder / "parts" / f"{number}.parquet")
+    lines = ("".join(map(str.ljust, cells, widths)) for cells in zip(*text, strict=True))
+    (folder / "survey.fwf").write_text("\n".join(lines) + "\n", "utf-8")
+    rules = {"checks": [dict(id="R", type="required", variable=table.column_names[0])]}
+    for name in ("jsonl", "json", "xlsx", "sav", "dta"):
+        rows = table[: len(table) // 4] if name.startswith("json") else small
+        run = dcc.run(rows, rules, folder / name, out_format=name)
+        (run.folder / f"cleaned.{name}").rename(folder / f"survey.{name}")
+    (folder / "done").touch()
+    return widths
+
+
+def main():
+    parser = arguments(__doc__, rows=400_000)
+    parser.add_argument("--only", nargs="*", help="names of rows of the table")
+    parser.set_defaults(repeats=3)
+    options = parser.parse_args()
+    source, folder = yardstick(options.rows, options.work), options.work / f"readers-{options.rows}"
+    widths = make(source, folder)
+    quoted, legacy = (
+        pacsv.ParseOptions(newlines_in_values=True),
+        pacsv.ReadOptions(encoding="cp1252"),
+    )
+    readers = {
+        "CSV": (source / "survey.csv", "pyarrow", pacsv.read_csv),
+        "CSV, quoted": ("quoted.csv", "pyarrow", lambda p: pacsv.read_csv(p, parse_options=quoted)),
+        "CSV, cp1252": ("cp1252.csv", "pyarrow", lambda p: pacsv.read_csv(p, legacy)),
+        "CSV, gzip": ("survey.csv.gz", "pyarrow", pacsv.read_csv),
+        "CSV, zstd": ("survey.csv.zst", "pyarrow", pacsv.read_csv),
+        "fixed width": ("survey.fwf", "pandas", fixed_width(widths)),
+        "Parquet": (source / "survey.parquet", "pyarrow", pq.read_table),
+        "Parquet folder": ("parts", "pyarrow", pq.read_table),
+        "Feather": ("survey.feather", "pyarrow", feather.read_table),
+        "JSON Lines": ("survey.jsonl", "pyarrow", pajson.read_json),
+        "JSON": ("survey.json", "msgspec", lambda p: msgspec.json.decode(p.read_bytes())),
+        "xlsx": ("survey.xlsx", "python-calamine", workbook),
+        "SPSS": ("survey.sav", "pyreadstat", stat(pyreadstat.read_sav)),
+        "Stata": ("survey.dta", "pyreadstat", stat(pyreadstat.read_dta)),
+    }
+    lines = []
+    for name, (file, library, bare) in readers.items():
+        if options.only and name not in options.only:
+            continue
+        path, given = folder / file, dict(widths=widths) if name == "fixed width" else {}
+
+        def ours(path=path, given=given):
+            return dcc.read(path, **given).table
+
+        if (rows := len(ours())) != len(bare(path)):
+            raise SystemExit(f"dcc and {library} disagree on the rows of {path}")
+        times = race({"dcc": call(ours), "bare": call(bare, path)}, options.repeats)
+        mine, theirs = times["dcc"].seconds, times["bare"].seconds
+        lines.append(
+            [name, f"{rows:,}", f"{mine:.2f}", library, f"{theirs:.2f}", f"{mine / theirs:.1f}"]
+        )
+    header = ["Format", "Rows", "dcc (s)", "Library", "Its bare read (s)", "Ratio"]
+    show("readers", header, lines, options.publish)
+
+
+if __name__ == "__main__":
+    main()
