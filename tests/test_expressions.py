@@ -33,6 +33,9 @@ def values(expression):
         ("not a > 0 or TRUE", [True] * 4),
         ("!a %in% c(1, -7)", [False, True, True, False]),
         ("a not in [2.5]", [True, False, True, True]),
+        ("a %in% -7:1", [True, False, False, True]),
+        ("a in c(1:2, 2.5)", [True, True, False, False]),
+        ("floor(log(1000, 10)) + log(8, 2) + log(1)", [6] * 4),
         ("a == b.c", [True, False, None, None]),
         ("is.na(b.c)", [False, False, False, True]),
         ("number(b.c)", [1, None, 3, None]),
@@ -65,6 +68,7 @@ def test_value(expression, expected):
     ("expression", "message"),
     [
         ("a = 1", "Write == to compare"),
+        ("a in 1:b", "lists up to"),
         ("a >", "expected a value"),
         ("my name > 1", "backticks"),
         ("lenght(a) > 1", "Did you mean 'length'"),
@@ -97,3 +101,18 @@ def test_a_cell_that_is_no_number_is_a_finding_only_where_it_is_needed():
         ("A", 3, "EXPRESSION_TRUE"),
         ("B", 3, "EXPRESSION_TRUE"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("ok in [TRUE]", [1]),
+        ("number(extract(weight, '^[0-9,]+')) == 12.5", [1]),
+        ("number(coalesce(x, weight)) == 1500.5", [2]),
+        ("date(coalesce(day, x)) == '2024-12-31'", [2]),
+    ],
+)
+def test_cells_keep_their_spelling_inside_functions(expression, expected, write):
+    path = write("ok;weight;x;day\nTRUE;12,5 kg;;\nFALSE;3 kg;1.500,5;31.12.2024\n")
+    found = dcc.detect(path, {"checks": [check("expr", expr=expression)]}).table
+    assert rows(found, "row") == expected

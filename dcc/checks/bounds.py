@@ -63,7 +63,13 @@ class Range(CellCheck, frozen=True, kw_only=True, tag="range"):
         return f"[{low}, {high}]"
 
     def describe(self) -> str:
-        return f"outside {self._interval()}"
+        if self.min is not None and self.max is not None:
+            return f"outside {self._interval()}"
+        key, words = (
+            ("max", ("above", "after")) if self.min is None else ("min", ("below", "before"))
+        )
+        bound = getattr(self, key)
+        return f"{words[self._is_date(key)]} {bound if isinstance(bound, str) else figure(bound)}"
 
     def evaluate(self, batch: Batch, context: Context) -> Iterator[Yield]:
         cells = batch[str(self.variable)]

@@ -87,17 +87,17 @@ class Unique(Check, frozen=True, kw_only=True, tag="unique"):
 
     def _repeats(self, table: pa.Table) -> pa.Table:
         """Hashes name the suspects, and the keys themselves decide."""
-        hashes = np.sort(to_numpy(table["hash"]))
-        twice = from_numpy(hashes[~arrays.run_starts(hashes)])
-        suspects = table.filter(pc.is_in(table["hash"], twice)) if len(twice) else table[:0]
+        repeated = _repeated(table["hash"])
+        suspects = table.select(["key", "row"]).filter(pc.is_in(table["hash"], repeated))
+        codes, keys = arrays.encode(suspects["key"])
         rows = to_numpy(suspects["row"])
-        codes, keys = arrays.encode(arrays.single(suspects["key"]))
+        del suspects  # One key may be in every record, and a bucket is then as long as the data.
         first, last = np.full(len(keys), np.iinfo(np.int64).max), np.zeros(len(keys), np.int64)
         np.minimum.at(first, codes, rows)
         np.maximum.at(last, codes, rows)
         other = (last if self.keep == "last" else first)[codes]
         if self.keep == "none":
-            other = np.where(other == rows, last[codes], other)
+            other[np.searchsorted(rows, first)] = last
         found = other != rows
         return pa.table({"row": from_numpy(rows[found]), "other": from_numpy(other[found])})
 
@@ -114,6 +114,12 @@ class Unique(Check, frozen=True, kw_only=True, tag="unique"):
             # Two people who both gave `NA` as their address need not be one person.
             doubtful=self._keyless(batch.take(places), tokens_too=True),
         )
+
+
+def _repeated(hashes: pa.ChunkedArray) -> pa.Array:
+    ordered = np.sort(to_numpy(hashes))
+    starts = arrays.run_starts(ordered)
+    return from_numpy(ordered[:-1][starts[:-1] & ~starts[1:]])
 
 
 def _digits_text(columns: Sequence[Cells]) -> pa.Array:

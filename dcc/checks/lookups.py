@@ -11,13 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dcc.checks.base import CellCheck, Context, Fault, Names, listing
-from dcc.checks.reading import filled, joined
+from dcc.checks.reading import filled
 from dcc.checks.results import Hits, Unjudged, Yield
-from dcc.expr.verdicts import writes_comma
+from dcc.expr.evaluator import writes_comma
 from dcc.formats.side_table import SideTable
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask, present, take
-from dcc.model.batch import Batch
+from dcc.model.batch import Batch, joined
 from dcc.model.cells import Cells
 from dcc.model.numbers import matching
 from dcc.model.options import doc

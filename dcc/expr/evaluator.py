@@ -14,12 +14,14 @@ import pyarrow.compute as pc
 
 from dcc.expr.functions import AGGREGATES, FUNCTIONS
 from dcc.expr.kinds import COMPARISONS, comparison_kind, function_of, kind_of, listed
-from dcc.expr.nodes import Call, Constant, Kind, Name, Node
+from dcc.expr.nodes import Call, Constant, Kind, Name, Node, walk
 from dcc.model import arrays, values
 from dcc.model.arrays import Mask, Numbers, from_numpy, present, to_mask
 from dcc.model.batch import Batch
 from dcc.model.cells import Cells, Reading, normalise
 from dcc.model.dates import DAY, date_text, parse_dates, typed_date
+from dcc.model.numbers import matching, parse_numbers
+from dcc.model.schema import Column
 
 _RELATIONS = dict(
     zip(
@@ -164,12 +166,35 @@ class Evaluator:
         if kind_of(arguments[0]) in (Kind.NUMBER, Kind.TRUTH):
             numbers = self.read(arguments[0], Kind.NUMBER)
         else:
-            numbers = self.cells(arguments[0]).numbers.floats()
+            numbers = self._as_number(arguments[0])
         return np.trunc(numbers) if name == "integer" else numbers
+
+    def _leniently(self, node: Node, wanted: Kind) -> Numbers:
+        """Cells, each in its own column's spelling; NaN, and no finding, for one that is no such value."""
+        if isinstance(node, Call):
+            self.read(node, Kind.TEXT)  # Its conditions still need what they need.
+        with self._only_where(np.zeros(self.size, bool)):
+            return self.read(node, wanted)  # type: ignore[no-any-return]
+
+    def _as_number(self, node: Node) -> Numbers:
+        if kind_of(node) is Kind.CELL:
+            return self._leniently(node, Kind.NUMBER)
+        cells = self.cells(node)
+        numbers = cells.numbers.floats()
+        sources = [self.batch.schema[part.name] for part in walk(node) if isinstance(part, Name)]
+        if cells.numbers.invalid is None or not any(map(_may_have_commas, sources)):
+            return numbers
+        # Text cut from a cell, like the 12,5 of "12,5 kg", is in its file's spelling.
+        text = cells.text
+        if not any(map(writes_comma, sources)):
+            text = arrays.only(text, ~matching(text, r"^[+-]?[1-9]\d{0,2},\d{3}$"))
+        return np.where(cells.numbers.valid, numbers, Reading(*parse_numbers(text, ",")).floats())
 
     def _date(self, node: Node, written: Node | None = None) -> Numbers:
         if kind_of(node) is Kind.DATE:
             return self.read(node, Kind.DATE)  # type: ignore[no-any-return]
+        if written is None and kind_of(node) is Kind.CELL:
+            return self._leniently(node, Kind.DATE)
         cells = self.cells(node)
         if written is None or (
             cells.column.storage is not None and pa.types.is_temporal(cells.column.storage)
@@ -178,15 +203,19 @@ class Evaluator:
         return Reading(*parse_dates(cells.text, str(listed(written)[0]))).floats()
 
     def _among(self, node: Node, options: Node) -> Mask:
-        wanted = [
-            str(item).lower() if isinstance(item, bool) else item
-            for item in listed(options)
-            if item is not None
-        ]
-        cells = self.cells(node)
-        if wanted and isinstance(node, Name) and not any(isinstance(item, str) for item in wanted):
+        items, cells = listed(options), self.cells(node)
+        wanted = [item for item in items if not isinstance(item, bool | None)]
+        if (
+            wanted
+            and isinstance(node, Name)
+            and all(type(item) in (int, float) for item in items if item is not None)
+        ):
             self._note(node.name, Kind.NUMBER, cells.numbers.invalid)
-        return cells.among(wanted)
+        found = cells.among(wanted)
+        if listed_truths := [item for item in items if isinstance(item, bool)]:
+            true, valid, _ = truths(cells)
+            found |= np.isin(true, listed_truths) & valid
+        return found
 
     def _sum(self, node: Call) -> Numbers:
         first, *others = node.arguments
@@ -240,6 +269,15 @@ class Evaluator:
                 _as_kind(self.read(side, kind), kind, Kind.NUMBER) for side in (first, second)
             )
         return from_numpy(relation(left, right), ~(np.isnan(left) | np.isnan(right)))
+
+
+def _may_have_commas(column: Column) -> bool:
+    return column.decimal == "," or column.locale not in ("comma_separated", "point")
+
+
+def writes_comma(column: Column) -> bool:
+    """Whether a new number in this column takes a decimal comma."""
+    return column.decimal == "," or (column.decimal != "." and column.locale == "comma")
 
 
 def truths(cells: Cells) -> Reading:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 from dcc.errors import RuleError
 from dcc.expr.functions import AGGREGATES
 from dcc.expr.kinds import kind_of, require
-from dcc.expr.nodes import Call, Constant, Kind, Name, Node, walk
+from dcc.expr.nodes import Call, Constant, Kind, Name, Node, is_list, walk
 from dcc.expr.parser import parse
 from dcc.model.schema import Schema
 
@@ -24,7 +24,7 @@ class Expression:
         *_, self.kind = [
             kind_of(node)
             for node in reversed(list(walk(self.tree)))
-            if node is self.tree or not _is_list(node)
+            if node is self.tree or not is_list(node)
         ]
 
     @classmethod
@@ -77,10 +77,6 @@ class Condition(Expression):
     def __init__(self, text: str, tree: Node | None = None) -> None:
         super().__init__(text, tree)
         require(self.tree, Kind.TRUTH, "a condition")
-
-
-def _is_list(node: Node) -> bool:
-    return isinstance(node, Call) and node.function == "list"
 
 
 def aggregates_in(tree: Node) -> list[Call]:

@@ -69,6 +69,12 @@ def _round(numbers: Numbers, digits: int = 0) -> Numbers:
     return np.where(np.isfinite(rounded), rounded, numbers)
 
 
+def _log(numbers: Numbers, base: Numbers | float = np.e) -> Numbers:
+    # A quotient of logarithms puts log(1000, 10) just under 3.
+    others = np.log(numbers) / np.log(base)
+    return np.where(base == 10, np.log10(numbers), np.where(base == 2, np.log2(numbers), others))
+
+
 def _length(text: pa.Array) -> Numbers:
     return np.where(arrays.present(text), arrays.to_numpy(pc.utf8_length(text)), np.nan)
 
@@ -126,9 +132,7 @@ FUNCTIONS: dict[str, Function] = {
     "ceiling": Function((NUMBER,), NUMBER, np.ceil),
     "sqrt": Function((NUMBER,), NUMBER, np.sqrt),
     "exp": Function((NUMBER,), NUMBER, np.exp),
-    "log": Function(
-        (NUMBER, NUMBER), NUMBER, lambda x, base=np.e: np.log(x) / np.log(base), optional=1
-    ),
+    "log": Function((NUMBER, NUMBER), NUMBER, _log, optional=1),
     "pmin": _folded(np.minimum, NUMBER),
     "pmax": _folded(np.maximum, NUMBER),
     "pmin_present": _folded(np.fmin, NUMBER),

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from dcc.errors import RuleError, plural, suggest
 from dcc.expr.functions import AGGREGATES, ALIASES, FUNCTIONS, check_regex, named_groups
-from dcc.expr.nodes import Call, Constant, Kind, Name, Node
+from dcc.expr.nodes import Call, Constant, Kind, Name, Node, is_list
 from dcc.model.dates import date_pattern, typed_date
 from dcc.model.numbers import typed_number
 
@@ -95,7 +95,7 @@ def comparison_kind(node: Call) -> Kind:
 
 def listed(node: Node) -> list[bool | int | float | str | None]:
     """The constants on the right of `in`."""
-    items = node.arguments if isinstance(node, Call) and node.function == "list" else (node,)
+    items = node.arguments if is_list(node) else (node,)
     if not all(isinstance(item, Constant) for item in items):
         raise _error("'in' needs a list of constants, such as [1, 2] or ['DE', 'FR'].")
     return [item.value for item in items if isinstance(item, Constant)]

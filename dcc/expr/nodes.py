@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from enum import Enum
-from typing import TypeAlias
+from typing import TypeAlias, TypeGuard
 
 import msgspec
 
@@ -46,6 +46,10 @@ Node: TypeAlias = Constant | Name | Call
 def call(function: str, *arguments: Node) -> Call:
     depth = max((argument.depth for argument in arguments if isinstance(argument, Call)), default=0)
     return Call(function, arguments, depth + 1)
+
+
+def is_list(node: Node) -> TypeGuard[Call]:
+    return isinstance(node, Call) and node.function == "list"
 
 
 def walk(node: Node) -> Iterator[Node]:

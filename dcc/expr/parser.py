@@ -7,22 +7,23 @@ import re
 from typing import NamedTuple
 
 from dcc.errors import RuleError
-from dcc.expr.nodes import Call, Constant, Name, Node, call
+from dcc.expr.nodes import Call, Constant, Name, Node, call, is_list
 
 MAX_DEPTH = 200
+MAX_RANGE = 10_000
 
 _TOKEN = re.compile(
     r"""\s*(?:
       (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?L?)
     | (?P<text>r?"(?:[^"\\]|\\.)*+"|r?'(?:[^'\\]|\\.)*+')
     | (?P<quoted>`[^`]+`)
-    | (?P<sign>not\s+in\b|(?:and|or|not|in)(?![\w.])|%in%|%/%|%%|\*\*|//|&&|\|\||[<>=!]=|[-+*/%^<>&|!()\[\],=])
+    | (?P<sign>not\s+in\b|(?:and|or|not|in)(?![\w.])|%in%|%/%|%%|\*\*|//|&&|\|\||[<>=!]=|[-+*/%^<>&|!()\[\],=:])
     | (?P<name>(?:[^\W\d]|\.)[\w.]*)
     | (?P<end>\Z)
     )""",
     re.VERBOSE | re.DOTALL,
 )
-_NOT, _COMPARISON, _SIGN = 3, 4, 8
+_NOT, _COMPARISON, _SIGN = 3, 4, 9
 _INFIX = {
     **dict.fromkeys(["or", "|", "||"], (1, "or")),
     **dict.fromkeys(["and", "&", "&&"], (2, "and")),
@@ -32,8 +33,9 @@ _INFIX = {
     "%in%": (7, "in"),
     "%%": (7, "%"),
     "%/%": (7, "//"),
-    "^": (9, "^"),
-    "**": (9, "^"),
+    ":": (8, ":"),
+    "^": (10, "^"),
+    "**": (10, "^"),
 }
 # A chain of one of these is a single call, so that a sum of 300 items is not 300 deep.
 _CHAINED = {"or", "and", "+", "*"}
@@ -122,7 +124,7 @@ class _Parser:
             if level == _COMPARISON and compared is not None:
                 left = call("and", left, call(function, compared, operands[1]))  # 1 < x < 5
             else:
-                left = call(function, *operands)
+                left = _range(*operands) if function == ":" else call(function, *operands)
             compared = operands[1] if level == _COMPARISON else None
             self._limited(left.depth)
         self._depth -= 1
@@ -141,9 +143,9 @@ class _Parser:
             return self.expression(_SIGN)
         if self._accept("("):
             items = self._items(")")[0]
-            return items[0] if len(items) == 1 else call("list", *items)
+            return items[0] if len(items) == 1 else _list(items)
         if self._accept("["):
-            return call("list", *self._items("]")[0])
+            return _list(self._items("]")[0])
         if self.token.kind in ("sign", "end"):
             raise self.unexpected("a value")
         kind, text, _ = self._advance()
@@ -174,6 +176,23 @@ class _Parser:
         return items, named
 
 
+def _range(*ends: Node) -> Call:
+    """R's `1:5`."""
+    numbers = sorted(e.value for e in ends if isinstance(e, Constant) and type(e.value) is int)
+    if len(numbers) < 2 or numbers[1] - numbers[0] >= MAX_RANGE:
+        raise RuleError(
+            f"':' lists up to {MAX_RANGE:,} whole numbers, as in `x in 1:5`.", "EXPR_SYNTAX"
+        )
+    return call("list", *map(Constant, range(numbers[0], numbers[1] + 1)))
+
+
+def _list(items: list[Node]) -> Call:
+    """A list within a list is its items, as in `c(1:5, 9)`."""
+    return call(
+        "list", *(one for item in items for one in (item.arguments if is_list(item) else [item]))
+    )
+
+
 def _function_call(name: str, items: list[Node], named: dict[str, Node]) -> Node:
     """Folds R's named arguments into plain calls."""
     switched_on = {key for key, node in named.items() if node in (Constant(True), Name("T"))}
@@ -197,7 +216,7 @@ def _function_call(name: str, items: list[Node], named: dict[str, Node]) -> Node
         name += "_present" if name.startswith("p") else ""
     if named:
         raise RuleError(f"{name}() does not take that value of '{next(iter(named))}'", "EXPR_TYPE")
-    return call("list" if name == "c" else name, *items)
+    return _list(items) if name == "c" else call(name, *items)
 
 
 def _unquote(text: str) -> str:

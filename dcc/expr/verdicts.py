@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dcc.expr.evaluator import Evaluator
+from dcc.expr.evaluator import Evaluator, writes_comma
 from dcc.expr.expression import Expression
 from dcc.expr.nodes import Call, Kind
 from dcc.model import arrays, values
@@ -40,11 +40,6 @@ class Computed(NamedTuple):
     # Records whose value cannot be trusted, such as a sum over a cell that is no number.
     unusable: Mask | None = None
     doubtful: Mask | None = None
-
-
-def writes_comma(column: Column) -> bool:
-    """Whether a new number in this column takes a decimal comma."""
-    return column.decimal == "," or (column.decimal != "." and column.locale == "comma")
 
 
 def compute_text(
