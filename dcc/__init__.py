@@ -22,6 +22,7 @@ _PUBLIC = {
     "Plan": "engine.results",
     "Reproduction": "jobs.replaying",
     "Result": "engine.results",
+    "Review": "jobs.reviewing",
     "Ruleset": "ruleset.model",
     "Run": "jobs.cleaning",
     "Starter": "profiling.starter",
@@ -88,6 +89,7 @@ if TYPE_CHECKING:
     from dcc.jobs.example import demo as demo
     from dcc.jobs.replaying import Reproduction as Reproduction
     from dcc.jobs.replaying import rerun as rerun
+    from dcc.jobs.reviewing import Review as Review
     from dcc.jobs.reviewing import review as review
     from dcc.jobs.schemas import json_schema as json_schema
     from dcc.jobs.single_steps import codebook as codebook

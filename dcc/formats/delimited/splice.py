@@ -81,16 +81,53 @@ def _dropped_columns(grid: Grid, kept_keys: set[int]) -> Iterator[Edit]:
 
 def _added_columns(grid: Grid, chosen: Ints, added: list[Column], overlay: Overlay) -> Edit:
     dialect, parts = grid.lines.dialect, []
-    for column in added:
+
+    def field(column: Column) -> Bytes | pa.Array:
         stored = overlay.added[column.key]
+        if column.key not in overlay.changed and (narrow := _one_byte(stored)) is not None:
+            return narrow if len(narrow) == len(chosen) else narrow[chosen]
         text = values.to_text(stored)
         if column.key in overlay.changed:
             text = arrays.replace(text, *overlay.changed[column.key])
         if column.locale == "comma" and pa.types.is_floating(stored.type):
             text = pc.replace_substring(text, ".", ",")
-        parts += [chr(dialect.delimiter), as_fields(arrays.take(text, chosen), dialect)]
+        return as_fields(arrays.take(text, chosen), dialect)
+
+    for is_narrow, run in groupby(map(field, added), lambda cells: isinstance(cells, np.ndarray)):
+        if is_narrow:
+            parts.append(_narrow_fields(np.array(list(run)), dialect.delimiter))
+        else:
+            parts += [part for text in run for part in (chr(dialect.delimiter), text)]
     ends = grid.bounds(grid.width - 1)[1] + grid.shift
     return Edit(ends, ends, arrays.concat(*parts))
+
+
+def _one_byte(stored: pa.Array) -> Bytes | None:
+    """A column of single digits or capitals as their bytes, with 0 for an empty cell."""
+    filled = arrays.present(stored)
+    if stored.type == arrays.TEXT:
+        offsets, data = arrays.layout(stored)
+        if not len(data) or (np.diff(offsets) != filled).any():
+            return None
+        codes = data.take(offsets[:-1], mode="clip")
+        fits = (codes - np.uint8(ord("0")) < 10) | (codes - np.uint8(ord("A")) < 26)
+    elif stored.type == pa.float64():
+        numbers = arrays.to_numpy(stored)
+        digits = numbers.astype(np.uint8)
+        codes, fits = digits + np.uint8(ord("0")), (digits == numbers) & (digits < 10)
+    else:
+        return None
+    return codes * filled if (fits | ~filled).all() else None
+
+
+def _narrow_fields(columns: Bytes, delimiter: int) -> pa.Array:
+    """Each record's one-byte fields with their delimiters; far cheaper than joining them as text."""
+    pairs = (np.ascontiguousarray(columns.T).astype("<u2") << 8) | delimiter
+    lengths = len(columns) + (columns > 0).sum(axis=0, dtype=np.int32)
+    offsets = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32)
+    data = pairs.tobytes() if columns.all() else pairs.tobytes().translate(None, b"\0")
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pa.Array.from_buffers(arrays.TEXT, len(lengths), buffers)
 
 
 def needs_quotes(text: pa.Array, dialect: Dialect) -> Mask:
