@@ -1,0 +1,144 @@
+"""The same result on any number of chunks, threads and machines."""
+
+import math
+import os
+import signal
+import statistics
+from datetime import UTC, datetime
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import CASES, check, command
+
+import dcc
+from dcc.model import streaming
+
+NOON = datetime(2026, 5, 1, 12, tzinfo=UTC)
+DATA = CASES / "careless" / "responses.csv"
+ITEMS = {"items": ["a1:f5"], "action": "flag"}
+CHECKS = [
+    check("range", "HIGH", variable="a1", max=4, severity="fail", action={"set": "median(a1)"}),
+    check("response_time", "LOW", time_var="b1", min_median_ratio=0.5, action="exclude"),
+    check("score_anomaly", "IQR", score_var="c1", group_vars=["c2"], group_mean_z=1, action="flag"),
+    check("score_anomaly", "Z", score_var="c3", method="zscore", action="flag"),
+    check("expr", "FAR", expr="abs(d1 - mean(d1)) > 1.5 * sd(d1)", action="flag"),
+    check("unique", "TWIN", variables=["a1:a5"], action="exclude"),
+    check("dependency", "VOTE", variable="e1", by=["e2", "e3"], action="repair"),
+    check("metric", "MEAN", of="mean", variable="f1", max=1),
+    check("metric", "KINDS", of="distinct_count", variable="sid", max=1),
+    check("irv", "IRV", min=0.6, reverse=["a4"], **ITEMS),
+    check("even_odd", "HALVES", scales=[5] * 6, min=0.3, **ITEMS),
+    check("synonyms", "ALIKE", min=0.22, **ITEMS),
+    check("antonyms", "UNLIKE", critval=-0.5, max=0, **ITEMS),
+    check("mahalanobis", "FAR_OUT", **ITEMS),
+    check("combined", "BOTH", checks=["ALIKE", "FAR_OUT"], at_least=2, action="exclude"),
+]
+RULES = {"id_var": "sid", "checks": CHECKS}
+
+# Dask leaves sockets and loops for the collector, and says so.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::ResourceWarning",
+    "ignore::pytest.PytestUnraisableExceptionWarning",
+    "ignore::DeprecationWarning",
+)
+
+
+@pytest.fixture(scope="module")
+def client():
+    distributed = pytest.importorskip("distributed")
+    with (
+        distributed.LocalCluster(
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        ) as cluster,
+        distributed.Client(cluster, set_as_default=False) as connected,
+    ):
+        yield connected
+
+
+def files(folder, data=DATA, **how):
+    run = dcc.run(data, RULES, folder, timestamp=NOON, **how)
+    assert all(summary.findings for summary in run.summary.checks)
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.*")}
+
+
+def test_every_byte_is_the_same_on_a_cluster(client, tmp_path):
+    whole = files(tmp_path / "whole")
+    for chunk_size, threads in ((13, 1), (100, 2), (299, 2)):
+        assert (
+            files(tmp_path / f"threads{chunk_size}", chunk_size=chunk_size, threads=threads)
+            == whole
+        )
+    assert files(tmp_path / "cluster", chunk_size=100, executor=client) == whole
+    assert dcc.verify(tmp_path / "whole", executor=client, chunk_size=150).ok
+    assert dcc.rerun(tmp_path / "whole", executor=client.get_executor()).reproduced
+    assert dcc.detect(dcc.read(DATA), RULES, executor=client).table.equals(
+        dcc.detect(DATA, RULES).table
+    )
+
+
+def test_the_client_reads_no_data(client, tmp_path, monkeypatch):
+    from dcc.formats.blob import Blob
+    from dcc.runtime.store import Stored
+
+    whole = files(tmp_path / "whole")
+    monkeypatch.setattr(Blob, "open", None)
+    monkeypatch.setattr(Stored, "get", None)
+    assert files(tmp_path / "cluster", chunk_size=100, executor=client) == whole
+
+
+@pytest.mark.parametrize("stage", ["Checking", "Writing"])
+def test_a_killed_worker_changes_nothing(stage, client, tmp_path):
+    client.wait_for_workers(2)
+    victims = [next(iter(client.run(os.getpid).values()))]
+
+    def kill(name, done, total):
+        if name == stage and done == 2:
+            os.kill(victims.pop(), signal.SIGKILL)
+
+    assert files(tmp_path / "cluster", chunk_size=40, executor=client, progress=kill) == files(
+        tmp_path / "whole"
+    )
+    assert not victims
+
+
+def test_a_fault_on_a_worker_is_the_same_error(client, write, tmp_path):
+    with pytest.raises(dcc.InputError, match="line 3"):
+        dcc.run(write("a,b\n1,2\n3\n"), {"checks": []}, tmp_path / "run", executor=client)
+
+
+def test_the_command_starts_a_cluster(tmp_path):
+    pytest.importorskip("distributed")
+    rules = CASES / "rules" / "order" / "rules.yaml"
+    done = command(
+        "run",
+        rules.parents[1] / "responses.csv",
+        "--rules",
+        rules,
+        "--out",
+        "run",
+        "--cluster",
+        "local",
+        cwd=tmp_path,
+    )
+    assert done.returncode == 0, done.stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["run"]
+    assert dcc.rerun(tmp_path / "run").reproduced
+
+
+@given(
+    st.lists(st.floats(-1e100, 1e100) | st.sampled_from([1.0, 2.0, 0.1]), min_size=2, max_size=40),
+    st.integers(1, 9),
+)
+def test_streamed_statistics_are_exact(numbers, parts):
+    stream = streaming.Stream(lambda: np.array_split(np.array(numbers), parts))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(streaming, "CANDIDATES", 3)
+        assert stream.figure("median") == pytest.approx(
+            statistics.median(numbers), rel=1e-15, abs=1e-300
+        )
+    assert stream.figure("sum") == math.fsum(numbers)
+    assert stream.mean == float(sum(map(Fraction, numbers)) / len(numbers))
+    assert (stream.figure("min"), stream.figure("max")) == (min(numbers), max(numbers))
