@@ -168,6 +168,24 @@ def test_an_unclear_decimal_mark_is_told_and_does_not_stop_the_run(write, tmp_pa
     assert dcc.run(data, starter, tmp_path / "run").ok
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id,x\n",
+        "x\n1\n",
+        "a,b\n" + ",x\n" * 30,
+        "card,b\n" + "12345678901234567891,x\n12345678901234567892,x\n5,x\n" * 10,
+        "id;duration\n" + "".join(f"{n};{60 + n},5\n" for n in range(30)),
+        pa.table(
+            {"a": [1] * 40, "x": [1.0, 2.0, float("-inf"), float("nan")] * 10, "l": [[1]] * 40}
+        ),
+    ],
+)
+def test_odd_tables_without_faults_get_no_findings(content, write):
+    data = write(content) if isinstance(content, str) else content
+    assert len(dcc.detect(data, dcc.init(data, None).rules)) == 0
+
+
 AWKWARD = st.text("aB \n\r\"'\\#:*,[]{}&!%`-\x00\x85\u2028\ufffeé😀", min_size=1, max_size=6)
 TEXTS = AWKWARD | st.sampled_from(["NO", "null", "~", "1e3", "010", "value", "x\nsteps: []"])
 

@@ -121,7 +121,10 @@ def _categories(
 
 def _category_values(profile: Profile) -> frozenset[Point] | None:
     # A check of a column that is mostly `NA` would find little else.
-    if profile.distinct is None or profile.fractions or profile.tokens.total() > profile.filled:
+    if profile.distinct is None or profile.tokens.total() > profile.filled:
+        return None
+    # Numbers too long to be held exactly were left as floats.
+    if not all(isinstance(number, int) for number in profile.numbers):
         return None
     counts = answers(profile)
     # A stray word among numbers is a fault, and a common one, such as `5+`, a category.

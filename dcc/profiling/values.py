@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import unicodedata
 from collections import Counter
@@ -21,7 +22,7 @@ def missing_numbers(profile: Profile) -> list[float]:
     """Numbers that stand apart from all the others in the way that missing codes do."""
     if not profile.mostly_numbers:
         return []
-    ordered = sorted(profile.numbers)
+    ordered = sorted(filter(math.isfinite, profile.numbers))
     negative = [number for number in ordered if number < 0]
     rest = ordered[len(negative) :]
     if len(rest) < 2:
