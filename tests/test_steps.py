@@ -275,7 +275,14 @@ def test_a_scored_cell_is_traced_to_its_source_on_the_records_own_form(every_ste
         assert "review by AB: misread" in repr(history)
         assert "m3 is x1 on form B" in repr(history)
         assert dcc.trace(subject, "r1", "m1").changes.num_rows == 0
-        assert dcc.trace(subject, "r1", "m2").missing == "not administered"
+        cells = [("r1", "m2"), ("r1", "m2_score"), ("r4", "m1"), ("r4", "share"), ("r1", "m3")]
+        assert [dcc.trace(subject, *cell).missing for cell in cells] == [
+            "not administered",
+            "not administered",
+            "declared: skipped",
+            "cleared",
+            None,
+        ]
 
 
 def test_a_record_is_traced_by_the_id_that_it_was_given(write):
@@ -311,3 +318,16 @@ steps:
     late = {"checks": [check("set", variable="again", values=["x"], action={"recode": {"y": "z"}})]}
     with pytest.raises(dcc.PlanError, match=r"such as \*\*\*"):
         dcc.execute(run.cleaned, dcc.detect(run.cleaned, late))
+
+
+def test_a_column_called_sensitive_later_hides_what_was_derived_from_it():
+    first = dcc.derive(pa.table({"mail": ["secret"]}), {"copy": "upper(mail)"})
+    second = dcc.codebook(first.cleaned, {"copy": {"type": "integer"}}, sensitive=["mail"])
+    assert rows(dcc.trace(second, 1).findings, "value") == ["SECRET"]
+    assert "SECRET" not in repr(dcc.trace(second, 1))
+
+
+def test_one_of_the_datas_own_columns_must_stay(write):
+    first = dcc.derive(write("a,b\n1,2\n"), {"c": "a + b"})
+    with pytest.raises(dcc.RuleError, match="own columns"):
+        dcc.codebook(first.cleaned, {"a:b": {"drop": True}})

@@ -23,7 +23,7 @@ from dcc.model import arrays
 from dcc.model.cells import MASKED, normalise
 from dcc.model.display import printable, text_table
 from dcc.model.masks import StepMask, masked
-from dcc.model.missingness import NOT_ADMINISTERED
+from dcc.model.missingness import CLEARED, CODE_EMPTIED, NOT_ADMINISTERED
 from dcc.model.schema import fold
 from dcc.steps.forms import form_keys
 
@@ -166,19 +166,16 @@ class _Subject:
         cleaned = open_delivered(self.run, "cleaned", list(self.lineage.final))
         return cell_of(cleaned.with_ids(self.id_names), self.record, name)
 
+    def _writes(self, key: int) -> list[dict[str, Any]]:
+        """The audit rows that changed one of the record's cells, in order."""
+        own = self.changes.filter(arrays.from_numpy(self.lineage.keys_in(self.changes) == key))
+        rows = own.drop_columns("timestamp").to_pylist()
+        return [row for row in rows if row["old_value"] != row["new_value"]]
+
     def _form(self, copied: Copied) -> Cell | None:
         """The record's form at that step: what a later change replaced, or else what is there now."""
-        changes = self.changes
-        later = changes.filter(
-            arrays.from_numpy(
-                (self.lineage.keys_in(changes) == copied.form_key)
-                & (arrays.to_numpy(changes["step"]) > copied.step)
-                & ~arrays.to_mask(pc.is_in(changes["action"], arrays.texts(["flag", "exclude"])))
-            )
-        )
-        return (
-            Cell(later["old_value"][0].as_py(), None) if len(later) else self.cell(copied.form_key)
-        )
+        later = [row for row in self._writes(copied.form_key) if row["step"] > copied.step]
+        return Cell(later[0]["old_value"], None) if later else self.cell(copied.form_key)
 
     def inputs_of(self, key: int) -> Sequence[int]:
         """What a column was computed from; for a mapped item, on this record's form alone."""
@@ -192,13 +189,30 @@ class _Subject:
         return self.lineage.inputs.get(key, ())
 
     def why_missing(self, key: int) -> str | None:
-        """A run folder does not hold the marks of skip logic, so it can only tell of forms."""
         if isinstance(self.run, Result):
             cell = self.cell(key)
             return None if cell is None else cell.missing
-        lacking = key in self.lineage.copied and len(self.inputs_of(key)) == 1
-        written = self.lineage.keys_in(self.changes) == key
-        return NOT_ADMINISTERED if lacking and not written.any() else None
+        return self._logged_reason(key, len(self.steps))
+
+    def _logged_reason(self, key: int, last_step: int) -> str | None:
+        """What a run folder can tell: its logs say nothing of skip logic or of a plain omission."""
+        if writes := [row for row in self._writes(key) if row["step"] <= last_step]:
+            if writes[-1]["new_value"] is not None:
+                return None
+            method = writes[-1]["method"] or ""
+            return method.removeprefix(CODE_EMPTIED) if method.startswith(CODE_EMPTIED) else CLEARED
+        inputs = self.inputs_of(key)
+        if (copied := self.lineage.copied.get(key)) and self._forms[copied[:2]] is not None:
+            return self._logged_reason(inputs[1], copied.step) if inputs[1:] else NOT_ADMINISTERED
+        for step in self.steps:
+            if (
+                step.kind == "score"
+                and len(inputs) == 1
+                and self.lineage.made_by.get(key) == step.number
+            ):
+                reason = self._logged_reason(inputs[0], step.number)
+                return reason if reason == NOT_ADMINISTERED else None
+        return None
 
 
 def trace(

@@ -33,6 +33,7 @@ class Lineage:
         # By step number, the names that the step's findings and audit rows use.
         self.seen_by: dict[int, dict[str, int]] = {}
         self.inputs: dict[int, list[int]] = {}
+        self.made_by: dict[int, int] = {}
         self.copied: dict[int, Copied] = {}
         # What the steps did to each column, with the number of each.
         self.history: dict[int, list[tuple[int, str]]] = {}
@@ -59,6 +60,7 @@ class Lineage:
             notes += [(before[old], f"{old} renamed to {new}") for old, new in step.renamed.items()]
             for name, inputs in step.added.items():
                 names[name], self.inputs[next_key] = next_key, [before[source] for source in inputs]
+                self.made_by[next_key] = step.number
                 how = f"computed from {', '.join(inputs) or 'no column'}"
                 if inputs and (sources := step.copied.get(name)):
                     keys = {form: before[source] for form, source in sources.items()}

@@ -99,7 +99,7 @@ def plan_step(detection: Detection, job: Job, runtime: Runtime) -> tuple[Dataset
         [f for d in decided for f in d.faults]
     )
     messages = [
-        f"{job.ruleset.place_of(stage.checks[index], stage.step)._replace(owner=f'check {stage.checks[index].id}')}: {message}"
+        f"{job.ruleset.place_of(stage.checks[index], stage.step)._replace(owner=f'check {stage.checks[index].id}', key='')}: {message}"
         for index, message in sorted(faults)
     ]
     pieces = [

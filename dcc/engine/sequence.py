@@ -13,6 +13,7 @@ from dcc.actions import Action
 from dcc.engine import ids
 from dcc.engine.dataset import Dataset
 from dcc.engine.detect import Detection, detect_step
+from dcc.engine.masking import sensitive_after
 from dcc.engine.plan import Job, plan_step
 from dcc.engine.stages import Stage, bind, sensitive_keys, with_sensitive
 from dcc.errors import DccWarning, PlanError, RuleError, plural, suggest
@@ -47,22 +48,24 @@ def prepare(
             )
     past = [outcome.detection.stage for outcome in dataset.history]
     stages = bind(ruleset, dataset.schema, past)
-    return Prepared(
-        replace(
-            dataset, schema=with_sensitive(dataset.schema, sensitive_keys(ruleset, stages, past))
-        ),
-        stages,
-    )
+    keys = sensitive_keys(ruleset, stages, past)
+    # A column may be called sensitive only now, after earlier steps have computed others from it.
+    for outcome in dataset.history:
+        keys = sensitive_after(outcome.detection.stage, outcome.actions, keys)
+    return Prepared(replace(dataset, schema=with_sensitive(dataset.schema, keys)), stages)
 
 
 def _known_id_faults(dataset: Dataset) -> ids.IdFaults | None:
     if not dataset.history:
         return None
+
+    def meaning(data: Dataset, key: int) -> object:
+        return data.schema.by_key[key].codes, data.schema.by_key[key].missing
+
     last = dataset.history[-1]
     same_ids = last.detection.dataset.schema.id_keys == dataset.schema.id_keys
     untouched = all(
-        last.detection.dataset.schema.by_key[key].codes == dataset.schema.by_key[key].codes
-        and key not in last.changed
+        meaning(last.detection.dataset, key) == meaning(dataset, key) and key not in last.changed
         for key in dataset.schema.id_keys
         if same_ids
     )

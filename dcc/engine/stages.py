@@ -99,11 +99,15 @@ def bind(ruleset: Ruleset, schema: Schema, past: Sequence[Stage] = ()) -> list[S
         return replace(stage, checks=checks, units=tuple(units))
 
     stages: list[Stage] = []
+    width = (past[0].before if past else schema).next_key
     for number, step in enumerate(ruleset.steps, len(past) + 1):
         after = None
         with noting(step):
             compiled = step.compile(schema, number)
             after = compiled.reshape.apply(schema)
+            if all(column.key >= width for column in after):
+                after = None
+                raise RuleError("at least one of the data's own columns must stay")
         if after is None:
             raise_problems(problems)  # What later steps would see is unknown.
         else:

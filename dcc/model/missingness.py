@@ -12,6 +12,8 @@ NOT_ADMINISTERED = "not administered"
 OMITTED = "omitted"
 CLEARED = "cleared"
 NOT_COMPUTED = "not computed"
+# In the audit log's `method`, this comes before the reason of a missing code that was emptied.
+CODE_EMPTIED = "codebook: missing, "
 
 
 def declared(code: str, reason: str | None = None) -> str:

@@ -56,10 +56,8 @@ class Reshape:
             for column in schema
             if column.name not in dropped
         ]
-        if not kept:
-            raise RuleError("at least one of the data's own columns must stay")
         added = [
-            new.column.but(key=schema.next_key + place, locale=kept[0].locale)
+            new.column.but(key=schema.next_key + place, locale=schema.columns[0].locale)
             for place, new in enumerate(self.add)
         ]
         taken = {fold(name) for name in set(schema.names) - dropped - self.rename.keys()}

@@ -19,7 +19,7 @@ from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask
 from dcc.model.batch import Batch
 from dcc.model.cells import Cells, normalise
-from dcc.model.missingness import declared
+from dcc.model.missingness import CODE_EMPTIED, declared
 from dcc.model.options import TypeName, doc
 from dcc.model.schema import Schema
 from dcc.steps.base import Compiled, Reshape, Step
@@ -110,7 +110,7 @@ class Coding(Check, frozen=True, kw_only=True, tag="codebook"):
             hits = self._hits(values, codes, places, "MISSING_CODE", SetNa.name)
             why = arrays.take(reasons, which[codes[places]])
             hits.evidence = arrays.concat("value ", hits.values, " is a missing code, ", why)
-            hits.methods = arrays.concat("codebook: missing, ", why)
+            hits.methods = arrays.concat(CODE_EMPTIED, why)
             yield hits
             yield Explained(self.variable, places, why)
 
