@@ -1,6 +1,7 @@
 """The checks beyond the core ones, on tiny tables with literal answers."""
 
 import math
+import runpy
 import statistics
 from collections import Counter
 
@@ -9,7 +10,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import check, rows
+from support import ROOT, check, public_data, rows
 
 import dcc
 from dcc.checks import duplicates
@@ -204,6 +205,11 @@ def test_dependency_tells_the_votes_and_counts_a_tie_as_not_evaluated(clean):
     assert result.summary.checks[0].evaluated == 4
 
 
+def test_dependency_takes_an_id_as_text(found):
+    text = "id,wave,x\n1.1,1,a\n1.1,2,a\n1.10,1,b\n"
+    assert found(text, check("dependency", variable="x", by="id"), id_var=["id", "wave"]) == []
+
+
 def test_dependency_fills_nothing_that_was_not_asked(found):
     text = "k,g,x\na,yes,1\na,no,\na,yes,\n"
     assert found(text, SKIP, check("dependency", variable="x", by="k")) == [3]
@@ -315,3 +321,11 @@ def test_groups_in_many_buckets(little_memory):
 def test_refused_when_the_rules_load(rule, message):
     with pytest.raises(dcc.RuleError, match=message):
         dcc.rules({"checks": [rule]})
+
+
+@pytest.mark.parametrize(("name", "least"), [("beers", 1), ("hospital", 0.97), ("flights", 0.94)])
+def test_rules_repair_the_raha_data(name, least, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    score = runpy.run_path(str(ROOT / "benchmarks" / "raha.py"))["score"]
+    *_, f1 = score(public_data(f"raha-{name}"), ROOT / "benchmarks" / "raha" / f"{name}.yaml")
+    assert float(f1) >= least

@@ -127,7 +127,7 @@ class Mahalanobis(IndexCheck, frozen=True, kw_only=True, tag="mahalanobis"):
         covariance = sums.covariance
         if flat := [n for n, v in zip(self.items, covariance.diagonal(), strict=True) if not v > 0]:
             raise _unfit(
-                self, f"items: the answers to {listing(flat)} do not vary. Leave them out."
+                self, f"items: the answers to {listing(flat)} do not vary, or there are too few."
             )
         if np.isnan(covariance).any():
             one, other = (self.items[place] for place in np.argwhere(np.isnan(covariance))[0])

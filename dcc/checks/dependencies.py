@@ -11,13 +11,13 @@ from msgspec import Meta
 
 from dcc.checks.base import CellCheck, Context, Fault, Names, listing
 from dcc.checks.by_row import ByRow, positions
-from dcc.checks.reading import filled
+from dcc.checks.reading import filled, key_of
 from dcc.checks.results import Hits, Unjudged, Yield, unreadable_in
 from dcc.expr.expression import Condition
 from dcc.expr.verdicts import judge
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask, from_numpy, number_text, single, take, to_numpy
-from dcc.model.batch import Batch
+from dcc.model.batch import Batch, joined
 from dcc.model.options import doc
 from dcc.runtime.summaries import Summaries
 
@@ -76,6 +76,9 @@ class Dependency(CellCheck, frozen=True, kw_only=True, tag="dependency"):
         what = "missing, though known from" if self.fill_only else "differs from most"
         return f"{what} records with the same {listing(self.by)}"
 
+    def _groups(self, batch: Batch) -> pa.Array:
+        return joined([key_of(batch, name) for name in self.by])
+
     def _takes_part(self, batch: Batch) -> Mask:
         """Records without a group do not, nor do cells that were not administered."""
         name = str(self.variable)
@@ -89,7 +92,7 @@ class Dependency(CellCheck, frozen=True, kw_only=True, tag="dependency"):
         standing = np.full(batch.size, _VOTER, np.int8) + preferred
         standing[cells.missing] = _EMPTY
         standing[cells.tokens] = _TOKEN
-        groups, values = (arrays.encode(keys)[0] for keys in (batch.keys(self.by), cells.key))
+        groups, values = (arrays.encode(keys)[0] for keys in (self._groups(batch), cells.key))
         alike = (groups.astype(np.int64) << 33) | (values.astype(np.int64) << 2) | standing
         alike[~self._takes_part(batch)] = -1
         return standing, arrays.encode(from_numpy(alike))[0]
@@ -104,7 +107,7 @@ class Dependency(CellCheck, frozen=True, kw_only=True, tag="dependency"):
         firsts = batch.take(places)
         return pa.table(
             {
-                "group": firsts.keys(self.by),
+                "group": self._groups(firsts),
                 "value": firsts[str(self.variable)].key,
                 "text": firsts[str(self.variable)].text,
                 "standing": from_numpy(standing[places]),
@@ -184,7 +187,7 @@ class Dependency(CellCheck, frozen=True, kw_only=True, tag="dependency"):
                 " of ",
                 number_text(to_numpy(verdicts["total"])),
                 f" votes for {listing(self.by)} ",
-                records.keys(self.by),
+                self._groups(records),
             ),
             variable=self.variable,
             values=found,

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from dcc.checks.base import Check, Context, Fault, Names, listing
 from dcc.checks.by_row import ByRow, positions
-from dcc.checks.reading import filled
+from dcc.checks.reading import filled, key_of
 from dcc.checks.results import Hits, Unjudged, Yield
 from dcc.model import arrays
 from dcc.model.arrays import Mask, from_numpy, number_text, to_numpy
@@ -62,15 +62,12 @@ class Unique(Check, frozen=True, kw_only=True, tag="unique"):
         return keyless
 
     def _keys(self, batch: Batch) -> pa.Array:
-        # An id is text, so the ids 1.1 and 1.10 are two.
-        columns, ids = [batch[name] for name in self.variables or ()], batch.schema.id_names
         parts = []
-        for of_digits, run in groupby(columns, lambda cells: cells.only_digits):
+        for of_digits, run in groupby(self.variables or (), lambda name: batch[name].only_digits):
             if of_digits:
-                parts.append(_digits_text(list(run)))
+                parts.append(_digits_text([batch[name] for name in run]))
             else:
-                keys = (cells.text if cells.column.name in ids else cells.key for cells in run)
-                parts += [arrays.escape(key, "\\|") for key in keys]
+                parts += [arrays.escape(key_of(batch, name), "\\|") for name in run]
         # No trimmed text is a space, so that can stand for a missing part.
         return pc.binary_join_element_wise(
             *parts, "|", null_handling="replace", null_replacement=" "

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from dcc.checks import indices as arithmetic
-from dcc.checks.base import Context
+from dcc.checks.base import Context, keyed
 from dcc.checks.careless import IndexCheck
 from dcc.checks.fits import Fit
 from dcc.checks.items import longest_run
@@ -60,24 +60,25 @@ def indices(
     """
     if reverse and scales is None:
         raise InputError("`reverse` applies to even_odd only, which needs `scales`.", "OPTION")
-    keyed = {"scales": scales, "reverse": reverse or None, "response_range": response_range}
+    halves = {"scales": scales, "reverse": reverse or None, "response_range": response_range}
     wanted: dict[str, Any] = {
         "irv": {"min": 1},
-        "even_odd": scales is not None and {"min": 0, **keyed},
+        "even_odd": scales is not None and {"min": 0, **halves},
         "synonyms": synonyms is not None and {"min": 0, "critval": synonyms},
         "antonyms": antonyms is not None and {"max": 0, "critval": antonyms},
         "mahalanobis": mahalanobis and {"confidence": 0.99},
     }
-    # The checks do the work, and their cut-offs go unused.
-    written = [{"id": k, "type": k, "items": items, **keys} for k, keys in wanted.items() if keys]
     runtime = Runtime(chunk_size=chunk_size, threads=threads, executor=executor)
     given = open_dataset(data, read_options(options), None, runtime)
+    names = keyed("items", given.schema.expand, id_names(items))
+    # The checks do the work, and their cut-offs go unused.
+    written = [{"id": k, "type": k, "items": names, **keys} for k, keys in wanted.items() if keys]
     prepared = prepare(given, load_rules({"checks": written}), id_names(id_var), chunk_size)
     checks = [u.check for u in prepared.stages[0].units if isinstance(u.check, IndexCheck)]
-    if irv_blocks not in range(len(checks[0].items) // 2 + 1):
+    if not isinstance(irv_blocks, int) or not 0 <= irv_blocks <= len(names) // 2:
         raise InputError("irv_blocks is a whole number, and at most half the items.", "OPTION")
     work = partial(_compute, checks, irv_blocks, runtime)
-    table, notes = settling(work, prepared.dataset, checks[0].items, runtime)
+    table, notes = settling(work, prepared.dataset, names, runtime)
     for note in notes:
         warnings.warn(note, DccWarning, stacklevel=2)
     return table
