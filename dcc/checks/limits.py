@@ -44,7 +44,8 @@ class Limits(NamedTuple):
             yield key, f"{span}, so this can never fire"
 
     def __str__(self) -> str:
-        low, high = (f"{end:.10g}" for end in self._ends)
+        # A bound with all its digits in use was computed, not typed.
+        low, high = (figure(end) if len(figure(end)) < 14 else f"{end:.6g}" for end in self._ends)
         if self.low is not None and self.high is not None:
             return f"outside [{low}, {high}]"
         return f"above {high}" if self.low is None else f"below {low}"
