@@ -58,7 +58,7 @@ def test_the_loop_over_two_deliveries(write, tmp_path, suffix, first):
     assert (again.folder / "cleaned.csv").read_text() == DATA.replace("150", "15").replace(
         "c,300,1,2\n", ""
     )
-    assert again.summary.failing == 1
+    assert (again.summary.failing, again.summary.reviewed) == (1, 3)
     for subject in (again, again.folder):
         assert rows(dcc.review(subject).table, "record_id") == ["e"]
     assert "SAME" not in rows(again.unhandled, "check_id")

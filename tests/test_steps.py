@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
-from support import check, read_csv, rows
+from support import check, public_data, read_csv, rows
 
 import dcc
 
@@ -331,3 +331,12 @@ def test_one_of_the_datas_own_columns_must_stay(write):
     first = dcc.derive(write("a,b\n1,2\n"), {"c": "a + b"})
     with pytest.raises(dcc.RuleError, match="own columns"):
         dcc.codebook(first.cleaned, {"a:b": {"drop": True}})
+
+
+def test_a_file_declares_missing_codes_of_its_own():
+    data = dcc.read(public_data("stat-pyreadstat/sample_missing.sav"))
+    reasons = rows(dcc.derive(data, {"one": "1"}).missing, "variable", "reason")
+    assert {why for name, why in reasons if name == "mynum"} == {
+        "declared: user-missing",
+        "declared: 2000 to 3000",
+    }

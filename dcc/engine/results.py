@@ -144,7 +144,9 @@ class Plan:
                 failing += sum(self.output.map(Runtime(), "Counting", task, found, decided)) + int(
                     rowless.counts[:, _FAIL].sum()
                 )
-        return summarise(self.outcomes, self.masks, self.output.source_rows, failing)
+        return summarise(
+            self.outcomes, self.masks, self.output.source_rows, failing, _reviewed(self.outcomes)
+        )
 
     @property
     def ok(self) -> bool:
@@ -177,12 +179,25 @@ class Result(Plan):
         return str(self.summary)
 
 
+def _reviewed(outcomes: Sequence[Outcome]) -> int:
+    reviews = [outcome for outcome in outcomes if outcome.detection.stage.step.reviews]
+    # A corrections step flags nothing but its `keep` decisions.
+    count = sum(int(outcome.counts[:, Status.flagged].sum()) for outcome in reviews)
+    for decided in (decided for outcome in outcomes for decided in outcome.decided if count):
+        status, reason = _fates(decided.stored)
+        count += int(np.count_nonzero((status == Status.flagged) & (reason == KEPT)))
+    return count
+
+
+def _fates(decided: Stored) -> tuple[arrays.Ints, arrays.Ints]:
+    table = decided.get()
+    return arrays.to_numpy(table["status"]), arrays.to_numpy(table["reason"])
+
+
 def _failures_left(step: int, opened: Opened, found: Found, decided: Stored) -> int:
     """The `fail` findings of a step that no review kept, whose record stays and whose cell is unchanged."""
     table = found.stored.get()
-    status, reason = (
-        arrays.to_numpy(column) for column in decided.get().select(["status", "reason"])
-    )
+    status, reason = _fates(decided)
     is_open = (status > Status.excluded) & (reason != KEPT)
     left = np.flatnonzero((severity_codes(table) == _FAIL) & is_open)
     positions, keys = (arrays.to_numpy(table[name])[left] for name in ("position", "key"))

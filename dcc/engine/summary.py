@@ -39,6 +39,8 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     failing: int
     statuses: dict[str, int]
     checks: tuple[CheckSummary, ...]
+    # The flagged findings that need no further look: `keep` decisions, and the flags that they keep.
+    reviewed: int = 0
 
     @property
     def excluded(self) -> int:
@@ -77,7 +79,11 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def summarise(
-    steps: Sequence[Detection | Outcome], masks: Mapping[int, StepMask], records: int, failing: int
+    steps: Sequence[Detection | Outcome],
+    masks: Mapping[int, StepMask],
+    records: int,
+    failing: int,
+    reviewed: int = 0,
 ) -> Summary:
     checks = []
     for step in steps:
@@ -120,4 +126,5 @@ def summarise(
         failing=failing,
         statuses=statuses,
         checks=tuple(checks),
+        reviewed=reviewed,
     )

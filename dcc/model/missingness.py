@@ -42,6 +42,9 @@ def why_missing(batch: Batch, name: str, plain: str | None = OMITTED) -> pa.Arra
             latest[positions] = sum(map(len, texts)) + np.arange(len(positions))
             texts.append(text)
     latest = latest[batch.positions_of(np.arange(batch.size))]
+    if column.code_range:
+        latest[arrays.present(cells.trimmed) & ~arrays.present(cells.text)] = sum(map(len, texts))
+        texts.append(arrays.texts([declared("{:g} to {:g}".format(*column.code_range))]))
     for code, reason in (dict.fromkeys(column.missing or (), "") | column.codes).items():
         latest[cells.spelled_as([code])] = sum(map(len, texts))
         texts.append(arrays.texts([declared(code, reason)]))
@@ -53,7 +56,8 @@ def why_missing(batch: Batch, name: str, plain: str | None = OMITTED) -> pa.Arra
 def is_explained(batch: Batch, name: str) -> bool:
     """Whether `why_missing` may know more of this column than that a cell was omitted."""
     column, overlay = batch.schema[name], batch.overlay
-    return bool(column.missing or column.codes or column.key in overlay.changed) or any(
+    has_codes = column.missing or column.codes or column.code_range
+    return bool(has_codes or column.key in overlay.changed) or any(
         explained is not None and column.key in arrays.to_numpy(explained["key"])
         for _, explained in overlay.causes
     )

@@ -34,7 +34,8 @@ from dcc.steps import side_columns
 from dcc.steps.base import Compiled, NewColumn, Reshape, Step
 from dcc.steps.distinct import distinct
 
-_SHARED = ("label", "value_labels", "missing", "codes", "decimal", "date_format", "declared_type")
+_CODES = ("missing", "codes", "code_range")
+_SHARED = (*_CODES, "label", "value_labels", "decimal", "date_format", "declared_type")
 
 
 def form_keys(text: pa.Array) -> pa.Array:
@@ -127,7 +128,7 @@ def _cells_of(cells: Cells, places: Ints, master: Column) -> tuple[pa.Array, Int
     else:
         cells, at = cells.take(places), np.arange(len(places))
     found = cells.raw_at(np.arange(cells.size)) if master.storage is None else cells.stored
-    if (cells.column.missing or None, cells.column.codes) != (master.missing or None, master.codes):
+    if any(getattr(cells.column, name) != getattr(master, name) for name in _CODES):
         # A code that only some sources declare would be a value in the master item.
         found = arrays.take(found, np.arange(cells.size), arrays.present(cells.text))
     return found, at

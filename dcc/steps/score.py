@@ -158,7 +158,7 @@ class Score(Step, frozen=True, kw_only=True):
             new(
                 item.column,
                 (item.name,),
-                f"{'up to ' * item.partial}{item.points:g} for the keyed answer to {item.name}",
+                f"{item.name} by the key, out of {item.points:g}",
             )
             for item in items
         ]
