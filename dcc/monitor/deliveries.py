@@ -18,7 +18,7 @@ from dcc.monitor.config import columns_meant
 from dcc.monitor.keys import DatasetKeys
 
 R = TypeVar("R")
-_UNFINISHED = re.compile(r"(?i)^[.~]|(\.(part|partial|filepart|tmp|temp|crdownload|swp)|~)$")
+UNFINISHED = re.compile(r"(?i)^[.~]|(\.(part|partial|filepart|tmp|temp|crdownload|swp)|~)$")
 _DOCUMENT = re.compile(
     r"(?i)^(readme|notes?)\b|\.(md|pdf|docx?|html?|log|ya?ml|json|md5|sha\d*|done|ok|bak|ini|db)$"
 )
@@ -48,7 +48,7 @@ def find_deliveries(keys: DatasetKeys) -> Deliveries:
     except OSError as error:
         message = f"cannot list the folder {folder}: {error.strerror}."
         raise InputError(message, "INPUT_NOT_FOUND") from None
-    fitting = [path for path in files if not _UNFINISHED.search(path.name)]
+    fitting = [path for path in files if not UNFINISHED.search(path.name)]
     if keys.file_pattern:
         fitting = [path for path in fitting if fnmatch(path.name, keys.file_pattern)]
     else:

@@ -89,7 +89,7 @@ class Quantiles(msgspec.Struct, frozen=True, tag="quantiles"):
         places = np.searchsorted(self.up_to, np.arange(1, 10) * self.up_to[-1] / 10)
         edges: Numbers = np.unique(np.array(self.values)[places])
         # Where the lowest value fills a bin, lower ones must not hide in that bin.
-        return np.append(np.nextafter(edges[0], -np.inf), edges) if not places[0] else edges
+        return edges if places[0] else np.asarray([np.nextafter(edges[0], -np.inf), *edges])
 
 
 class Levels(msgspec.Struct, frozen=True, tag="levels"):

@@ -1,0 +1,121 @@
+"""The commands that run pipelines and show their history."""
+
+from __future__ import annotations
+
+import signal
+from threading import Event
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import dcc
+from dcc.cli.options import json_option
+from dcc.cli.terminal import finish, say
+from dcc.model.display import text_table
+
+if TYPE_CHECKING:
+    from dcc.pipelines import PipelineRun
+
+_NO_RUN = "There is no run yet."
+
+
+def _last(default: int) -> Any:
+    return click.option(
+        "--last", type=click.IntRange(1), default=default, metavar="N", help="How many runs."
+    )
+
+
+def _document(done: PipelineRun) -> dict[str, Any]:
+    import msgspec
+
+    return {"ok": done.ok, **msgspec.structs.asdict(done)}
+
+
+@click.group()
+def pipeline() -> None:
+    """Run data-quality steps on a schedule. FILE may be a pipeline's name in pipelines/."""
+
+
+@pipeline.command()
+@click.argument("file")
+@click.option("--trigger-file", metavar="PATH", help="The value of DCC_TRIGGER_FILE.")
+@json_option
+def run(file: str, trigger_file: str | None) -> None:
+    """Run the pipeline now."""
+    done = dcc.pipelines.run(file, trigger_file)
+    finish(done, _document(done), done.ok)
+
+
+@pipeline.command()
+@click.argument("file")
+@json_option
+def status(file: str) -> None:
+    """Show each step of the latest run."""
+    latest = dcc.pipelines.status(file)
+    finish(latest or _NO_RUN, _document(latest) if latest else {"ok": True, "status": None})
+
+
+@pipeline.command()
+@click.argument("file")
+@click.argument("step", required=False)
+@click.option("--run", "run_id", metavar="ID", help="Which run (default: the latest).")
+@json_option
+def logs(file: str, step: str | None, run_id: str | None) -> None:
+    """Show the saved output of each attempt: of STEP, or of all steps."""
+    saved = dcc.pipelines.logs(file, step, run_id)
+    blocks = [
+        f"== {name}, attempt {number}\n{text.rstrip()}".rstrip()
+        for name, attempts in saved.items()
+        for number, text in enumerate(attempts, 1)
+    ]
+    finish("\n".join(blocks) or "There is no saved output.", {"ok": True, "logs": saved})
+
+
+@pipeline.command()
+@click.argument("file")
+@_last(10)
+@json_option
+def history(file: str, last: int) -> None:
+    """List the latest runs, and the firings that were dropped."""
+    from dcc.pipelines.records import duration
+
+    runs = dcc.pipelines.history(file, last)
+    rows = [[r.run_id, r.status, duration(r.seconds), r.file_sha256[:6], r.cause] for r in runs]
+    table = text_table(["run", "status", "duration", "file", "cause"], rows)
+    finish(table if runs else _NO_RUN, {"ok": True, "runs": runs})
+
+
+@pipeline.command()
+@click.argument("file")
+@_last(20)
+@json_option
+def stats(file: str, last: int) -> None:
+    """Show the success rate, and how long each step takes."""
+    import msgspec
+
+    figures = dcc.pipelines.stats(file, last)
+    finish(figures, {"ok": True, **msgspec.structs.asdict(figures)})
+
+
+@pipeline.command()
+@click.argument("file")
+@click.option("--out", metavar="PAGE", help="The page to create (default: one in REPORT_DIR).")
+@_last(100)
+@json_option
+def report(file: str, out: str | None, last: int) -> None:
+    """Write an HTML page of quality and duration over time."""
+    path = dcc.pipelines.report(file, out, last)
+    finish(f"Wrote {path}.", {"ok": True, "path": path})
+
+
+@pipeline.command()
+@click.argument("folder")
+@json_option
+def serve(folder: str) -> None:
+    """Fire the pipelines in FOLDER when they are due, until Ctrl-C or SIGTERM."""
+    stop = Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    say(f"Serving {folder}.")
+    dcc.pipelines.serve(folder, stop, say)
+    finish("Stopped.", {"ok": True})

@@ -1,0 +1,141 @@
+"""The built-in steps. Each attempt is a process of its own, so that a timeout can end it."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+import dcc
+from dcc.engine.detect import Detection
+from dcc.engine.results import Findings, Result
+from dcc.errors import DccError, plural
+from dcc.formats.blob import Blob
+from dcc.model.display import text_table
+from dcc.pipelines.jobs import JOB_VARIABLE, Job, Outcome, expanded
+from dcc.reports.findings import findings_file
+from dcc.runtime.output import file_sha256
+
+
+def _metrics(detection: Detection, hidden: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
+    stage = detection.stage
+    for number, unit in enumerate(stage.units):
+        check: Any = unit.check
+        if check.type != "metric" or (value := detection.fitted[number].value) is None:
+            continue
+        if not (check.id in hidden and check.of in ("mean", "sd", "min", "max")):
+            several = len(stage.units_of[unit.index]) > 1
+            yield f"{check.id}_{check.variable}" if several else check.id, value
+
+
+def _checked(found: Findings | Result, **more: Any) -> Outcome:
+    print(found)
+    summary = found.summary
+    detections = (
+        found.detections if isinstance(found, Findings) else [o.detection for o in found.outcomes]
+    )
+    outputs = {
+        **{f"findings_{check.id}": check.findings for check in summary.checks},
+        **{k: v for d in detections for k, v in _metrics(d, found.masks[d.stage.number].checks)},
+        "rows": summary.records,
+        "findings": summary.findings,
+        "outliers": sum(c.findings for c in summary.checks if c.type == "score_anomaly"),
+        **more,
+    }
+    error = None if found.ok else f"{plural(summary.failing, 'finding')} of severity fail"
+    return Outcome(outputs=outputs, error=error)
+
+
+def _load(job: Job, path: str) -> Outcome:
+    original, draft = Blob.at(path), Path(f"{job.out}.copy")
+    shutil.copyfile(path, draft)
+    original.confirm_unchanged()
+    # Kept by its hash, so that data which has not changed takes no more room.
+    sha256 = file_sha256(draft)
+    copy = Path(job.copies, sha256, Path(path).name)
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    draft.chmod(os.stat(path).st_mode & 0o444)
+    draft.replace(copy)
+    rules = {"checks": [{"id": "all", "type": "metric", "of": "completeness", "min": 1}]}
+    found = dcc.detect(copy, rules, **_options(job))
+    print(f"Loaded {plural(found.n_rows, 'row')} from {path}, SHA-256 {sha256}.")
+    outputs: dict[str, Any] = {"path": str(copy), "sha256": sha256, "rows": found.n_rows}
+    shares = (share for _, share in _metrics(found.detections[0], ()))
+    return Outcome(outputs=outputs | {"completeness_pct": round(100 * s, 1) for s in shares})
+
+
+def _options(job: Job) -> dict[str, Any]:
+    return job.step.read.given() if job.step.read else job.read
+
+
+def _data(job: Job) -> str:
+    return expanded(job.step.data, os.environ) if job.step.data else str(job.data)
+
+
+def _detect(job: Job, rules: str) -> Outcome:
+    with findings_file(path := f"{job.out}.findings.csv") as write:
+        found = dcc.detect(_data(job), rules, **_options(job))
+        write(found)
+    return _checked(found, findings_path=path)
+
+
+def _clean(job: Job, rules: str) -> Outcome:
+    finished = dcc.run(_data(job), rules, job.out, **_options(job))
+    return _checked(
+        finished,
+        folder=job.out,
+        path=str(finished.folder / str(finished.manifest.tables["cleaned"].file)),
+        changed=finished.summary.statuses["changed"],
+        excluded=finished.summary.excluded,
+    )
+
+
+def _monitor(job: Job, name: str) -> Outcome:
+    done = dcc.monitor.run_check(name, expanded(job.step.config or "config", os.environ))
+    print(done)
+    outputs = {status.lower(): count for status, count in done.counts.items()}
+    outputs |= {"status": done.status, "snapshot_id": done.snapshot_id}
+    outputs |= {"report": os.path.abspath(done.report_path)} if done.report_path else {}
+    if (rows := done.snapshot.row["row_count"]) is not None:
+        outputs["rows"] = rows
+    if columns := rows and done.snapshot.columns.values():
+        missing = sum(figures.missing for figures in columns)
+        outputs["completeness_pct"] = round(100 * (1 - missing / (rows * len(columns))), 1)
+    error = None if done.ok else f"{plural(done.counts['FAIL'], 'check')} failed"
+    return Outcome(outputs=outputs, error=error)
+
+
+def _lake(job: Job, catalog: str) -> Outcome:
+    with dcc.lake.attach(catalog, read_only=True) as lake:
+        counts = {row["check"]: row["n_fail"] for row in lake.run_checks().to_pylist()}
+    print(text_table(["check", "failing rows"], list(counts.items())))
+    failing = sum(map(bool, counts.values()))
+    return Outcome(
+        outputs={f"findings_{name}": count for name, count in counts.items()}
+        | {"findings": sum(counts.values())},
+        error=f"{plural(failing, 'check')} failed" if failing else None,
+    )
+
+
+_STEPS = {"load": _load, "detect": _detect, "clean": _clean, "monitor": _monitor, "lake": _lake}
+
+
+def main() -> None:
+    job = msgspec.json.decode(os.environ[JOB_VARIABLE], type=Job)
+    (kind,) = job.step.kinds
+    try:
+        outcome = _STEPS[kind](job, expanded(getattr(job.step, kind), os.environ))
+    except (DccError, OSError) as error:
+        print(f"Error: {error}")
+        outcome = Outcome(error=str(error))
+    Path(job.answer).write_bytes(msgspec.json.encode(outcome))
+    sys.exit(outcome.error is not None)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,248 @@
+"""The pipeline file: its keys, and everything that is checked when it loads."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+from typing import Annotated, Any, TypeAlias
+
+import msgspec
+from msgspec import Meta
+
+from dcc.checks.base import Fault
+from dcc.errors import RuleError, suggest
+from dcc.model.lazy import lazy
+from dcc.model.options import ReadOptions
+from dcc.monitor.keys import Places, Text
+from dcc.pipelines.timing import next_firing, seconds, time_zone
+from dcc.ruleset.convert import Converter, Place
+from dcc.ruleset.document import MAX_BYTES, parse_yaml
+
+KINDS = ("load", "detect", "clean", "monitor", "lake", "command")
+HOOKS = ("on_failure", "on_success")
+_PLAIN_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,99}")
+_NOT_PLAIN = "use up to 100 letters, digits, `_` and `-`"
+# The keys that only some kinds of step take.
+_FOR_KINDS = {"data": ("detect", "clean"), "read": ("load",), "config": ("monitor",)}
+
+
+def variable_name(*parts: str) -> str:
+    return re.sub(r"[^A-Z0-9]", "_", "_".join(parts).upper())
+
+
+def _tried(key: str, parse: Callable[[str], object], text: str | None) -> Iterator[Fault]:
+    try:
+        if text is not None:
+            parse(text)
+    except RuleError as error:
+        yield key, error.message
+
+
+def _environment_faults(env: Mapping[str, str]) -> Iterator[Fault]:
+    for name, value in env.items():
+        if not name or "=" in name or "\0" in name + value:
+            yield "env", f"'{name}' cannot be an environment variable"
+
+
+class Step(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    id: str
+    load: Text | None = None
+    detect: Text | None = None
+    clean: Text | None = None
+    monitor: Text | None = None
+    lake: Text | None = None
+    command: Text | None = None
+    data: Text | None = None
+    read: ReadOptions | None = None
+    config: Text | None = None
+    depends: tuple[str, ...] = ()
+    timeout: str | None = None
+    retry: Annotated[int, Meta(ge=0, le=100)] = 0
+    env: dict[str, str] = {}
+
+    @property
+    def kinds(self) -> list[str]:
+        return [kind for kind in KINDS if getattr(self, kind) is not None]
+
+    def faults(self) -> Iterator[Fault]:
+        if not _PLAIN_NAME.fullmatch(self.id) or self.id in HOOKS:
+            yield "id", f"{_NOT_PLAIN}, and no hook's name"
+        if len(self.kinds) != 1:
+            yield "id", f"step '{self.id}' needs exactly one of {', '.join(KINDS)}"
+        for key, kinds in _FOR_KINDS.items():
+            if getattr(self, key) is not None and not set(kinds) & set(self.kinds):
+                yield key, f"this is only for a {' or '.join(kinds)} step"
+        yield from _tried("timeout", seconds, self.timeout)
+        yield from _environment_faults(self.env)
+
+
+class Hook(msgspec.Struct, frozen=True, kw_only=True):
+    command: Text | None = None
+    webhook: Text | None = None
+    timeout: str | None = None
+
+    def faults(self) -> Iterator[Fault]:
+        if (self.command is None) == (self.webhook is None):
+            yield "command", "a hook takes either `command` or `webhook`"
+        yield from _tried("timeout", seconds, self.timeout)
+
+
+class Watch(msgspec.Struct, frozen=True, kw_only=True):
+    path: Text
+    pattern: Text = "*"
+    settle: str = "2s"
+
+    def faults(self) -> Iterator[Fault]:
+        yield from _tried("settle", seconds, self.settle)
+
+
+class Trigger(msgspec.Struct, frozen=True, kw_only=True):
+    schedule: str | None = None
+    timezone: str | None = None
+    watch: Watch | None = None
+
+    def faults(self) -> Iterator[Fault]:
+        yield from _tried("timezone", time_zone, self.timezone)
+        now = datetime.now(UTC)
+        yield from _tried("schedule", lambda schedule: next_firing(schedule, now), self.schedule)
+
+
+class PipelineFile(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    description: str | None = None
+    trigger: Trigger = Trigger()
+    env: dict[str, str] = {}
+    history: Text = Places().snapshot_db
+    steps: Annotated[tuple[Step, ...], Meta(min_length=1)]
+    on_failure: Hook | None = None
+    on_success: Hook | None = None
+
+    def faults(self) -> Iterator[Fault]:
+        if not _PLAIN_NAME.fullmatch(self.name):
+            yield "name", _NOT_PLAIN
+        yield from _environment_faults(self.env)
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """A valid pipeline file, as it was when it was read."""
+
+    path: Path
+    sha256: str
+    file: PipelineFile
+
+    @property
+    def name(self) -> str:
+        return self.file.name
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent
+
+    @property
+    def history(self) -> Path:
+        return self.folder / self.file.history
+
+    @property
+    def runs_folder(self) -> Path:
+        return self.folder / "runs" / self.name
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return {"REPORT_DIR": "reports", **os.environ, **self.file.env}
+
+    @property
+    def report_folder(self) -> Path:
+        return self.folder / self.environment["REPORT_DIR"]
+
+    @lazy
+    def steps(self) -> dict[str, Step]:
+        return {step.id: step for step in self.file.steps}
+
+    def graph(self) -> TopologicalSorter[str]:
+        return TopologicalSorter({step.id: step.depends for step in self.file.steps})
+
+    @lazy
+    def ancestors(self) -> dict[str, set[str]]:
+        """For each step, all that it depends on, directly or not."""
+        found: dict[str, set[str]] = {}
+        for name in self.graph().static_order():
+            depends = self.steps[name].depends
+            found[name] = set(depends).union(*(found[other] for other in depends))
+        return found
+
+    def sources(self, name: str) -> list[str]:
+        """The nearest steps before this one that give data."""
+        giving = {n for n in self.ancestors[name] if self.steps[n].load or self.steps[n].clean}
+        return sorted(giving.difference(*(self.ancestors[other] for other in giving)))
+
+
+PipelineLike: TypeAlias = Pipeline | str | os.PathLike[str]
+
+
+def _graph_faults(pipeline: Pipeline) -> list[tuple[Step, str]]:
+    faults, seen = [], set()
+    for step in pipeline.file.steps:
+        if variable_name(step.id) in seen:
+            faults.append((step, f"the id '{step.id}' is repeated; case, `-` and `_` do not count"))
+        seen.add(variable_name(step.id))
+        faults += [
+            (step, f"'{name}' is no step. {suggest(name, pipeline.steps, 'steps')}")
+            for name in step.depends
+            if name not in pipeline.steps
+        ]
+    try:
+        pipeline.graph().prepare()
+    except CycleError as error:
+        cycle = error.args[1]
+        faults.append((pipeline.steps[cycle[0]], f"the steps form a cycle: {' -> '.join(cycle)}"))
+    return faults or [
+        (step, f"step '{step.id}' needs `data`, or to depend on one `load` or `clean` step")
+        for step in pipeline.file.steps
+        if (step.detect or step.clean) and not step.data and len(pipeline.sources(step.id)) != 1
+    ]
+
+
+def yaml_files(folder: Path) -> list[Path]:
+    return sorted(path for pattern in ("[!.]*.yaml", "[!.]*.yml") for path in folder.glob(pattern))
+
+
+def _named(name: str) -> Path:
+    """The file in `pipelines/` that has this name, or defines it."""
+    files = yaml_files(Path("pipelines"))
+    for path in files:
+        with suppress(RuleError):
+            if load(path).name == name:
+                return path
+    return next((path for path in files if path.stem == name), Path(name))
+
+
+def load(source: PipelineLike) -> Pipeline:
+    """Read and validate a pipeline, given its file or its name in `pipelines/`."""
+    if isinstance(source, Pipeline):
+        return source
+    is_name = isinstance(source, str) and not os.path.isfile(source)
+    path = _named(str(source)) if is_name else Path(source)
+    try:
+        with path.open("rb") as file:
+            text = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        message = f"cannot read {path}: {error.strerror}. Give a file, or a name in pipelines/."
+        raise RuleError(message, "PIPELINE_NOT_FOUND") from None
+    document: Any = parse_yaml(text, str(path))
+    converter = Converter()
+    place = Place(str(path), getattr(document, "line", 1))
+    definition = converter.convert(document or {}, PipelineFile, place)
+    converter.finish()
+    pipeline = Pipeline(path.absolute(), hashlib.sha256(text).hexdigest(), definition)
+    for step, message in _graph_faults(pipeline):
+        converter.fault(converter.places[id(step)], message)
+    converter.finish()
+    return pipeline

@@ -1,0 +1,209 @@
+"""A pipeline's runs in the history and in the quality log, and the lock that guards them."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+
+from dcc.errors import InputError, suggest
+from dcc.history.database import History, Row, reading, writing
+from dcc.model.display import printable, text_table
+from dcc.pipelines.definition import HOOKS, Pipeline, PipelineLike, load
+from dcc.pipelines.processes import INTERRUPTED
+
+DROPPED, RUNNING, PENDING = "dropped", "running", "pending"
+# Someone who only looks at the history holds the lock for a moment, which must not drop a firing.
+_LOCK_PATIENCE = 0.5
+
+
+class StepRun(msgspec.Struct, frozen=True, kw_only=True):
+    """`status` is OK, FAILED, blocked, pending, running or interrupted."""
+
+    step: str
+    status: str
+    seconds: float | None = None
+    attempts: int = 0
+    error: str | None = None
+    outputs: dict[str, str | int | float] = {}
+
+    def as_row(self) -> Row:
+        return msgspec.structs.asdict(self) | {"outputs": msgspec.json.encode(self.outputs).decode()}
+
+
+class PipelineRun(msgspec.Struct, frozen=True, kw_only=True):
+    """`status` is OK, FAILED, running, interrupted, or dropped where another run was under way."""
+
+    pipeline: str
+    run_id: str
+    started: str
+    # manual, schedule or watch.
+    cause: str
+    file_sha256: str
+    status: str
+    seconds: float | None = None
+    rows: int | None = None
+    completeness_pct: float | None = None
+    outliers: int | None = None
+    hook_error: str | None = None
+    steps: tuple[StepRun, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        return self.status == "OK"
+
+    @property
+    def failed_steps(self) -> list[str]:
+        return [step.step for step in self.steps if step.status == "FAILED"]
+
+    def __repr__(self) -> str:
+        rows = [[s.step, s.status, duration(s.seconds), s.attempts, s.error] for s in self.steps]
+        lines = [
+            f"{self.status}: {self.pipeline}, run {self.run_id}. {duration(self.seconds)}".strip(),
+            "",
+            text_table(["step", "status", "duration", "attempts", "error"], rows, 200),
+        ]
+        lines += ["", f"The hook failed: {self.hook_error}"] if self.hook_error else []
+        return printable("\n".join(lines))
+
+
+def duration(seconds: float | None) -> str:
+    return "" if seconds is None else f"{seconds:,.2f} s"
+
+
+def log_path(run_folder: Path, step: str, attempt: int) -> Path:
+    return run_folder / f"{step}.{attempt}.log"
+
+
+def _runs(history: History, condition: str, *values: object, last: int = -1) -> list[PipelineRun]:
+    query = f"SELECT * FROM pipeline_runs WHERE {condition} ORDER BY id DESC LIMIT ?"
+    runs = history.query(query, *values, last)
+    for run in runs:
+        steps = history.query("SELECT * FROM pipeline_steps WHERE run = ? ORDER BY rowid", run["id"])
+        run["steps"] = [step | {"outputs": msgspec.json.decode(step["outputs"])} for step in steps]
+    return msgspec.convert(runs, list[PipelineRun])
+
+
+class Record:
+    """The entry of one run, which is stored from the moment that it starts."""
+
+    def __init__(self, pipeline: Pipeline, cause: str, status: str) -> None:
+        now, self._pipeline = datetime.now(UTC), pipeline
+        stamp = f"{now:%Y%m%dT%H%M%S}"
+        with writing(pipeline.history) as history:
+            self.run_id = next(
+                run_id
+                for run_id in itertools.chain([stamp], (f"{stamp}-{n}" for n in itertools.count(2)))
+                if not _runs(history, "pipeline = ? AND run_id = ?", pipeline.name, run_id)
+                and not (pipeline.runs_folder / run_id).exists()
+            )
+            row = {
+                "pipeline": pipeline.name,
+                "run_id": self.run_id,
+                "started": f"{now:%Y-%m-%dT%H:%M:%SZ}",
+                "cause": cause,
+                "file_sha256": pipeline.sha256,
+                "status": status,
+            }
+            self._id = history.insert("pipeline_runs", row)
+            steps = [StepRun(step=name, status=PENDING) for name in pipeline.steps]
+            if status == RUNNING:
+                history.insert_all("pipeline_steps", [{"run": self._id} | s.as_row() for s in steps])
+
+    def note(self, step: StepRun) -> None:
+        with writing(self._pipeline.history) as history:
+            history.update("pipeline_steps", {"run": self._id, "step": step.step}, **step.as_row())
+
+    def update(self, **changes: object) -> PipelineRun:
+        with writing(self._pipeline.history) as history:
+            history.update("pipeline_runs", {"id": self._id}, **changes)
+            return _runs(history, "id = ?", self._id)[0]
+
+
+def log_quality(pipeline: Pipeline, run: PipelineRun) -> None:
+    figures = (run.started, run.run_id, run.rows, run.completeness_pct, run.outliers)
+    line = ",".join("" if figure is None else str(figure) for figure in figures)
+    pipeline.report_folder.mkdir(parents=True, exist_ok=True)
+    with (pipeline.report_folder / "quality_log.csv").open("a", encoding="utf-8") as log:
+        header = "" if log.tell() else "timestamp,run_id,rows,completeness_pct,outliers,status\n"
+        log.write(f"{header}{line},{'OK' if run.ok else 'FAILED'}\n")
+
+
+def _unfinished(history: History, pipeline: Pipeline) -> list[PipelineRun]:
+    return _runs(history, "pipeline = ? AND status = ?", pipeline.name, RUNNING)
+
+
+def _close_unfinished(pipeline: Pipeline) -> None:
+    """With the lock in hand, a run that is still recorded as running has died."""
+    with writing(pipeline.history) as history:
+        for run in _unfinished(history, pipeline):
+            history.query(
+                "UPDATE pipeline_steps SET status = ? WHERE status IN (?, ?) AND run ="
+                " (SELECT id FROM pipeline_runs WHERE pipeline = ? AND run_id = ?)",
+                *(INTERRUPTED, RUNNING, PENDING, pipeline.name, run.run_id),
+            )
+            where = {"pipeline": pipeline.name, "run_id": run.run_id}
+            history.update("pipeline_runs", where, status=INTERRUPTED)
+            log_quality(pipeline, run)
+
+
+@contextmanager
+def locked(pipeline: Pipeline, patience: float = _LOCK_PATIENCE) -> Iterator[bool]:
+    """Takes the pipeline's lock if no run holds it, and says whether it did."""
+    from filelock import FileLock, Timeout
+
+    pipeline.runs_folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(pipeline.runs_folder / ".lock")
+    try:
+        lock.acquire(patience)
+    except Timeout:
+        yield False
+        return
+    try:
+        _close_unfinished(pipeline)
+        yield True
+    finally:
+        lock.release()
+
+
+def history(source: PipelineLike, last: int = 10, *, dropped: bool = True) -> list[PipelineRun]:
+    """The latest runs, newest first; without `dropped`, only those that started."""
+    pipeline = load(source)
+    with reading(pipeline.history) as stored:
+        in_doubt = _unfinished(stored, pipeline)
+    if in_doubt:
+        with locked(pipeline, patience=0):
+            pass
+    with reading(pipeline.history) as stored:
+        left_out = "" if dropped else DROPPED
+        return _runs(stored, "pipeline = ? AND status != ?", pipeline.name, left_out, last=last)
+
+
+def status(source: PipelineLike) -> PipelineRun | None:
+    """The latest run that started, if there is one."""
+    return next(iter(history(source, 1, dropped=False)), None)
+
+
+def logs(
+    source: PipelineLike, step: str | None = None, run_id: str | None = None
+) -> dict[str, list[str]]:
+    """The saved output of each attempt, by step or hook: of one run, by default the latest."""
+    pipeline = load(source)
+    runs = history(pipeline, -1 if run_id else 1, dropped=False)
+    run = next((run for run in runs if run_id in (None, run.run_id)), None)
+    if run is None:
+        message = f"{pipeline.name} has no run {run_id or 'yet'}."
+        raise InputError(message, "RUN_UNKNOWN")
+    names = [*(done.step for done in run.steps), *HOOKS]
+    if step is not None and step not in names:
+        raise InputError(f"'{step}' is no step. {suggest(step, names, 'steps')}", "OPTION")
+
+    def attempts(name: str) -> list[str]:
+        paths = (log_path(pipeline.runs_folder / run.run_id, name, n) for n in itertools.count(1))
+        return [p.read_text("utf-8", "replace") for p in itertools.takewhile(Path.exists, paths)]
+
+    return {name: texts for name in ([step] if step else names) if (texts := attempts(name))}

@@ -1,0 +1,122 @@
+"""One run of a pipeline: its steps in dependency order, its log, and its hook."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterator, Mapping
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from pathlib import Path
+from threading import Event
+
+from dcc.errors import DccError
+from dcc.pipelines.attempts import Setting, run_step
+from dcc.pipelines.definition import Pipeline, PipelineLike, load
+from dcc.pipelines.hooks import call_hook
+from dcc.pipelines.inbox import watched_files
+from dcc.pipelines.processes import INTERRUPTED
+from dcc.pipelines.records import (
+    DROPPED,
+    RUNNING,
+    PipelineRun,
+    Record,
+    StepRun,
+    locked,
+    log_quality,
+)
+
+BUSY = "PIPELINE_BUSY"
+_MOST_AT_ONCE = 32
+
+
+def _steps(setting: Setting, record: Record) -> dict[str, StepRun]:
+    pipeline, graph = setting.pipeline, setting.pipeline.graph()
+    done: dict[str, StepRun] = {}
+    under_way: set[Future[StepRun]] = set()
+
+    def attempt(name: str, before: Mapping[str, StepRun]) -> StepRun:
+        if setting.stop.is_set():
+            result = StepRun(step=name, status=INTERRUPTED)
+        elif any(step.status != "OK" for step in before.values()):
+            result = StepRun(step=name, status="blocked")
+        else:
+            record.note(StepRun(step=name, status=RUNNING))
+            result = run_step(pipeline.steps[name], setting, before)
+        record.note(result)
+        return result
+
+    graph.prepare()
+    with ThreadPoolExecutor(_MOST_AT_ONCE) as pool:
+        try:
+            while graph.is_active():
+                for name in graph.get_ready():
+                    before = {other: done[other] for other in sorted(pipeline.ancestors[name])}
+                    under_way.add(pool.submit(attempt, name, before))
+                finished, under_way = wait(under_way, return_when=FIRST_COMPLETED)
+                for step in (future.result() for future in finished):
+                    done[step.step] = step
+                    graph.done(step.step)
+        except BaseException:
+            setting.stop.set()
+            raise
+    return done
+
+
+def _quality(pipeline: Pipeline, done: Mapping[str, StepRun]) -> dict[str, object]:
+    """The first load's figures, or else those of the first built-in step that has them."""
+    built_in = [step for step in pipeline.file.steps if not step.command]
+    built_in.sort(key=lambda step: not step.load)
+
+    def published(key: str) -> Iterator[str | float]:
+        return (done[s.id].outputs[key] for s in built_in if key in done[s.id].outputs)
+
+    outliers = list(map(int, published("outliers")))
+    return {
+        "rows": next(published("rows"), None),
+        "completeness_pct": next(published("completeness_pct"), None),
+        "outliers": sum(outliers) if outliers else None,
+    }
+
+
+def _run(pipeline: Pipeline, cause: str, file: Path | None, stop: Event) -> PipelineRun:
+    start, record = time.monotonic(), Record(pipeline, cause, RUNNING)
+    folder = pipeline.runs_folder / record.run_id
+    folder.mkdir()
+    pipeline.report_folder.mkdir(parents=True, exist_ok=True)
+    env = pipeline.environment | {"DCC_RUN_ID": record.run_id, "DCC_RUN_DIR": str(folder)}
+    if file := file or next(reversed(watched_files(pipeline)), None):
+        env["DCC_TRIGGER_FILE"] = str(file)
+    setting = Setting(pipeline, folder, env, stop)
+    done = _steps(setting, record)
+    statuses = {step.status for step in done.values()}
+    status = INTERRUPTED if INTERRUPTED in statuses else "OK" if statuses == {"OK"} else "FAILED"
+    result = record.update(
+        status=status, seconds=time.monotonic() - start, **_quality(pipeline, done)
+    )
+    try:
+        log_quality(pipeline, result)
+    finally:
+        hook_error = None if status == INTERRUPTED else call_hook(result, setting)
+    return record.update(hook_error=hook_error) if hook_error else result
+
+
+def run(
+    source: PipelineLike,
+    file: str | os.PathLike[str] | None = None,
+    *,
+    cause: str = "manual",
+    stop: Event | None = None,
+) -> PipelineRun:
+    """Run a pipeline now. Setting `stop` interrupts it.
+
+    `file` becomes DCC_TRIGGER_FILE; by default that is the newest of the watched files. If the
+    pipeline is already running, the firing is recorded as dropped and a `DccError` is raised.
+    """
+    if os.name != "posix":
+        raise DccError("pipelines need Linux or macOS. On Windows, use WSL.", "SYSTEM")
+    pipeline = load(source)
+    with locked(pipeline) as is_ours:
+        if is_ours:
+            return _run(pipeline, cause, Path(file).absolute() if file else None, stop or Event())
+    Record(pipeline, cause, DROPPED)
+    raise DccError(f"{pipeline.name} is already running, so this firing was dropped.", BUSY)

@@ -1,0 +1,184 @@
+"""The scheduler: fires the pipelines of a folder when they are due."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from threading import Event, Thread
+from typing import TypeAlias
+
+from dcc.errors import DccError, InputError, RuleError
+from dcc.pipelines.definition import Pipeline, load, yaml_files
+from dcc.pipelines.inbox import Inbox, Marks
+from dcc.pipelines.processes import INTERRUPTED
+from dcc.pipelines.records import locked
+from dcc.pipelines.running import BUSY, run
+from dcc.pipelines.timing import EVERY, next_firing, time_zone
+
+Tell: TypeAlias = Callable[[str], None]
+_TICK_MS = 200
+# Network drives send no events, so folders are also listed this often.
+_RELIST = 5
+_GRACE = 5
+
+
+class _Served:
+    """A pipeline under the scheduler. `pipeline` is replaced when its file is edited."""
+
+    def __init__(self, pipeline: Pipeline, tell: Tell) -> None:
+        self.pipeline, self.marks, self._tell = pipeline, Marks(pipeline), tell
+        self.inbox = Inbox(self.marks)
+        self.runs: dict[Thread, Event] = {}
+
+    def tick(self, changed: bool, edited: float) -> None:
+        self.runs = {thread: stop for thread, stop in self.runs.items() if thread.is_alive()}
+        # Files go first and wait their turn, so that a busy schedule cannot starve them.
+        file = self.inbox.look(self.pipeline, edited) if changed or self.inbox.waiting else None
+        if file and not self.runs:
+            with locked(self.pipeline, patience=0) as is_free:
+                pass
+            if is_free:
+                self._fire("watch", file, self.inbox.waiting[file][0])
+                return
+        if self._is_due():
+            self._fire("schedule")
+
+    def _is_due(self) -> bool:
+        trigger, now = self.pipeline.file.trigger, datetime.now(UTC)
+        if trigger.schedule is None:
+            return False
+        if (last := self.marks.get("schedule")) is None:
+            self.marks.set("schedule", now.isoformat())
+            return trigger.schedule.startswith(EVERY)
+        zone = time_zone(trigger.timezone)
+        if due := next_firing(trigger.schedule, datetime.fromisoformat(last), zone) <= now:
+            self.marks.set("schedule", now.isoformat())
+        return due
+
+    def _fire(self, cause: str, file: Path | None = None, state: str = "") -> None:
+        pipeline, stop = self.pipeline, Event()
+
+        def work() -> None:
+            try:
+                done = run(pipeline, file, cause=cause, stop=stop)
+                hook = f" Its hook failed: {done.hook_error}" if done.hook_error else ""
+                self._tell(f"{pipeline.name}: run {done.run_id} ({cause}) {done.status}.{hook}")
+                try_again = done.status == INTERRUPTED
+            except (DccError, OSError) as error:
+                self._tell(f"{pipeline.name}: {error}")
+                try_again = getattr(error, "code", None) == BUSY
+            if file and not try_again:
+                self.inbox.checked(file, state)
+
+        thread = Thread(target=work, name=f"dcc {pipeline.name}")
+        self.runs[thread] = stop
+        thread.start()
+
+
+class _Scheduler:
+    def __init__(self, folder: Path, tell: Tell) -> None:
+        self._folder, self._tell = folder, tell
+        self._served: dict[Path, _Served] = {}
+        # Those whose file is gone, and whose last run may still be under way.
+        self._retired: list[_Served] = []
+        self._texts: dict[Path, bytes] = {}
+        self._troubles: dict[Path, str] = {}
+        self._listed = time.time()
+
+    def _complain(self, path: Path, message: str) -> None:
+        if self._troubles.get(path) != message:
+            self._tell(message)
+        self._troubles[path] = message
+
+    def _reload(self, path: Path) -> None:
+        text, old = path.read_bytes(), self._served.get(path)
+        if self._texts.get(path) == text:
+            return
+        try:
+            pipeline = load(path)
+        except RuleError as error:
+            self._texts[path] = text
+            # Rule files may share the folder, and have no trigger.
+            if old or b"trigger" in text:
+                self._tell(f"{error}\n{'Its last valid version stays' if old else 'It is not'} in use.")
+            return
+        if any(s.pipeline.name == pipeline.name for s in self._served.values() if s is not old):
+            raise InputError(f"another file of the folder has the name '{pipeline.name}'.")
+        if old and (old.pipeline.name, old.pipeline.history) == (pipeline.name, pipeline.history):
+            old.pipeline = pipeline
+        else:
+            self._served[path] = _Served(pipeline, self._tell)
+            self._retired += [old] if old else []
+        self._texts[path] = text
+        self._tell(f"{pipeline.name}: loaded {path.name}.")
+
+    def tick(self, changed: bool) -> None:
+        listed = self._listed
+        if changed := changed or time.time() - listed > _RELIST:
+            self._listed, files = time.time(), yaml_files(self._folder)
+            for path in self._served.keys() - files:
+                self._retired.append(self._served.pop(path))
+                self._texts.pop(path, None)
+                self._tell(f"{path.name} is gone, and no longer fires.")
+        for path in files if changed else list(self._served):
+            try:
+                if changed:
+                    self._reload(path)
+                if path in self._served:
+                    self._served[path].tick(changed, listed)
+            except (DccError, OSError) as error:
+                self._complain(path, f"{path.name}: {error}")
+
+    @property
+    def folders(self) -> set[Path]:
+        watches = (served.pipeline.file.trigger.watch for served in self._served.values())
+        wanted = {self._folder, *(self._folder / watch.path for watch in watches if watch)}
+        return set(filter(Path.is_dir, wanted))
+
+    def shut_down(self) -> None:
+        everything = (*self._served.values(), *self._retired)
+        runs = {thread: stop for served in everything for thread, stop in served.runs.items()}
+        deadline = time.monotonic() + _GRACE
+        for thread in runs:
+            thread.join(max(0, deadline - time.monotonic()))
+        for stop in runs.values():
+            stop.set()
+        for thread in runs:
+            thread.join()
+
+
+def serve(folder: str | os.PathLike[str], stop: Event | None = None, tell: Tell = print) -> None:
+    """Fire the pipelines in a folder until `stop` is set. Edited files are read again.
+
+    Runs that are under way then get five seconds to finish, and are interrupted.
+    """
+    from watchfiles import watch
+
+    if not os.path.isdir(folder):
+        raise InputError(f"there is no folder {folder}.", "INPUT_NOT_FOUND")
+    scheduler, stop = _Scheduler(Path(folder).absolute(), tell), stop or Event()
+    try:
+        while not stop.is_set():
+            scheduler.tick(changed=True)
+            if not (folders := scheduler.folders):
+                raise InputError(f"the folder {folder} is gone.", "INPUT_NOT_FOUND")
+            ticks = watch(
+                *folders,
+                watch_filter=None,
+                debounce=_TICK_MS,
+                rust_timeout=_TICK_MS,
+                yield_on_timeout=True,
+                recursive=False,
+                stop_event=stop,
+            )
+            with suppress(FileNotFoundError):  # A folder went away just now.
+                for changes in ticks:
+                    scheduler.tick(bool(changes))
+                    if scheduler.folders != folders:
+                        break
+    finally:
+        scheduler.shut_down()

@@ -1,0 +1,63 @@
+"""How long a pipeline's steps take, and how often it succeeds."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+
+from dcc.errors import plural
+from dcc.model.display import text_table
+from dcc.pipelines.definition import PipelineLike
+from dcc.pipelines.records import DROPPED, RUNNING, PipelineRun, duration, history
+
+
+class StepTimes(msgspec.Struct, frozen=True):
+    """Seconds, over the runs in which the step came to an end of its own."""
+
+    step: str
+    runs: int
+    mean: float
+    p50: float
+    p95: float
+
+
+class Statistics(msgspec.Struct, frozen=True):
+    """Over the runs that have ended. An interrupted run did not succeed."""
+
+    runs: int
+    succeeded: int
+    success_rate: float | None
+    steps: tuple[StepTimes, ...]
+
+    @classmethod
+    def of(cls, runs: Sequence[PipelineRun]) -> Statistics:
+        ended = [run for run in runs if run.status not in (DROPPED, RUNNING)]
+        times: dict[str, list[float]] = defaultdict(list)
+        for step in (step for run in ended for step in run.steps):
+            counts = step.status in ("OK", "FAILED")
+            times[step.step] += [step.seconds or 0] * counts
+        steps = tuple(
+            StepTimes(name, len(s), float(np.mean(s)), *np.percentile(s, [50, 95]).tolist())
+            for name, s in times.items()
+            if s
+        )
+        succeeded = sum(run.ok for run in ended)
+        return cls(len(ended), succeeded, succeeded / len(ended) if ended else None, steps)
+
+    def __repr__(self) -> str:
+        if self.success_rate is None:
+            return "No run has ended yet."
+        rows = [[s.step, s.runs, *map(duration, (s.mean, s.p50, s.p95))] for s in self.steps]
+        return (
+            f"Success rate: {100 * self.success_rate:.3g}% "
+            f"({self.succeeded:,} of {plural(self.runs, 'run')}).\n\n"
+            + text_table(["step", "runs", "mean", "p50", "p95"], rows)
+        )
+
+
+def stats(source: PipelineLike, last: int = 20) -> Statistics:
+    """The figures of the latest runs that started."""
+    return Statistics.of(history(source, last, dropped=False))
