@@ -52,7 +52,9 @@ def main():
         options.repeats,
     )
     cleaning, *monitoring = timings.values()
-    found = sum(c["findings"] for c in json.loads(cleaning.output)["checks"] if c["type"] == "range")
+    found = sum(
+        c["findings"] for c in json.loads(cleaning.output)["checks"] if c["type"] == "range"
+    )
     for timing in monitoring:
         results = json.loads(timing.output)["results"]
         outside = sum(int(r["observed"]) for r in results if r["check_id"] == "QC-10")

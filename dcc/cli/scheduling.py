@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import signal
+from collections.abc import Callable
 from threading import Event
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import dcc
-from dcc.cli.options import json_option
+from dcc.cli.options import F, json_option
 from dcc.cli.terminal import finish, say
 from dcc.model.display import text_table
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 _NO_RUN = "There is no run yet."
 
 
-def _last(default: int) -> Any:
+def _last(default: int) -> Callable[[F], F]:
     return click.option(
         "--last", type=click.IntRange(1), default=default, metavar="N", help="How many runs."
     )

@@ -106,7 +106,7 @@ class Levels(msgspec.Struct, frozen=True, tag="levels"):
     def shares(self, levels: Sequence[str]) -> Numbers:
         """The share of each level, and of all others together."""
         counts = [self.counts.get(level, 0) for level in levels]
-        return np.array([*counts, self.total - sum(counts)]) / self.total
+        return np.array([count / self.total for count in (*counts, self.total - sum(counts))])
 
 
 Summary: TypeAlias = Quantiles | Levels

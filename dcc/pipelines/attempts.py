@@ -75,7 +75,9 @@ def _attempt(step: Step, attempt: int, setting: Setting, done: Mapping[str, Step
     env, log = setting.environment(done) | step.env, log_path(setting.folder, step.id, attempt)
     timeout, folder = seconds(step.timeout) if step.timeout else None, setting.pipeline.folder
     if step.command:
-        return _published(log, run_process(shell(step.command), folder, env, log, timeout, setting.stop))
+        return _published(
+            log, run_process(shell(step.command), folder, env, log, timeout, setting.stop)
+        )
     job = _job(step, attempt, setting, done)
     env |= {
         JOB_VARIABLE: msgspec.json.encode(job).decode(),

@@ -65,8 +65,9 @@ def _load(job: Job, path: str) -> Outcome:
     found = dcc.detect(copy, rules, **_options(job))
     print(f"Loaded {plural(found.n_rows, 'row')} from {path}, SHA-256 {sha256}.")
     outputs: dict[str, Any] = {"path": str(copy), "sha256": sha256, "rows": found.n_rows}
-    shares = (share for _, share in _metrics(found.detections[0], ()))
-    return Outcome(outputs=outputs | {"completeness_pct": round(100 * s, 1) for s in shares})
+    if (share := found.detections[0].fitted[0].value) is not None:
+        outputs["completeness_pct"] = round(100 * share, 1)
+    return Outcome(outputs=outputs)
 
 
 def _options(job: Job) -> dict[str, Any]:

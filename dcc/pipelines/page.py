@@ -19,7 +19,9 @@ _CHARTS = {
 }
 
 
-def report(source: PipelineLike, out: str | os.PathLike[str] | None = None, last: int = 100) -> Path:
+def report(
+    source: PipelineLike, out: str | os.PathLike[str] | None = None, last: int = 100
+) -> Path:
     """Write a page of quality and duration over time: by default a new one in REPORT_DIR."""
     from dcc.reports.html import render
 

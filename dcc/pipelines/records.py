@@ -32,7 +32,9 @@ class StepRun(msgspec.Struct, frozen=True, kw_only=True):
     outputs: dict[str, str | int | float] = {}
 
     def as_row(self) -> Row:
-        return msgspec.structs.asdict(self) | {"outputs": msgspec.json.encode(self.outputs).decode()}
+        return msgspec.structs.asdict(self) | {
+            "outputs": msgspec.json.encode(self.outputs).decode()
+        }
 
 
 class PipelineRun(msgspec.Struct, frozen=True, kw_only=True):
@@ -83,7 +85,9 @@ def _runs(history: History, condition: str, *values: object, last: int = -1) -> 
     query = f"SELECT * FROM pipeline_runs WHERE {condition} ORDER BY id DESC LIMIT ?"
     runs = history.query(query, *values, last)
     for run in runs:
-        steps = history.query("SELECT * FROM pipeline_steps WHERE run = ? ORDER BY rowid", run["id"])
+        steps = history.query(
+            "SELECT * FROM pipeline_steps WHERE run = ? ORDER BY rowid", run["id"]
+        )
         run["steps"] = [step | {"outputs": msgspec.json.decode(step["outputs"])} for step in steps]
     return msgspec.convert(runs, list[PipelineRun])
 
@@ -112,7 +116,9 @@ class Record:
             self._id = history.insert("pipeline_runs", row)
             steps = [StepRun(step=name, status=PENDING) for name in pipeline.steps]
             if status == RUNNING:
-                history.insert_all("pipeline_steps", [{"run": self._id} | s.as_row() for s in steps])
+                history.insert_all(
+                    "pipeline_steps", [{"run": self._id} | s.as_row() for s in steps]
+                )
 
     def note(self, step: StepRun) -> None:
         with writing(self._pipeline.history) as history:
@@ -166,6 +172,9 @@ def locked(pipeline: Pipeline, patience: float = _LOCK_PATIENCE) -> Iterator[boo
     try:
         _close_unfinished(pipeline)
         yield True
+    except KeyboardInterrupt:
+        _close_unfinished(pipeline)
+        raise
     finally:
         lock.release()
 

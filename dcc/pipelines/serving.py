@@ -104,7 +104,9 @@ class _Scheduler:
             self._texts[path] = text
             # Rule files may share the folder, and have no trigger.
             if old or b"trigger" in text:
-                self._tell(f"{error}\n{'Its last valid version stays' if old else 'It is not'} in use.")
+                self._tell(
+                    f"{error}\n{'Its last valid version stays' if old else 'It is not'} in use."
+                )
             return
         if any(s.pipeline.name == pipeline.name for s in self._served.values() if s is not old):
             raise InputError(f"another file of the folder has the name '{pipeline.name}'.")

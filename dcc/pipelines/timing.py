@@ -54,4 +54,6 @@ def next_firing(schedule: str, last: datetime, zone: tzinfo = UTC) -> datetime:
     try:
         return next(CronSim(cron, last.astimezone(zone))).astimezone(UTC)
     except (CronSimError, StopIteration) as error:
-        raise RuleError(f"'{schedule}' never fires: {str(error).lower() or 'no such day'}.") from None
+        raise RuleError(
+            f"'{schedule}' never fires: {str(error).lower() or 'no such day'}."
+        ) from None

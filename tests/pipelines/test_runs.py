@@ -1,0 +1,220 @@
+import json
+import shutil
+import threading
+import time
+from datetime import UTC, datetime
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import pytest
+from support import ROOT, command, public_data, read_csv
+
+import dcc
+from dcc import pipelines
+from dcc.pipelines.timing import next_firing
+
+EXAMPLE = "pipelines/penguin-monitor.yaml"
+
+
+@pytest.fixture
+def webhook():
+    """A server on loopback that keeps what is posted. It answers with the status in the path."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            server.messages.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            time.sleep(0.4 * ("slow" in self.path))
+            self.send_response(int(self.path[-3:]))
+            self.send_header("Location", "/elsewhere/200")
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.messages, server.address = [], f"http://127.0.0.1:{server.server_port}/token"
+        threading.Thread(target=server.serve_forever, args=[0.02]).start()
+        yield server
+        server.shutdown()
+
+
+def statuses(run):
+    return [step.status for step in run.steps]
+
+
+def quality_log():
+    return [tuple(row.values())[2:] for row in read_csv("pipelines/reports/quality_log.csv")]
+
+
+def test_the_example_on_real_penguins():
+    shutil.copytree(ROOT / "rulesets/pipeline", "pipelines")
+    shutil.copyfile(public_data("penguins/penguins.csv"), "pipelines/penguins.csv")
+    assert pipelines.run(EXAMPLE).ok
+    assert quality_log() == [("344", "99.3", "0", "OK")]
+
+
+def test_the_example_passes_and_then_fails_with_a_fifth_of_its_cells_blank(webhook):
+    shutil.copytree(ROOT / "rulesets/pipeline", "pipelines")
+    first = pipelines.run("penguin-monitor")
+    assert Path(f"pipelines/reports/{first.run_id}.txt").read_text().startswith("120 rows, 99.3%")
+
+    data, file = Path("pipelines/penguins.csv"), Path(EXAMPLE)
+    header, *lines = data.read_text().splitlines()
+    blanked = (
+        ",".join(cell * bool((row + at) % 5) for at, cell in enumerate(line.split(",")))
+        for row, line in enumerate(lines)
+    )
+    data.write_text("\n".join([header, *blanked]))
+    file.write_text(file.read_text().split("\non_failure")[0] + "\non_failure: {webhook: $HOOK}\n")
+    done = command("pipeline", "run", EXAMPLE, "--json", env={"HOOK": f"{webhook.address}/200"})
+    assert done.returncode == 1
+    assert statuses(pipelines.status(EXAMPLE)) == ["OK", "FAILED", "OK", "blocked"]
+    (message,) = webhook.messages
+    assert "FAILED" in message["text"] and "check-completeness" in message["text"]
+    assert [(row[0], round(float(row[1]), -1), row[3]) for row in quality_log()] == [
+        ("120", 100, "OK"),
+        ("120", 80, "FAILED"),
+    ]
+    history = command("pipeline", "history", "penguin-monitor").stdout.splitlines()
+    assert [line.split()[1] for line in history[1:]] == ["FAILED", "OK"]
+    assert first.file_sha256[:6] in history[2]
+    assert "50% (1 of 2 runs)" in command("pipeline", "stats", EXAMPLE).stdout
+    assert pipelines.report(EXAMPLE).read_text("utf-8").count('class="chart"') == 4
+
+
+@pytest.mark.parametrize(
+    ("steps", "keys", "message"),
+    [
+        ([{"id": "a-b", "command": "x"}, {"id": "A_B", "command": "x"}], {}, "repeated"),
+        ([{"command": "x", "depends": "s2"}], {}, "'s2' is no step"),
+        ([{"command": "x", "depends": "s2"}, {"command": "x", "depends": "s1"}], {}, "cycle"),
+        ([{"command": "x", "load": "y"}], {}, "exactly one"),
+        ([{"id": "../up", "command": "x"}], {}, "letters"),
+        ([{"detect": "r.yaml"}], {}, "needs `data`"),
+        ([{"command": "x", "timeout": "soon"}], {}, "no duration"),
+        ([{"command": "x", "retries": 1}], {}, "Did you mean 'retry'"),
+        ([], {}, "empty"),
+        (["x"], {"trigger": {"schedule": "* * * * * *"}}, "five cron fields"),
+        (["x"], {"trigger": {"schedule": "0 0 30 2 *"}}, "never fires"),
+        (["x"], {"trigger": {"schedule": "@every 0s"}}, "no duration"),
+        (["x"], {"trigger": {"timezone": "Mars/Base"}}, "no time zone"),
+        (["x"], {"on_failure": {}}, "either"),
+    ],
+)
+def test_mistakes_fail_on_load(pipeline, steps, keys, message):
+    with pytest.raises(dcc.RuleError, match=rf"p\.yaml:\d+.*{message}"):
+        pipelines.load(pipeline(*steps, **keys))
+
+
+@pytest.mark.parametrize(
+    ("schedule", "expected"),
+    [
+        ("@every 1h30m", "2026-03-28T13:30"),
+        ("@daily", "2026-03-28T23:00"),
+        ("@weekly", "2026-03-28T23:00"),
+        ("@monthly", "2026-03-31T22:00"),
+        ("0 9 * * 1-5", "2026-03-30T07:00"),
+    ],
+)
+def test_schedules_keep_local_time_across_a_clock_change(schedule, expected):
+    due = next_firing(schedule, datetime(2026, 3, 28, 12, tzinfo=UTC), ZoneInfo("Europe/Oslo"))
+    assert due.isoformat().startswith(expected)
+
+
+def test_independent_steps_run_at_the_same_time(pipeline):
+    meet = "touch {}; until [ -e {} ]; do sleep 0.02; done"
+    steps = [{"command": meet.format(*pair), "timeout": 20} for pair in ("ab", "ba")]
+    assert pipelines.run(pipeline(*steps)).ok
+
+
+def test_a_failure_blocks_only_its_dependants_and_fires_the_hook_once(pipeline):
+    path = pipeline(
+        "echo '::dcc-output name=left-over::$(touch injected) 3'; exit 3",
+        {"command": "true", "depends": "s1"},
+        {"command": "true", "depends": "s2"},
+        "true",
+        on_failure={"command": 'echo "$DCC_RUN_STATUS $DCC_FAILED_STEPS $DCC_OUTPUT_S1_LEFT_OVER" >> hook'},
+        on_success={"command": "echo wrong >> hook"},
+    )
+    done = pipelines.run(path)
+    assert statuses(done) == ["FAILED", "blocked", "blocked", "OK"]
+    assert done.steps[0].error == "exit status 3"
+    assert Path("pipelines/hook").read_text() == "FAILED s1 $(touch injected) 3\n"
+    assert quality_log() == [(None, None, None, "FAILED")]
+
+
+def test_each_attempt_has_its_own_log(pipeline):
+    step = {"command": 'echo x >> n; cat n; echo "$A$B" >&2; [ $(wc -l < n) = 2 ]', "retry": 5}
+    done = pipelines.run(pipeline(step | {"env": {"B": "2"}}, env={"A": "1", "B": "0"}))
+    assert (done.ok, done.steps[0].attempts) == (True, 2)
+    assert pipelines.logs("p") == {"s1": ["x\n12\n", "x\nx\n12\n"]}
+
+
+def test_a_timeout_ends_the_whole_group(pipeline):
+    step = {"command": "(trap '' TERM; sleep 1; touch survived) & wait", "timeout": "200ms"}
+    assert pipelines.run(pipeline(step)).steps[0].error == "timed out after 0.2 s"
+    time.sleep(1.1)
+    assert not Path("pipelines/survived").exists()
+
+
+def test_runs_in_one_second_get_their_own_ids(pipeline):
+    path = pipeline("true")
+    ids = [pipelines.run(path).run_id for _ in range(4)]
+    assert len(set(ids)) == 4
+
+
+def test_a_second_run_is_dropped_and_recorded(pipeline):
+    with pipelines.records.locked(pipelines.load(pipeline("true"))):
+        done = command("pipeline", "run", "p")
+    assert (done.returncode, "already running" in done.stderr) == (2, True)
+    assert [run.status for run in pipelines.history("p")] == ["dropped"]
+    assert pipelines.status("p") is None
+
+
+@pytest.mark.parametrize("ending", ["500", "302", "slow/200", "with space/200"])
+def test_a_failing_webhook_changes_nothing_and_its_address_is_never_logged(pipeline, webhook, monkeypatch, ending):
+    monkeypatch.setenv("HOOK", f"{webhook.address}/{ending}")
+    done = pipelines.run(pipeline("true", on_success={"webhook": "${HOOK}", "timeout": "200ms"}))
+    assert done.ok and "webhook" in done.hook_error
+    assert pipelines.logs("p", "on_success") == {"on_success": [f"{done.hook_error}\n"]}
+    assert not [p for p in Path().rglob("*") if p.is_file() and b"token" in p.read_bytes()]
+
+
+def test_steps_see_the_loaded_copy_and_the_cleaned_data(pipeline, write):
+    write("1;500\n2;-9\n3;7\n", "pipelines/data.csv")
+    range_check = "{id: big, type: range, variable: x, max: 99, severity: fail, action: set_na}"
+    write(f"checks: [{range_check}, {{id: top, type: metric, of: max, variable: x, min: 0}}]", "pipelines/r.yaml")
+    done = pipelines.run(
+        pipeline(
+            {"load": "data.csv", "read": {"names": ["id", "x"], "missing": ["-9"]}},
+            {"command": "echo spoiled > data.csv", "depends": "s1"},
+            {"clean": "r.yaml", "depends": "s2"},
+            {"detect": "r.yaml", "depends": ["s1", "s3"]},
+        )
+    )
+    cleaned, checked = (step.outputs for step in done.steps[2:])
+    assert (cleaned["findings_big"], cleaned["top"], checked["top"]) == (1, 500, 7)
+    assert (done.ok, done.completeness_pct) == (True, 83.3)
+    assert dcc.verify(cleaned["folder"]).ok
+
+
+def test_monitor_steps_and_unreadable_data(pipeline, write):
+    data = write("a,b\n1,\n2,3\n", "pipelines/d.csv")
+    dcc.monitor.generate_global_config("pipelines/config")
+    dcc.monitor.generate_dataset_config(data, "pipelines/config")
+    write("a,<script>\n1,2\n1,2,3\n", "pipelines/<script>alert(1).csv")
+    done = pipelines.run(pipeline({"monitor": "d"}, {"load": "<script>alert(1).csv"}))
+    assert done.steps[0].error == "1 check failed"
+    assert "line 3" in done.steps[1].error
+    assert quality_log() == [("2", "75.0", None, "FAILED")]
+    page = pipelines.report("p").read_text("utf-8")
+    assert "&lt;script&gt;alert" in page and "<script>alert" not in page
+
+
+def test_a_lake_step_fails_on_a_failing_check(pipeline, write):
+    path = pipeline({"lake": "lake.duckdb"})
+    with pytest.importorskip("duckdb").connect("pipelines/lake.duckdb") as database:
+        database.execute("CREATE SCHEMA checks; CREATE VIEW checks.odd AS FROM range(3)")
+    (step,) = pipelines.run(path).steps
+    assert (step.error, step.outputs["findings_odd"]) == ("1 check failed", 3)
