@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -20,6 +21,8 @@ from dcc.monitor.deliveries import find_deliveries, reading
 from dcc.monitor.keys import DatasetKeys
 
 _Note = tuple[Severity, str, str]
+# With a mistake in one of these, the header would be misread.
+_LAYOUT_KEYS = ("format", "encoding", "delimiter", "quote_char", "fwf_widths", "fwf_col_names")
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,6 +58,15 @@ def _header(path: Path, keys: DatasetKeys) -> Schema:
     return reading(path, keys, lambda dataset: dataset.schema)[0]
 
 
+def _field_count(path: Path, keys: DatasetKeys) -> Iterator[_Note]:
+    unnamed = msgspec.structs.replace(keys, col_names=None, csv_skip=keys.csv_skip or 0)
+    with suppress(InputError):  # There may be no record to count the fields of.
+        found, named = len(_header(path, unnamed)), len(keys.col_names or ())
+        if found != named:
+            message = f"{plural(named, 'name')} for the {plural(found, 'column')} of {path}."
+            yield "warning", "col_names", message
+
+
 def _against_header(config: Config) -> Iterator[_Note]:
     keys = config.keys
     path, _, passed_over = find_deliveries(keys)
@@ -62,15 +74,9 @@ def _against_header(config: Config) -> Iterator[_Note]:
         yield "note", "folder", f"these newer files are no deliveries: {listing(passed_over)}."
     if keys.format == "fwf":
         yield from _record_length(path, keys)
-    try:
-        schema = _header(path, keys)
-    except InputError as error:
-        if error.code != "OPTION" or not keys.col_names:
-            raise
-        found = _header(path, msgspec.structs.replace(keys, col_names=None))
-        message = f"there are {len(keys.col_names)} names, but {path} has {len(found)} columns."
-        yield "warning", "col_names", message
-        return
+    elif keys.col_names:
+        yield from _field_count(path, keys)
+    schema = _header(path, keys)
     per_column = keys.missing if isinstance(keys.missing, dict) else ()
     absent = {
         "expected_columns": [name for name in keys.expected_columns if name not in schema],
@@ -91,12 +97,13 @@ def _against_header(config: Config) -> Iterator[_Note]:
 def validate(name: str, config_dir: Folder) -> tuple[Config, Validation]:
     config, findings = inspect_config(name, config_dir)
     keys = config.keys
-    if not (keys.current_file or keys.folder) or (keys.format == "fwf" and not keys.fwf_widths):
+    misread = any(f.severity == "error" and f.key in _LAYOUT_KEYS for f in findings)
+    if misread or not (keys.current_file or keys.folder):
         return config, Validation(findings, "config-only")
     try:
         for severity, key, message in _against_header(config):
             findings.append(Finding(config.file, key, severity, message))
-    except (InputError, OSError, LookupError) as error:
+    except (InputError, OSError) as error:
         key = "current_file" if keys.current_file else "folder"
         findings.append(Finding(config.file, key, "note", f"the header was not checked: {error}"))
         return config, Validation(findings, "config-only")

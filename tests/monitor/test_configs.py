@@ -50,7 +50,11 @@ def findings():
         ("delimitter: ','", "warning", "delimitter"),
         ("default_rules: {}", "warning", "default_rules"),
         ("rule_overrides: {max_mising_rate: 1}", "warning", "rule_overrides.max_mising_rate"),
-        ("rule_overrides: {max_row_count_change_pct: 10}", "warning", "rule_overrides.max_row_count_change_pct"),
+        (
+            "rule_overrides: {max_row_count_change_pct: 10}",
+            "warning",
+            "rule_overrides.max_row_count_change_pct",
+        ),
         ("col_names: [a, b, c]", "warning", "col_names"),
         ("format: fwf\nfwf_widths: [2, 2]", "warning", "fwf_widths"),
         ("key_columns: [c, d]", "warning", "key_columns"),
@@ -73,8 +77,16 @@ def test_each_mistake_is_found_alone(configure, more, severity, key):
 def test_all_findings_come_at_once(configure, write):
     configure(DATA, more="csv_skip: -1\nformt: csv\nexpected_columns: [z]\n", dataset_name="e")
     write("", "config/dqcheckr.yml")
-    assert [key for _, key in findings()] == ["", "csv_skip", "formt", "dataset_name", "expected_columns"]
-    assert "d.yml:4: formt: unknown key 'formt'. Did you mean 'format'?" in str(validate_config("d"))
+    assert [key for _, key in findings()] == [
+        "",
+        "csv_skip",
+        "formt",
+        "dataset_name",
+        "expected_columns",
+    ]
+    assert "d.yml:4: formt: unknown key 'formt'. Did you mean 'format'?" in str(
+        validate_config("d")
+    )
 
 
 def test_only_the_header_is_read(configure):
@@ -105,10 +117,16 @@ def test_the_nearest_rule_wins(run, write, configure):
         ("a;b\n1,5;2\n2,5;3\n", {"delimiter": ";", "header_lines": 1}),
         ("a|b\n1|2\n3|4|5\n6|7\n", {"delimiter": "|", "col_names": ("a", "b")}),
         ("a,b\n'x,y',2\n'z,w',3\n", {"quote_char": "'", "key_candidates": ("a", "b")}),
-        ("1\tx\n2\tx\n", {"header_lines": 0, "col_names": ("col_1", "col_2"), "key_candidates": ("col_1",)}),
+        (
+            "1\tx\n2\tx\n",
+            {"header_lines": 0, "col_names": ("col_1", "col_2"), "key_candidates": ("col_1",)},
+        ),
         ("a,,a\n1,2,3\n", {"renamed": {"col_2": "", "a_2": "a"}}),
         ("zip,n\n00123,0.5\n12345,0\n", {"column_types": {"zip": "character", "n": "numeric"}}),
-        ("Weekly extract\n\na,b,c\n1,2,3\n4,5,6\n", {"title_lines": 2, "col_names": ("a", "b", "c")}),
+        (
+            "Weekly extract\n\na,b,c\n1,2,3\n4,5,6\n",
+            {"title_lines": 2, "col_names": ("a", "b", "c")},
+        ),
         ("A1  x 10\nA22 y  9\n", {"format": "fwf", "fwf_widths": (4, 2, 2), "header_lines": 0}),
         ("C0000AUD45.5020260501\nC0001NZD47.5020260502\n", {"format": "fwf", "packed": True}),
         ("abc\ndef\n", {"format": "csv", "col_names": ("abc",)}),
@@ -159,7 +177,11 @@ def test_every_key_appears_once_and_works_when_switched_on(write):
 
 def test_the_reference_describes_every_key():
     page = (ROOT / "docs/monitor-reference.md").read_text("utf-8")
-    keys = {key for struct in (GlobalKeys, DatasetKeys, TableRules, ColumnRules) for key in keys_of(struct)}
+    keys = {
+        key
+        for struct in (GlobalKeys, DatasetKeys, TableRules, ColumnRules)
+        for key in keys_of(struct)
+    }
     assert [key for key in keys if f"`{key}`" not in page] == []
 
 

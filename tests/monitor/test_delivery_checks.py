@@ -56,7 +56,11 @@ def test_types(run, values, kind):
 
 def test_each_failure_names_its_rows_and_values(run):
     rules = {"allowed_values": [1, 2, 900], "max_value": 10, "pattern": "[12]", "max_z_score": 2}
-    done = run(column(1, 2, " 900", "", "oops", "2.0", 1, 1), column_rules={"x": rules}, column_types={"x": "numeric"})
+    done = run(
+        column(1, 2, " 900", "", "oops", "2.0", 1, 1),
+        column_rules={"x": rules},
+        column_types={"x": "numeric"},
+    )
     assert blamed(done, "QC-01") == [(4, None)]
     assert blamed(done, "QC-09") == blamed(done, "QC-11") == [(5, "oops")]
     assert blamed(done, "QC-10") == blamed(done, "QC-15") == [(3, " 900")]
@@ -106,7 +110,9 @@ def test_bad_bytes_far_into_the_file_are_read_again(run):
     assert "café" in done.snapshot.columns["x"].distribution.counts
 
 
-@pytest.mark.parametrize(("encoding", "status"), [("ASCII", "PASS"), ("latin1", "PASS"), ("utf-16", "WARN")])
+@pytest.mark.parametrize(
+    ("encoding", "status"), [("ASCII", "PASS"), ("latin1", "PASS"), ("utf-16", "WARN")]
+)
 def test_declared_encodings(run, encoding, status):
     data = column("é").encode("utf-8" if encoding == "ASCII" else encoding)
     assert result(run(data, encoding=encoding), "QC-16")["status"] == status
@@ -151,9 +157,15 @@ def test_a_mean_exactly_at_its_limit_passes(run):
 
 
 def test_changed_columns(run):
-    done = run(table(b=[1], a=["x"], new=[1]), table(a=[1], b=[1], old=[1]), expected_columns=["a", "b", "old"])
+    done = run(
+        table(b=[1], a=["x"], new=[1]),
+        table(a=[1], b=[1], old=[1]),
+        expected_columns=["a", "b", "old"],
+    )
     assert {result(done, c)["status"] for c in ("CP-02a", "CP-02b", "CP-02c", "CP-08")} == {"WARN"}
-    assert result(done, "SC-01", "new")["status"] == result(done, "SC-02", "old")["status"] == "FAIL"
+    assert (
+        result(done, "SC-01", "new")["status"] == result(done, "SC-02", "old")["status"] == "FAIL"
+    )
     keys = ("new_cols_vs_previous", "missing_cols_vs_schema", "type_changed_cols_vs_previous")
     assert rows(list_runs("d"), *keys) == [("new", "old", "a")]
 
@@ -207,7 +219,10 @@ CELLS = st.sampled_from(["1", "2", "3", "7", "", "NA", " 1", "01", "2.5", "-99",
 
 
 @settings(max_examples=25)
-@given(st.lists(st.tuples(st.sampled_from("pq"), CELLS, CELLS), min_size=1, max_size=25), st.integers(1, 9))
+@given(
+    st.lists(st.tuples(st.sampled_from("pq"), CELLS, CELLS), min_size=1, max_size=25),
+    st.integers(1, 9),
+)
 def test_figures_agree_with_plain_python_at_any_chunk_size(configure, records, chunk_size):
     keys, xs, ys = zip(*records, strict=True)
     configure(table(k=keys, x=xs, y=ys), column_types={"x": "numeric"})
@@ -225,7 +240,10 @@ def test_figures_agree_with_plain_python_at_any_chunk_size(configure, records, c
 def test_spilling_to_disk_changes_nothing(configure, monkeypatch):
     draw = random.Random(1)
     now, then = (
-        table(id=[f"k{draw.randrange(900)}" for _ in range(600)], x=[round(draw.gauss(0, 1), 1) for _ in range(600)])
+        table(
+            id=[f"k{draw.randrange(900)}" for _ in range(600)],
+            x=[round(draw.gauss(0, 1), 1) for _ in range(600)],
+        )
         for _ in range(2)
     )
     configure(now, then, key_columns="id", rule_overrides={"iqr_fence_multiplier": 1})

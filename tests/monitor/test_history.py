@@ -180,7 +180,8 @@ def test_sensitive_values_are_neither_shown_nor_stored(run, write):
     write("checks: [{id: R, type: range, variable: pay, max: 9, action: flag}]", "rules.yaml")
     rules = {"who": {"allowed_values": ["secret0"]}, "pay": {"max_value": 5, "max_z_score": 0.1}}
     then, now = (
-        "who,pay\n" + "".join(f"secret{n + min(row, 2)},{73190 + n + row % 2}\n" for row in range(5))
+        "who,pay\n"
+        + "".join(f"secret{n + min(row, 2)},{73190 + n + row % 2}\n" for row in range(5))
         for n in (0, 4)
     )
     keys = dict(sensitive=["WHO", "pay"], key_columns="who", column_rules=rules, clean="rules.yaml")
@@ -206,5 +207,5 @@ def test_markup_in_names_and_values_stays_text(run):
     run(data, **keys)
     paths = run(data + ",3\n", data, **keys).report_path, compare_snapshots("d").report_path
     for page in (path.read_text("utf-8") for path in paths):
-        assert "<script>alert" not in page and "http" not in page
+        assert "<script>alert" not in page and "://" not in page
         assert "&lt;script&gt;alert(1)" in page and "&lt;script&gt;alert(2)" in page

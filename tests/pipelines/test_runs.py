@@ -134,7 +134,9 @@ def test_a_failure_blocks_only_its_dependants_and_fires_the_hook_once(pipeline):
         {"command": "true", "depends": "s1"},
         {"command": "true", "depends": "s2"},
         "true",
-        on_failure={"command": 'echo "$DCC_RUN_STATUS $DCC_FAILED_STEPS $DCC_OUTPUT_S1_LEFT_OVER" >> hook'},
+        on_failure={
+            "command": 'echo "$DCC_RUN_STATUS $DCC_FAILED_STEPS $DCC_OUTPUT_S1_LEFT_OVER" >> hook'
+        },
         on_success={"command": "echo wrong >> hook"},
     )
     done = pipelines.run(path)
@@ -173,7 +175,9 @@ def test_a_second_run_is_dropped_and_recorded(pipeline):
 
 
 @pytest.mark.parametrize("ending", ["500", "302", "slow/200", "with space/200"])
-def test_a_failing_webhook_changes_nothing_and_its_address_is_never_logged(pipeline, webhook, monkeypatch, ending):
+def test_a_failing_webhook_changes_nothing_and_its_address_is_never_logged(
+    pipeline, webhook, monkeypatch, ending
+):
     monkeypatch.setenv("HOOK", f"{webhook.address}/{ending}")
     done = pipelines.run(pipeline("true", on_success={"webhook": "${HOOK}", "timeout": "200ms"}))
     assert done.ok and "webhook" in done.hook_error
@@ -184,7 +188,10 @@ def test_a_failing_webhook_changes_nothing_and_its_address_is_never_logged(pipel
 def test_steps_see_the_loaded_copy_and_the_cleaned_data(pipeline, write):
     write("1;500\n2;-9\n3;7\n", "pipelines/data.csv")
     range_check = "{id: big, type: range, variable: x, max: 99, severity: fail, action: set_na}"
-    write(f"checks: [{range_check}, {{id: top, type: metric, of: max, variable: x, min: 0}}]", "pipelines/r.yaml")
+    write(
+        f"checks: [{range_check}, {{id: top, type: metric, of: max, variable: x, min: 0}}]",
+        "pipelines/r.yaml",
+    )
     done = pipelines.run(
         pipeline(
             {"load": "data.csv", "read": {"names": ["id", "x"], "missing": ["-9"]}},

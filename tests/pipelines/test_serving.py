@@ -61,7 +61,9 @@ def test_a_schedule_never_overlaps_itself_and_survives_nonsense(pipeline):
 
 
 def test_dropped_files_fire_once_each_and_a_killed_run_is_interrupted(pipeline, write):
-    script = 'cat "$DCC_TRIGGER_FILE" >> trace; until [ -e go ]; do sleep 0.05; done; echo end >> trace'
+    script = (
+        'cat "$DCC_TRIGGER_FILE" >> trace; until [ -e go ]; do sleep 0.05; done; echo end >> trace'
+    )
     pipeline(script, trigger={"watch": {"path": "in", "pattern": "*.csv", "settle": "1s"}})
     write("there before\n", "pipelines/in/old.csv")
     with server() as process:
