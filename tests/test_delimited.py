@@ -4,6 +4,7 @@ import pytest
 from support import check, rows
 
 import dcc
+from dcc.model.spelling import DATE_FORMATS
 
 CLEAN = {"id": ["a", "b"], "x": [1.5, 20.0], "town": ["Köln", "São Paulo, SP"]}
 
@@ -14,6 +15,7 @@ CLEAN = {"id": ["a", "b"], "x": [1.5, 20.0], "town": ["Köln", "São Paulo, SP"]
         'id,x,town\na,1.5,Köln\nb,20,"São Paulo, SP"',
         '\ufeff"id","x","town"\r\n"a","1.5","Köln"\r\n"b","20","São Paulo, SP"\r\n',
         "id;x;town\ra;1,5;Köln\rb;20;São Paulo, SP\r",
+        'Who,,Where\nid,x,town\na,1.5,Köln\nb,20,"São Paulo, SP"',
         "sep=|\nid|x|town\na|1.5|Köln\nb|20|São Paulo, SP\n",
         "Wave 3;;\nExported:;2024-01-01;\n;;\nid;x;town\na;1,5;Köln\n\n;;\nb;20;São Paulo, SP\n;;\n",
         "id\tx\ttown\r\na\t1.5\tKöln\r\nb\t20\tSão Paulo, SP\r\n".encode("utf-16"),
@@ -36,6 +38,7 @@ def test_however_it_was_saved(content, write):
         (["0x1F", "+49"], ["0x1F", "+49"]),
         (["1", "NA", "2.5", "1e-05"], [1, None, 2.5, 1e-05]),
         (["NA", "NO"], ["NA", "NO"]),
+        (["\u22121.5", "2"], [-1.5, 2]),
         (["NA", ""], ["NA", None]),
         (["1", "", "see note"], ["1", None, "see note"]),
         (["TRUE", "false"], [True, False]),
@@ -153,3 +156,10 @@ def test_names_that_depended_on_a_dropped_column(write, tmp_path):
     run = dcc.run(write("a,a,\n1,2,3\n"), rules, tmp_path / "run")
     assert (run.folder / "cleaned.csv").read_text() == "a_2,col_3,b\n2,3,3\n"
     assert dcc.verify(run.folder).ok
+
+
+@pytest.mark.parametrize("spelling", DATE_FORMATS)
+def test_each_spelling_of_dates(spelling, write):
+    days = [date(2024, 4, 3), date(2024, 4, 25)]
+    path = write("k;d\n" + "".join(f"k;{day:{spelling}} 0:00\n" for day in days))
+    assert [moment.date() for moment in rows(dcc.read(path).table, "d")] == days

@@ -177,3 +177,7 @@ def test_any_text_and_number_is_read_back(tmp_path_factory, text, number):
     folder = dcc.run(table, rules, tmp_path_factory.mktemp("x") / "run", out_format="xlsx").folder
     back = dcc.read(folder / "cleaned.xlsx", types={"n": "number"}).table
     assert back.to_pydict() == table.to_pydict()
+
+
+def test_a_cover_sheet_is_passed_over(book):
+    assert dcc.read(book(["Exported today"], Data=[["id", "x"], ["a", 1]])).columns == ["id", "x"]

@@ -52,6 +52,18 @@ def usual_width(rows: Sequence[Row]) -> tuple[int, int]:
     return max(widths.items(), key=lambda item: (item[0] > 1, item[1], item[0]), default=(1, 0))
 
 
+def _groups_columns(row: Row, below: Row = (), record: Row = ()) -> bool:
+    """Whether a row only puts headings over groups of columns, which the row below names."""
+    names = _filled(below)
+    return (
+        3 * len(_filled(row)) <= 2 * len(names)
+        and len(set(names)) == len(names) >= len(_filled(record))
+        and bool(below[0].strip())
+        and not _has_data(below)
+        and _has_data(record)
+    )
+
+
 def _title_rows(rows: Sequence[Row]) -> int:
     """How many rows stand above the header. In doubt, none: a ragged row is an error, not a loss."""
     first = next((place for place, row in enumerate(rows) if _is_filled(row)), 0)
@@ -69,6 +81,8 @@ def _title_rows(rows: Sequence[Row]) -> int:
         ):
             if width == 2 and not row[0].strip() and filled:
                 return place  # An unnamed index column, as pandas and R write it.
+            continue
+        if _groups_columns(*rows[place : place + 3]):
             continue
         # Numbers may be names, such as years, but only where no row above could be the header.
         above = rows[first:place]

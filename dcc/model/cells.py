@@ -32,6 +32,8 @@ MASKED = "***"
 # In `digits`, 0 to 9 stand for themselves, EMPTY for an empty cell, and anything else for the rest.
 EMPTY = 10
 OTHER = 255
+# Spreadsheets in Nordic locales write negative numbers with this.
+_MINUS_SIGN = "\u2212"
 _EXACT_FLOATS = 2**53
 
 
@@ -153,7 +155,11 @@ class Cells:
             return text
         text = pc.utf8_trim_whitespace(text)
         # Nothing below U+0300 combines, so most Latin text needs no normalising.
-        return values.to_text(pc.utf8_normalize(text, "NFC") if data.max() >= 0xCC else text)
+        if data.max() >= 0xCC:
+            text = pc.utf8_normalize(text, "NFC")
+        if (data == _MINUS_SIGN.encode()[1]).any():
+            text = pc.replace_substring_regex(text, rf"^{_MINUS_SIGN}(\d)", r"-\1")
+        return values.to_text(text)
 
     @lazy
     def text(self) -> pa.Array:
@@ -292,7 +298,7 @@ class Cells:
             if written != ISO and reading.invalid is not None:
                 # A word, or an impossible ISO date, says nothing about how the column spells dates.
                 others = self.text.filter(arrays.from_numpy(reading.invalid))
-                telling = matching(others, r"\d") & ~matching(others, r"^\d{4}-\d\d?-\d")
+                telling = matching(others, spelling.DATE_SHAPE) & ~matching(others, r"^\d{4}-")
                 self._settle_if("date_format", written is None and telling.any())
                 doubtful = matching(self.text, r"^\d\d?[/-]\d\d?[/-]\d\d")
                 self._refuse("date_format", reading.invalid & doubtful)

@@ -84,7 +84,10 @@ def parse_dates(text: pa.Array, date_format: str = ISO, any_time: bool = True) -
             # Arrow also takes an hour with no minutes, which the pattern does not.
             return to_numpy(moments), present(text) & (to_numpy(pc.binary_length(text)) != 13)
     codes, distinct = encode(text)
-    values, valid = _assemble(pc.extract_regex(distinct, date_pattern(date_format, any_time)))
+    matched = pc.extract_regex(distinct, date_pattern(date_format, any_time))
+    if matched.null_count == len(matched):
+        return np.zeros(len(text), np.int64), np.zeros(len(text), bool)
+    values, valid = _assemble(matched)
     return values[codes], valid[codes]
 
 

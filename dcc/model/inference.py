@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from typing import Literal, TypeAlias
 
@@ -12,10 +13,11 @@ import pyarrow.compute as pc
 from dcc.errors import InputError
 from dcc.model import arrays
 from dcc.model.arrays import Mask, Numbers, from_numpy, only, present
-from dcc.model.cells import Cells
-from dcc.model.dates import DAY
+from dcc.model.cells import EMPTY, Cells
+from dcc.model.dates import DAY, ISO
 from dcc.model.numbers import matching, plain_spelling
 from dcc.model.options import TypeName
+from dcc.model.spelling import AMBIGUOUS, DATE_SHAPE
 
 # `tokens` holds nothing but the likes of `NA`; a `long` integer would not survive as a float.
 Kind: TypeAlias = TypeName | Literal["empty", "tokens", "long"]
@@ -35,12 +37,15 @@ _WIDER: dict[frozenset[Kind], Kind] = {
 }
 _DECIMAL = r"^-?((0|[1-9]\d{0,14})?\.\d+|0|[1-9]\d{0,14})([eE][+-]\d{1,3})?$"
 _DIGITS_OF_A_FLOAT = 17
+_UNDECIDED = (None, ISO, AMBIGUOUS)
 
 
 def infer(cells: Cells) -> Kind:
     """The narrowest kind that holds every one of these cells without loss."""
     if cells.column.declared_type:
         return cells.column.declared_type
+    if cells.only_digits and cells.numbers.valid.any():
+        return "integer"
     filled = ~cells.missing
     if not filled.any():
         return "tokens" if cells.tokens.any() else "empty"
@@ -52,7 +57,7 @@ def infer(cells: Cells) -> Kind:
             return "boolean" if _truths(cells)[1].sum() == filled.sum() else "text"
         if may_be_bare and first[0] in "0123456789-.," and cells.numbers.invalid is None:
             return _number_kind(cells)
-        looks_like_date = 6 <= len(first) <= 45 and any(map(str.isdigit, first[:13]))
+        looks_like_date = cells.column.date_format not in _UNDECIDED or re.match(DATE_SHAPE, first)
         if looks_like_date and not first.isdigit() and cells.dates.invalid is None:
             if matching(cells.text, r"^\d+$|[.,]\d{6}0*[1-9]").any():
                 return "text"
@@ -64,10 +69,13 @@ def infer(cells: Cells) -> Kind:
 
 def _number_kind(cells: Cells) -> Kind:
     numbers = cells.numbers
-    if numbers.values.dtype == np.int8 and cells.only_digits:
-        return "integer"
+    if cells.digits is not None:  # Only the cells that are more than a digit need a look.
+        cells = cells.take(np.flatnonzero(cells.digits > EMPTY))
+        numbers = cells.numbers
     text = plain_spelling(only(cells.text, numbers.valid), cells.column.decimal)
     offsets, data = arrays.layout(text)
+    if not len(data):
+        return "integer"
     starts = offsets[:-1] + (data.take(offsets[:-1], mode="clip") == ord("-"))
     first, second = (data.take(starts + step, mode="clip") for step in (0, 1))
     lengths = offsets[1:] - starts
@@ -114,6 +122,8 @@ def convert(cells: Cells, kind: Kind) -> pa.Array:
             if declared
             else cells.raw
         )
+    if kind == "integer" and cells.only_digits:
+        return from_numpy(cells.numbers.values.astype(np.int64), cells.numbers.valid)
     if kind == "boolean":
         converted, valid = _truths(cells)
     elif kind in ("date", "datetime"):

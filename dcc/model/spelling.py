@@ -33,6 +33,8 @@ DATE_FORMATS = (
     *("%d.%m.%Y", "%d.%m.%y", "%d. %m. %Y", "%Y/%m/%d", "%Y.%m.%d", "%Y年%m月%d日", "%Y%m%d"),
     *("%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%d %b %y", "%d%b%Y", "%b %d, %Y", "%b %d %Y"),
 )
+# How a date in any of those formats starts. It spares columns of ids the trial of each.
+DATE_SHAPE = r"(?i)^(\d{1,4}([-/年]|\. *)\d\d?[-/.月]|\d{8}($|[T, ])|\d\d?[- ]*[a-z]{3,9}[- ]*\d|[a-z]{3,9} +\d)"
 # A column that contradicts its own day-month order more often than this has no order.
 _STRAY_SHARE = 0.1
 
@@ -76,7 +78,7 @@ def votes(aspect: Aspect, text: pa.Array) -> Counter[str]:
             "open comma": point & comma & has_comma,
         }
     else:
-        distinct = only(distinct, matching(distinct, r"^.{0,12}\d.{3,40}$"))
+        distinct = only(distinct, matching(distinct, DATE_SHAPE))
         ballots = {spelling: parse_dates(distinct, spelling)[1] for spelling in DATE_FORMATS}
         for day_first, month_first in _EITHER_ORDER.items():
             ballots[f"open {day_first}"] = ballots[day_first] & ballots[month_first]

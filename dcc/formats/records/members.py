@@ -48,9 +48,11 @@ def record_ends(data: Bytes) -> Ints:
 
 
 def skip_spaces(data: Bytes, at: Ints, step: int) -> Ints:
-    blank = data[at] <= ord(" ")
+    blank = data.take(at) <= ord(" ")
+    if not blank.any():
+        return at
     at = np.where(blank, at + step, at)
-    moving = np.flatnonzero(data[at] <= ord(" ")) if blank.any() else at[:0]
+    moving = np.flatnonzero(data[at] <= ord(" "))
     while len(moving):
         at[moving] += step
         moving = moving[data[at[moving]] <= ord(" ")]
@@ -60,23 +62,26 @@ def skip_spaces(data: Bytes, at: Ints, step: int) -> Ints:
 class Members:
     """A member runs from `leads`, past its key and colon, to `stops`. `keys` are its columns."""
 
-    blank_rows = 0
-
     def __init__(self, data: Bytes, columns: Mapping[str, int]) -> None:
         self.data, self._columns = data, columns
         folded = data | _BRACE_BIT
         marks = (folded == _OPEN) | (folded == _CLOSE) | (data == COLON) | (data == COMMA)
-        at = np.flatnonzero(marks & outside_strings(data)).astype(np.int32)
-        found = folded[at]
+        at = np.flatnonzero(marks & outside_strings(data))
+        found = folded.take(at)
         opens, closes = found == _OPEN, found == _CLOSE
-        depth = np.cumsum(opens.view(np.int8) - closes.view(np.int8), dtype=np.int32)
-        own = depth + closes == 1
-        if not own.all():
+        brackets = opens[opens | closes]
+        if not brackets[::2].all() or brackets[1::2].any():  # Some values are lists or objects.
+            depth = np.cumsum(opens.view(np.int8) - closes.view(np.int8), dtype=np.int32)
+            own = depth + closes == 1
             at, found, opens, closes = at[own], found[own], opens[own], closes[own]
         self.opens, self.closes = at[opens], at[closes]
         self.size = len(self.opens)
         colons = np.flatnonzero(found == COLON)
-        self.leads, self.colons, self.stops = at[colons - 1] + 1, at[colons], at[colons + 1]
+        self.leads, self.colons, self.stops = (
+            at.take(colons - 1) + 1,
+            at.take(colons),
+            at[1:].take(colons),
+        )
 
     @lazy
     def records(self) -> Ints:
@@ -84,10 +89,25 @@ class Members:
         return np.repeat(np.arange(self.size, dtype=np.int32), counts)
 
     @lazy
-    def keys(self) -> Ints:
+    def spellings(self) -> tuple[Ints, list[str]]:
+        """A code for each member, and the column that each code names."""
         codes, spelled = arrays.encode(arrays.spans(self.data, self.leads, self.colons))
-        names = (column_name(key) for key in _decoded(spelled))
-        return np.array([self._columns[name] for name in names], np.uint16)[codes]
+        return codes, [column_name(key) for key in _decoded(spelled)]
+
+    @lazy
+    def keys(self) -> Ints:
+        codes, names = self.spellings
+        return np.array([self._columns[name] for name in names], np.uint16).take(codes)
+
+    @lazy
+    def _is_regular(self) -> bool:
+        """Whether every record has every key, in the order of the columns."""
+        width = len(self._columns)
+        return (
+            len(self.colons) == self.size * width
+            and bool((self.leads[::width] == self.opens + 1).all())
+            and bool((self.keys.reshape(-1, width) == np.arange(width, dtype=np.uint16)).all())
+        )
 
     @lazy
     def _by_key(self) -> tuple[Ints, Ints]:
@@ -96,11 +116,15 @@ class Members:
 
     def of(self, key: int) -> Ints:
         """The members of one column, in the order of their records."""
+        if self._is_regular:
+            return np.arange(key, len(self.colons), len(self._columns))
         order, edges = self._by_key
         return order[edges[key] : edges[key + 1]]
 
     def repeated(self) -> int | None:
         """A member whose key its record has twice."""
+        if self._is_regular:
+            return None
         order = self._by_key[0]
         twice = (np.diff(self.records[order]) == 0) & (np.diff(self.keys[order]) == 0)
         return int(order[twice.argmax() + 1]) if twice.any() else None
@@ -114,7 +138,8 @@ class Members:
 
     def cells(self, column: Column) -> Cells:
         members = self.of(column.key)
-        (starts, stops), records = self.bounds(members), self.records[members]
+        starts, stops = self.bounds(members)
+        records = np.arange(self.size) if self._is_regular else self.records[members]
         first, digits = self.data[starts], None
         short = stops - starts == 1
         if (short | (first == ord("n"))).sum() > 0.9 * len(short):

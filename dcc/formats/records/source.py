@@ -8,12 +8,9 @@ from __future__ import annotations
 import codecs
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import chain
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -33,11 +30,12 @@ from dcc.formats.blob import CHUNK, Blob, Span
 from dcc.formats.delimited.quotes import LF
 from dcc.formats.delimited.sniff import BOM
 from dcc.formats.encoding import UTF8, resolve_encoding, to_utf8, transcode
-from dcc.formats.records.members import QUOTE, Members, column_name, record_ends
+from dcc.formats.records.members import QUOTE, Members, record_ends
 from dcc.formats.records.splice import splice, whole_records
 from dcc.model import arrays
 from dcc.model.arrays import Bytes
 from dcc.model.batch import Block, Overlay
+from dcc.model.cells import Cells
 from dcc.model.lazy import lazy
 from dcc.model.options import ReadOptions
 from dcc.model.provenance import Diagnostic, Provenance
@@ -57,23 +55,36 @@ _SAMPLE_RECORDS = 1000
 class JsonPartition(Partition):
     span: Span
     columns: tuple[Column, ...]
+    size: int
 
-    def _members(self) -> Members:
+    def members(self) -> Members:
         return Members(self.span.read(), {column.name: column.key for column in self.columns})
 
     def load(self) -> Block:
-        members, blob = self._members(), self.span.blob
-        if (twice := members.repeated()) is not None:
-            line = blob.line_at(self.span.offset + int(members.colons[twice]), LF)
-            name = self.columns[members.keys[twice]].name
-            message = f"{blob.name}, line {line}: the record has the key '{name}' twice."
-            raise InputError(f"{message} Remove or rename one.", "INPUT_MALFORMED")
-        return members
+        return _JsonBlock(self)
 
     def render(self, schema: Schema, overlay: Overlay) -> Rendered:
-        members = self._members()
+        members = self.members()
         gone = arrays.spans(members.data, *whole_records(members, overlay.excluded))
         return Rendered(splice(members, self.columns, schema, overlay), arrays.content(gone))
+
+
+class _JsonBlock:
+    blank_rows = 0
+
+    def __init__(self, partition: JsonPartition) -> None:
+        self._partition, self.size = partition, partition.size
+
+    @lazy
+    def _members(self) -> Members:
+        return self._partition.members()
+
+    def cells(self, column: Column) -> Cells:
+        return self._members.cells(column)
+
+
+class _AnyObject(msgspec.Struct, gc=False):
+    """Decoding to this checks the syntax and builds nothing."""
 
 
 class JsonSource(Source):
@@ -93,8 +104,9 @@ class JsonSource(Source):
             self._scratch = Store()
             self._text = transcode(blob, self._encoding, self._scratch.new_file())
         self._find_ends()
-        self._keys = dict.fromkeys(options.names or ())
-        self._spans = list(self._checked_blocks())
+        self._keys = {name: key for key, name in enumerate(dict.fromkeys(options.names or ()))}
+        self._spans = [self._scanned(*block) for block in self._blocks()]
+        self._text.confirm_unchanged()
         if not self._keys:
             raise InputError(f"{self.name} has no records with keys.", "INPUT_EMPTY")
         self.columns = self._described()
@@ -147,61 +159,49 @@ class JsonSource(Source):
                 return len(data) - len(rest)
         return 0
 
-    def _checked_blocks(self) -> Iterator[Span]:
-        """Refuses what is not valid JSON, and collects the keys."""
-        known = self._decoder(_record_type(list(self._keys)))
-        for offset, data in self._blocks():
-            try:
-                text = bytes(to_utf8(data, UTF8))
-            except UnicodeDecodeError as error:
-                line = self._text.line_at(offset + error.start, LF)
-                message = f"{self.name}, line {line}: these bytes are not UTF-8, as JSON's must be."
-                raise InputError(f"{message} Save the file as UTF-8.", "ENCODING") from None
-            if self._is_array:
-                text = text.rstrip()
-                if offset + len(data) < self._text.size - len(self._tail):
-                    if not text.endswith(b","):
-                        raise self._malformed(offset + len(text), "a comma is missing")
-                    text = text[:-1]
-            if not self._keys:  # The first record nearly always has every key.
-                first = record_ends(data[: 1 << 16])[:1]
-                self._learn(text[: first[0]] if len(first) else text, offset)
-                known = self._decoder(_record_type(list(self._keys)))
-            try:
-                known(text)
-            except msgspec.DecodeError:
-                self._learn(text, offset)
-                known = self._decoder(_record_type(list(self._keys)))
-            yield self._text.span(offset, data)
-        self._text.confirm_unchanged()
+    def _scanned(self, offset: int, data: Bytes) -> tuple[Span, int]:
+        """A block and its number of records. Its keys are added to those known."""
+        self._check_syntax(offset, data)
+        members = Members(data, self._keys)
+        for name in members.spellings[1]:
+            self._keys.setdefault(name, len(self._keys))
+        check_width(len(self._keys), self.name)
+        if (twice := members.repeated()) is not None:
+            reason = f"the record has the key '{list(self._keys)[members.keys[twice]]}' twice"
+            raise self._malformed(offset + int(members.colons[twice]), reason)
+        return self._text.span(offset, data), members.size
 
-    def _decoder(self, record: Any) -> Callable[[bytes], Any]:
-        if not self._is_array:
-            return msgspec.json.Decoder(record).decode_lines
-        decode = msgspec.json.Decoder(list[record]).decode
-        return lambda text: decode(b"[%s]" % text)
-
-    def _learn(self, text: bytes, offset: int) -> None:
-        text = _NOT_FINITE.sub(lambda match: b"1" * len(match[0]), text)
+    def _check_syntax(self, offset: int, data: Bytes) -> None:
         try:
-            records = self._decoder(dict[str, msgspec.Raw])(text)
+            text = bytes(to_utf8(data, UTF8))
+        except UnicodeDecodeError as error:
+            line = self._text.line_at(offset + error.start, LF)
+            message = f"{self.name}, line {line}: these bytes are not UTF-8, as JSON's must be."
+            raise InputError(f"{message} Save the file as UTF-8.", "ENCODING") from None
+        decode = msgspec.json.Decoder(_AnyObject).decode_lines
+        if self._is_array:
+            is_last = offset + len(data) == self._text.size - len(self._tail)
+            decode = msgspec.json.Decoder(list[_AnyObject]).decode
+            text = b"[%s%s]" % (text, b"" if is_last else b"{}")
+        try:
+            try:
+                decode(text)
+            except msgspec.DecodeError:
+                decode(_NOT_FINITE.sub(lambda match: b"1" * len(match[0]), text))
         except msgspec.ValidationError:
-            odd = re.search(rb"(?m)^\s*[^{\s]", text) if not self._is_array else None
-            raise self._malformed(
-                offset + (odd.end() if odd else 0), "a record is no object"
-            ) from None
+            odd = None if self._is_array else re.search(rb"(?m)^\s*[^{\s]", text)
+            at = odd.end() if odd else 0
+            raise self._malformed(offset + at, "a record is no object") from None
         except (msgspec.DecodeError, RecursionError) as error:
             byte = re.search(r" \(byte (\d+)\)", str(error))
             reason = str(error).replace(byte[0], "") if byte else str(error)
             at = max(0, int(byte[1]) - 1) if byte else len(text.rstrip())
             raise self._malformed(offset + at, reason) from None
-        self._keys |= dict.fromkeys(chain.from_iterable(records))
-        check_width(len(self._keys), self.name)
 
     def _described(self) -> tuple[Column, ...]:
         """The columns, with what the first records say about the types of their values."""
-        keys = {name: key for key, name in enumerate(dict.fromkeys(map(column_name, self._keys)))}
-        data = self._spans[0].read() if self._spans else np.empty(0, np.uint8)
+        keys = self._keys
+        data = self._spans[0][0].read() if self._spans else np.empty(0, np.uint8)
         ends = record_ends(data[: 1 << 18])[:_SAMPLE_RECORDS]
         members = Members(data[: ends[-1]] if len(ends) else data, keys)
         columns = []
@@ -216,24 +216,25 @@ class JsonSource(Source):
                 column = column.but(locale="machine", decimal=PLAIN)
             columns.append(column)
         wrapped = [c.name for c in columns if c.held_as == "json"]
-        if wrapped and not self._is_array and self.suffix == ".json" and self._is_one(members):
+        if (
+            wrapped
+            and not self._is_array
+            and self.suffix == ".json"
+            and sum(n for _, n in self._spans) == 1
+        ):
             raise self._malformed(0, f"the file is one object, with its data under '{wrapped[0]}'")
         return tuple(columns)
 
-    def _is_one(self, members: Members) -> bool:
-        return (
-            members.size == len(self._spans) == 1 and len(record_ends(self._spans[0].read())) == 1
-        )
-
     def partitions(self, chunk_size: int | None, store: Store) -> Iterator[Partition]:
-        for span in self._spans or [self._text.span(0, np.empty(0, np.uint8))]:
-            if not chunk_size or not span.length:
-                yield JsonPartition(span, self.columns)
+        for span, size in self._spans or [(self._text.span(0, np.empty(0, np.uint8)), 0)]:
+            if not chunk_size or size <= chunk_size:
+                yield JsonPartition(span, self.columns, size)
                 continue
             data = span.read()
-            starts = Members(data, {}).opens[chunk_size::chunk_size]
-            for start, piece in zip([0, *starts.tolist()], np.split(data, starts), strict=True):
-                yield JsonPartition(self._text.span(span.offset + start, piece), self.columns)
+            starts = [0, *Members(data, {}).opens[chunk_size::chunk_size].tolist()]
+            for number, piece in enumerate(np.split(data, starts[1:])):
+                part = self._text.span(span.offset + starts[number], piece)
+                yield JsonPartition(part, self.columns, min(chunk_size, size - number * chunk_size))
         self.provenance()
 
     @lazy
@@ -248,20 +249,6 @@ class JsonSource(Source):
 
     def writer(self, sink: Sink, schema: Schema, timestamp: datetime) -> Writer:
         return JsonWriter(sink, self._head, self._tail, self._encoding)
-
-
-def _record_type(keys: Sequence[str]) -> Any:
-    """A type that takes records with these keys only, and builds nothing of their values."""
-    fields = {f"f{place}": key for place, key in enumerate(keys)}
-    with suppress(ValueError):  # msgspec takes no key that needs an escape.
-        return msgspec.defstruct(
-            "Record",
-            [(field, msgspec.Raw, None) for field in fields],
-            rename=fields,
-            forbid_unknown_fields=True,
-            gc=False,
-        )
-    return _record_type([])
 
 
 class JsonWriter:

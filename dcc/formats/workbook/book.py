@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from typing import Any
 from xml.etree import ElementTree
 
-import numpy as np
 from python_calamine import (
     CalamineError,
     CalamineWorkbook,
@@ -43,25 +42,30 @@ _FILLED_CELL = re.compile(rb'c r="([A-Z]+)(\d+)"[^>/]*><[^/]')
 class Sheet:
     name: str
     # Python objects by row and column, from A1.
-    cells: Any
+    rows: list[list[Any]]
     losses: tuple[Diagnostic, ...]
 
 
 def load_sheet(blob: Blob, options: ReadOptions) -> Sheet:
-    """The sheet that the options name, or else the first visible one that holds anything."""
+    """The sheet that the options name, or else the first visible one that is more than a note."""
     data = bytes(blob.read(0, blob.size))
     try:
         archive = zipfile.ZipFile(io.BytesIO(data)) if data.startswith(b"PK") else None
         if archive:
             check_expansion(sum(entry.file_size for entry in archive.infolist()), blob)
         with CalamineWorkbook.from_filelike(io.BytesIO(data)) as book:
+            found = []
             for name in _candidates(book, options.sheet, blob.name):
                 losses = _formulas(archive, name, blob, options)
                 sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+                if others := ", ".join(f"'{n}'" for n in book.sheet_names if n != name):
+                    losses.append(format_loss(f"The other sheets are left out: {others}."))
                 if rows := sheet.to_python(False, preserve_errors=True, empty_as_none=True):
-                    if others := ", ".join(f"'{n}'" for n in book.sheet_names if n != name):
-                        losses.append(format_loss(f"The other sheets are left out: {others}."))
-                    return Sheet(name, np.array(rows, object), tuple(losses))
+                    found.append(Sheet(name, rows, tuple(losses)))
+                if min(sheet.height, sheet.width) > 1:
+                    return found[-1]
+            if found:
+                return found[0]
     except PasswordError:
         message = f"{blob.name} is protected by a password. Save a copy without one."
         raise InputError(message, "INPUT_UNREADABLE") from None
@@ -84,8 +88,7 @@ def load_sheet(blob: Blob, options: ReadOptions) -> Sheet:
 def _candidates(book: CalamineWorkbook, wanted: str | None, name: str) -> list[str]:
     sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     if wanted is None:
-        sheets.sort(key=lambda sheet: sheet.visible != SheetVisibleEnum.Visible)
-        return [sheet.name for sheet in sheets]
+        return [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
     names = [sheet.name for sheet in sheets]
     by_number = {str(number): known for number, known in enumerate(names, 1)}
     found = by_number | {fold(known): known for known in names} | {known: known for known in names}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from datetime import date, datetime, time, timedelta
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dcc.model import arrays, values
-from dcc.model.arrays import TEXT, Bytes, Mask, Numbers
+from dcc.model.arrays import TEXT, Bytes, Ints, Mask, Numbers
 from dcc.model.cells import Cells
 from dcc.model.dates import DAY, date_text, parse_dates
 from dcc.model.numbers import matching, parse_numbers
@@ -41,37 +42,36 @@ class SheetColumn(NamedTuple):
     kinds: Bytes
 
 
-def from_objects(cells: Any) -> SheetColumn:
-    """A column from the object array of what calamine read."""
-    kinds = np.frombuffer(bytearray(map(_KINDS.__getitem__, map(type, cells))), np.uint8)
+def from_rows(rows: list[list[Any]]) -> list[SheetColumn]:
+    """The columns of what calamine read. Each kind is converted at once, in the order of memory."""
+    cells = np.fromiter(chain.from_iterable(rows), object, len(rows) * len(rows[0]))
+    types = map(type, chain.from_iterable(rows))
+    kinds = np.frombuffer(bytearray(map(_KINDS.__getitem__, types)), np.uint8)
     index, parts = np.zeros(len(kinds), np.int32), [arrays.texts([None])]
-    for kind in np.flatnonzero(np.bincount(kinds)[1:]) + 1:
-        places = np.flatnonzero(kinds == kind)
-        index[places] = np.arange(len(places)) + sum(map(len, parts))
-        parts.append(_text_of(cells[places], int(kind)))
-    return SheetColumn(arrays.take(pa.concat_arrays(parts), index), kinds)
+    for kind in range(STRING, ERROR + 1):
+        if (chosen := kinds == kind).any():
+            codes, text = _text_of(cells[chosen], kind)
+            index[chosen] = codes + sum(map(len, parts))
+            parts.append(text)
+    texts = pa.concat_arrays(parts)
+    by_column = zip(index.reshape(len(rows), -1).T, kinds.reshape(len(rows), -1).T, strict=True)
+    return [SheetColumn(arrays.take(texts, at), own.copy()) for at, own in by_column]
 
 
-def _text_of(cells: Any, kind: int) -> pa.Array:
+def _text_of(cells: Any, kind: int) -> tuple[Ints, pa.Array]:
+    """Each cell's place in an array of texts, and that array."""
+    if kind == NUMBER:  # Sheets repeat their numbers, and each is formatted once.
+        codes, distinct = arrays.encode(arrays.from_numpy(cells.astype(np.float64)))
+        return codes, arrays.number_text(arrays.to_numpy(distinct))
     if kind == STRING:
-        return values.to_text(arrays.texts(cells))
-    if kind == NUMBER:
-        return _number_text(cells.astype(np.float64))
-    if kind == TRUTH:
-        return from_typed(arrays.from_numpy(cells.astype(bool))).text
-    if kind == MOMENT:
-        return date_text(*parse_dates(arrays.texts(list(map(str, cells)))))
-    if kind == TIME:
-        return arrays.texts(list(map(str, cells)))
-    return arrays.texts([_clock(cell) if kind == DURATION else cell.value for cell in cells])
-
-
-def _number_text(numbers: Numbers) -> pa.Array:
-    """Sheets repeat a few small integers, which are cheaper to look up than to format."""
-    small = numbers.clip(0, 255).astype(np.uint8) if np.isfinite(numbers).all() else None
-    if small is None or (small != numbers).any():
-        return arrays.number_text(numbers)
-    return arrays.take(arrays.number_text(np.arange(256)), small)
+        text = values.to_text(pa.array(cells, TEXT))
+    elif kind == TRUTH:
+        text = from_typed(arrays.from_numpy(cells.astype(bool))).text
+    elif kind == ERROR:
+        text = arrays.texts([cell.value for cell in cells])
+    else:
+        text = arrays.texts(list(map(_clock if kind == DURATION else str, cells)))
+    return np.arange(len(cells)), date_text(*parse_dates(text)) if kind == MOMENT else text
 
 
 def _clock(span: timedelta) -> str:

@@ -98,8 +98,8 @@ class WorkbookSource(Source):
         rows, across = parse_range(options.range or "A1")
         sheet = load_sheet(blob, options)
         blob.confirm_unchanged()
-        everything = [cells.from_objects(column) for column in sheet.cells.T]
-        height = len(sheet.cells)
+        everything = cells.from_rows(sheet.rows)
+        height = len(sheet.rows)
         everything += [cells.strings([None] * height)] * ((across.stop or 0) - len(everything))
         area = _cut(everything[across], rows)
         if not options.range:
