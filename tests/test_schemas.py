@@ -21,7 +21,10 @@ def as_an_editor_reads(text):
 
 
 def is_rule_file(path):
-    return bool({"checks", "steps", "include"} & yaml.safe_load(path.read_bytes()).keys())
+    """A pipeline has `steps` too, but each of those has an id."""
+    document = yaml.safe_load(path.read_bytes())
+    is_pipeline = any("id" in step for step in document.get("steps", ()))
+    return bool({"checks", "steps", "include"} & document.keys()) and not is_pipeline
 
 
 SHIPPED = [path for path in sorted((ROOT / "rulesets").rglob("*.yaml")) if is_rule_file(path)]
