@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shlex
-from typing import Any
+from typing import Any, Literal
 
 import click
 
@@ -40,7 +40,7 @@ def init(data: str, out: str, **options: Any) -> None:
 @click.argument("kind", type=click.Choice(["rules", "manifest"]), default="rules")
 @click.option("--out", metavar="FILE", help="Write it to this new file.")
 @json_option
-def schema(kind: str, out: str | None) -> None:
+def schema(kind: Literal["rules", "manifest"], out: str | None) -> None:
     """Print the JSON Schema of the rule file or of the manifest."""
     import json
 
