@@ -3,6 +3,7 @@ import io
 
 import pyarrow as pa
 import pytest
+import yaml
 from browser_support import MARKUP, PHONE, assert_sound, browser, visit  # noqa: F401
 from support import check
 
@@ -123,3 +124,18 @@ def test_the_monitor_and_drift_pages(visit, write, tmp_path, monkeypatch):
         assert f"amount{MARKUP}" in page.locator("body").inner_text()
         assert page.locator("svg.chart").count() > 0
         assert visit(path, javascript=False).locator(".verdict").is_visible()
+
+
+def test_the_pipeline_page(visit, write, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    delivery(write, "orders.csv", 1)
+    steps = [{"id": "load", "load": "orders.csv"}, {"id": "gone", "load": f"gone{MARKUP}.csv"}]
+    written = {"name": "orders", "description": f"about{MARKUP}", "steps": steps}
+    pipeline = write(yaml.safe_dump(written), "orders.yaml")
+    dcc.pipelines.run(pipeline)
+    path = dcc.pipelines.report(pipeline, tmp_path / "page.html")
+    page = visit(path, PHONE)
+    assert_sound(page)
+    assert f"about{MARKUP}" in page.locator("header").inner_text()
+    assert "<img src=x>" in page.locator(".verdict").inner_text()
+    assert visit(path, javascript=False).locator("svg.chart:visible").count() > 0

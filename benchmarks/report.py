@@ -1,0 +1,53 @@
+"""The CPU time and the size of the report, imports and template compilation included."""
+
+import statistics
+import sys
+import time
+
+from harness import ROOT, arguments, process, show, yardstick
+
+import dcc
+
+MOST_BYTES = 2_000_000
+
+
+def once(data, rules):
+    """In a process of its own, so that nothing of the report has been imported yet."""
+    dataset = dcc.read(data)
+    result = dcc.execute(dataset, dcc.detect(dataset, rules))
+    manifest = dcc.manifest(result)
+    start = time.process_time()
+    from dcc.reports.run_report import render_report
+
+    page = render_report(result, manifest)
+    print(time.process_time() - start, len(page), result.summary.findings)
+
+
+def main():
+    options = arguments(__doc__).parse_args()
+    demo, survey = ROOT / "rulesets" / "demo", yardstick(options.rows, options.work)
+    every_age = options.work / "every-age.yaml"
+    every_age.write_text("checks: [{id: AGE, type: range, variable: age, max: 0, action: set_na}]")
+    jobs = {
+        "The demo": (demo / "responses.csv", demo / "rules.yaml"),
+        f"The survey, {options.rows:,} rows": (survey / "survey.csv", survey / "survey.yaml"),
+        "The same, with a finding in most rows": (survey / "survey.csv", every_age),
+    }
+    rows = []
+    for name, job in jobs.items():
+        run = process(sys.executable, __file__, "--once", *job)
+        outputs = [run().output.split() for _ in range(options.repeats)]
+        seconds, size, findings = (
+            statistics.median(map(float, c)) for c in zip(*outputs, strict=True)
+        )
+        if size >= MOST_BYTES:
+            raise SystemExit(f"the report has {size:,.0f} bytes")
+        rows.append([name, f"{findings:,.0f}", f"{1000 * seconds:.0f} ms", f"{size / 1000:.0f} KB"])
+    show("report", ["Job", "Findings", "CPU time", "Size"], rows, options.publish)
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--once"]:
+        once(*sys.argv[2:])
+    else:
+        main()
