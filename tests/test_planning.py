@@ -156,3 +156,13 @@ def test_a_value_that_the_encoding_lacks(write):
             check("set", variable="t", values=["x"], action={"set": "'茶'"}),
             data=dcc.read(path, encoding="cp1252"),
         )
+
+
+def test_a_combined_check_inherits_the_doubt_about_a_token():
+    signs = check("required", "TOKEN", variable="t"), HIGH
+    both = check("combined", checks=["TOKEN", "HIGH"], at_least=2, action="exclude")
+    with pytest.raises(dcc.PlanError, match="`missing`"):
+        execute(*signs, both)
+    assert execute(*signs, both, read={"missing": ["NA"]}).cleaned.n_rows == 2
+    # With one sign enough, the same record goes whatever the token means.
+    assert execute(*signs, both | {"at_least": 1}).cleaned.n_rows == 1

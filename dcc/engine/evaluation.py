@@ -21,7 +21,7 @@ from dcc.checks.results import (
     unreadable_in,
 )
 from dcc.engine import found as found_tables
-from dcc.engine.found import Entry, Found
+from dcc.engine.found import Entry, Found, Mode
 from dcc.engine.ids import hash_ids
 from dcc.engine.pieces import Edit, Opened, by_key, patch_table, store_by_key
 from dcc.engine.stages import Stage, Unit
@@ -93,6 +93,14 @@ class _Evaluation:
         for hits in unreadable:
             self._collect(number, self.batch, hits)
         context = Context(self.work.aggregates, fitted, partial(self._found_by, batch))
+        if unit.check.follows:
+            # A record that it finds only by way of doubtful findings is doubtful too.
+            unsure = np.ones(batch.size, bool)
+            certain = replace(context, found=partial(self._found_by, batch, doubts=False))
+            for result in unit.check.evaluate(batch, certain):
+                if isinstance(result, Hits):
+                    unsure[result.places] = False
+            doubtful = unsure if doubtful is None else unsure | doubtful
         for result in unit.check.evaluate(batch, context):
             if doubtful is not None and isinstance(result, Hits):
                 result.doubtful = doubtful[result.places] | (
@@ -129,17 +137,19 @@ class _Evaluation:
                 )
             self.added[stage.key_of(result.variable)] = values
 
-    def _found_by(self, batch: Batch, check_id: str) -> Mask:
+    def _found_by(self, batch: Batch, check_id: str, doubts: bool = True) -> Mask:
         index = [check.id for check in self.work.stage.checks].index(check_id)
         mask = np.zeros(batch.span, bool)
         for table in self.tables:
             check, position, mode = (
                 arrays.to_numpy(table[name]) for name in ("check", "position", "mode")
             )
-            mask[position[(check == index) & (mode != found_tables.Mode.REPORT_ONLY)]] = True
+            counts = (mode == Mode.ACTIONABLE) | ((mode == Mode.DOUBTFUL) & doubts)
+            mask[position[(check == index) & counts]] = True
         for entry in self.entries:
             if entry.index == index and entry.found.actionable:
-                mask[entry.positions] = True
+                unsure = None if doubts else getattr(entry.found, "doubtful", None)
+                mask[entry.positions if unsure is None else entry.positions[~unsure]] = True
         return mask[batch.positions_of(np.arange(batch.size))]
 
     def finish(self) -> Evaluated:
