@@ -17,7 +17,8 @@ import pyarrow as pa
 from dcc.engine.dataset import Dataset
 from dcc.engine.pieces import Opened, Piece
 from dcc.engine.typed import lossless_kinds
-from dcc.formats.base import Rendered, Source, Writer
+from dcc.errors import plural
+from dcc.formats.base import Rendered, Source, Writer, format_loss
 from dcc.formats.parquet import ParquetWriter
 from dcc.formats.targets import Target, target_for
 from dcc.formats.written import written_format
@@ -26,6 +27,7 @@ from dcc.model.batch import Batch, Overlay
 from dcc.model.cells import TOKENS
 from dcc.model.inference import ARROW_TYPES, Kind
 from dcc.model.options import ReadOptions
+from dcc.model.provenance import Diagnostic
 from dcc.model.schema import Column, Schema
 from dcc.runtime.output import Sink
 from dcc.runtime.workers import Runtime
@@ -46,6 +48,20 @@ def excludes_to_parquet(pinned: ReadOptions, target: Target | None) -> bool:
     """Writing SPSS or Stata needs an extra, which whoever converts from them need not have."""
     needs_extra = ("sav", "dta")
     return bool(target and written_format(pinned) in needs_extra and target.name not in needs_extra)
+
+
+def losses(source: Source, target: Target) -> list[Diagnostic]:
+    """What the input says besides its values, and the target will not."""
+    found = []
+    for what, keeps in (("labels", target.keeps_labels), ("missing codes", target.keeps_codes)):
+        if lost := [column.name for column in source.columns if not keeps(column)]:
+            names = ", ".join(lost[:10]) + ", ..." * (len(lost) > 10)
+            found.append(
+                f"The {target.name} file does not declare the {what} in full for: {names}."
+            )
+    if skip := source.options.skip:
+        found.append(f"The {target.name} file lacks the {plural(skip, 'line')} above the header.")
+    return list(map(format_loss, found))
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,10 @@ from dcc.engine import ledger
 from dcc.engine.dataset import Dataset
 from dcc.engine.pieces import render
 from dcc.engine.results import Result
-from dcc.formats.base import Rendered, Writer
+from dcc.formats.base import Rendered, Source, Writer
 from dcc.formats.parquet import ParquetWriter
 from dcc.model import tables
+from dcc.model.provenance import Diagnostic
 from dcc.model.schema import Column
 from dcc.runtime.output import Sink
 from dcc.runtime.workers import Runtime
@@ -82,6 +83,15 @@ def converted_to(out_format: str | None, dataset: Dataset, runtime: Runtime) -> 
 
     target = target_of(dataset.source.options, out_format)
     return conversion(dataset, target, runtime) if target else None
+
+
+def conversion_losses(out_format: str | None, source: Source) -> tuple[Diagnostic, ...]:
+    if out_format is None:
+        return ()
+    from dcc.audit.conversion import losses, target_of
+
+    target = target_of(source.options, out_format)
+    return tuple(losses(source, target)) if target else ()
 
 
 def log_writer(sink: Sink, schema: pa.Schema) -> ParquetWriter:

@@ -18,7 +18,8 @@ from dcc.formats.delimited.quotes import Dialect
 from dcc.formats.labels import labelled
 from dcc.formats.records.source import JsonWriter
 from dcc.formats.records.splice import key_of, typed_as_json
-from dcc.formats.stat.writer import StatWriter, unfit
+from dcc.formats.stat.storage import keeps_labels, unfit
+from dcc.formats.stat.writer import StatWriter
 from dcc.formats.text import TextWriter
 from dcc.formats.workbook import cells
 from dcc.formats.workbook.writer import LONG_TEXT, SheetWriter, too_long
@@ -74,6 +75,13 @@ class Target:
         """The values, or their text, as reading the written file gives them."""
         return stored
 
+    def keeps_labels(self, column: Column) -> bool:
+        return not (column.label or column.value_labels)
+
+    def keeps_codes(self, column: Column) -> bool:
+        """Whether the file will still say which of the column's values mean missing."""
+        return not (column.codes or column.code_range)
+
     def _unfit(self, stored: pa.Array, column: Column) -> tuple[Mask, str] | None:
         if column.readable:
             return None
@@ -116,6 +124,12 @@ class _Csv(Target):
 
 
 class _Arrow(Target):
+    def keeps_labels(self, column: Column) -> bool:
+        return True
+
+    def keeps_codes(self, column: Column) -> bool:
+        return True
+
     def _unfit(self, stored: pa.Array, column: Column) -> tuple[Mask, str] | None:
         return None
 
@@ -214,6 +228,13 @@ class _Xlsx(Target):
 
 class _Stat(Target):
     libraries = ("pyreadstat",)
+
+    def keeps_labels(self, column: Column) -> bool:
+        typed = column.but(stored_as=column.stored_as or pa.field("", arrays.TEXT))
+        return keeps_labels(typed, self.name)
+
+    def keeps_codes(self, column: Column) -> bool:
+        return self.name == "sav" or super().keeps_codes(column)
 
     def open(self, sink: Sink, columns: Sequence[Column], timestamp: datetime) -> Writer:
         return StatWriter(sink, _schema(columns), columns, timestamp, self.name)

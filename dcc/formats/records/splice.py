@@ -36,6 +36,8 @@ def as_json(text: pa.Array, bare: Mask | bool) -> pa.Array:
 
 
 def typed_as_json(stored: pa.Array) -> pa.Array:
+    if pa.types.is_integer(stored.type):
+        return values.to_text(stored).fill_null("null")
     return as_json(values.to_text(stored), not values.is_text(stored.type))
 
 

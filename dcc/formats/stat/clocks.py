@@ -30,7 +30,7 @@ class Clock(NamedTuple):
         """The numbers in this clock's type; None if it would not give one of them back."""
         valid = arrays.present(numbers)
         held = np.where(valid, arrays.to_numpy(numbers), 0).astype(np.float64)
-        if not (np.abs(held) * self.unit < 2.0**62).all():
+        if not (np.abs(held) < 2.0**62 / self.unit).all():
             return None
         whole, fraction = np.divmod(held, 1)
         moments = whole.astype(np.int64) * self.unit - self.origin

@@ -19,7 +19,8 @@ from dcc.formats.files import ColumnarFile
 from dcc.formats.labels import labelled
 from dcc.formats.registry import format_of
 from dcc.formats.stat.clocks import as_shown
-from dcc.formats.stat.writer import DISPLAY, MEASURE, TAGGED, WIDTH, StatWriter, unfit
+from dcc.formats.stat.storage import DISPLAY, MEASURE, PROGRAMS, TAGGED, WIDTH, unfit
+from dcc.formats.stat.writer import StatWriter
 from dcc.formats.tables import PARTITION_ROWS, TablePartition
 from dcc.model import arrays, values
 from dcc.model.arrays import Mask
@@ -36,7 +37,6 @@ _FORMATS = {
     "sas7bdat": ("sas", "read_sas7bdat", ".parquet"),
     "xpt": ("sas", "read_xport", ".parquet"),
 }
-_PROGRAMS = {"sav": "SPSS", "dta": "Stata", "sas": "SAS"}
 _NO_REASON = "user-missing"
 
 
@@ -62,7 +62,7 @@ class StatSource(ColumnarFile):
         self.format = format_of(blob.name, options)
         super().__init__(blob, options)
         self._family, reader, self.suffix = _FORMATS[self.format]
-        refuse_options(options, _PROGRAMS[self._family], *["encoding"] * (self.format != "por"))
+        refuse_options(options, PROGRAMS[self._family], *["encoding"] * (self.format != "por"))
         data, self._meta = self._read(getattr(pyreadstat, reader), options.encoding)
         check_width(len(data), self.name)
         fields, columns = [], []
@@ -91,7 +91,7 @@ class StatSource(ColumnarFile):
             )
         except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError) as error:
             raise InputError(
-                f"{self.name} cannot be read as a file of {_PROGRAMS[self._family]}: {error}. If "
+                f"{self.name} cannot be read as a file of {PROGRAMS[self._family]}: {error}. If "
                 "the file is whole, set the read option `format` or `encoding`.",
                 "INPUT_MALFORMED",
             ) from error

@@ -1,0 +1,167 @@
+"""How SPSS and Stata files hold values, names and labels, and what they cannot hold."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dcc.errors import PlanError
+from dcc.formats.stat.clocks import CLOCKS, DATE, MOMENT, TIME, as_shown, clock_for
+from dcc.model import arrays, values
+from dcc.model.arrays import TEXT, Mask
+from dcc.model.numbers import matching, parse_numbers
+from dcc.model.schema import Column
+
+# Keys of a field's metadata. TAGGED marks a numeric column that is text for its `.a` to `.z`.
+DISPLAY = {"sav": b"spss.format", "dta": b"stata.format", "sas": b"sas.format"}
+MEASURE, WIDTH, TAGGED = b"spss.measure", b"spss.display_width", b"dcc.tagged"
+
+PROGRAMS = {"sav": "SPSS", "dta": "Stata", "sas": "SAS"}
+_NAMES = {
+    "sav": (r"[^\W\d_][\w.@#$]*", 64, "ALL AND BY EQ GE GT LE LT NE NOT OR TO WITH"),
+    "dta": (r"(?!str\d+$)[^\W\d]\w{0,31}", 128, "_all _b _coef _cons _n _N _pi _pred _rc _skip "
+            "byte double float if in int long strL using with"),
+}  # fmt: skip
+# The bytes in a variable's label and in a value's.
+LABEL_BYTES = {"sav": (255, 120), "dta": (320, 32_000)}
+_LONGEST_SPSS_TEXT = 32_767
+# Larger numbers stand for missing values.
+LARGEST_LONG, _LARGEST = 2_147_483_620, {"sav": 1.797e308, "dta": 8.988e307}
+TAG = r"^\.[a-z]$"
+
+
+def stored_kind(kind: pa.DataType) -> pa.DataType:
+    """The nearest type that these programs have; text where there is none."""
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind):
+        return pa.int64() if pa.types.is_integer(kind) and kind != pa.uint64() else kind
+    if pa.types.is_timestamp(kind) and kind.tz is None:
+        return MOMENT
+    return DATE if pa.types.is_date(kind) else TIME if pa.types.is_time(kind) else TEXT
+
+
+def metadata(column: Column, key: bytes) -> str:
+    found: bytes = ((column.stored_as and column.stored_as.metadata) or {}).get(key, b"")
+    return found.decode()
+
+
+def is_tagged(column: Column, family: str) -> bool:
+    return metadata(column, TAGGED) == family
+
+
+def untagged(text: pa.Array, column: Column, family: str) -> pa.Array:
+    """The numbers of a tagged column; null for a tag, and for text that is no such value."""
+    display = metadata(column, DISPLAY[family])
+    numbers, valid = parse_numbers(text)
+    for clock in CLOCKS[family]:
+        if re.fullmatch(clock.pattern, display):
+            with suppress(pa.ArrowInvalid):
+                typed = values.from_text(
+                    arrays.only(text, ~valid & ~matching(text, TAG)), clock.kind
+                )
+                numbers = np.where(valid, numbers, clock.numbers(typed))
+                return arrays.from_numpy(numbers, valid | arrays.present(typed))
+    return arrays.from_numpy(numbers, valid)
+
+
+def as_stored(plain: pa.Array, column: Column, family: str) -> pa.Array:
+    """Values as the file holds them: floats, or text."""
+    kind = stored_kind(plain.type)
+    if kind == TEXT:
+        return values.to_text(plain)
+    if clock := clock_for(kind, family):
+        return arrays.from_numpy(clock.numbers(plain.cast(kind, safe=False)), arrays.present(plain))
+    if kind == pa.float32():  # 1.1 stays 1.1.
+        plain = values.to_text(plain)
+    floats = plain.cast(pa.float64(), safe=False)
+    numbers = arrays.to_numpy(floats)
+    return arrays.from_numpy(numbers + 0.0, arrays.present(floats) & ~np.isnan(numbers))
+
+
+def unfit(plain: pa.Array, column: Column, family: str) -> tuple[Mask, str] | None:
+    """Which values the program's file would not give back, and why."""
+    program, stored = PROGRAMS[family], as_stored(plain, column, family)
+    valid, limits = arrays.present(stored), []
+    if is_tagged(column, family):
+        numbers = untagged(stored, column, family)
+        shown = values.to_text(as_shown(numbers, metadata(column, DISPLAY[family]), family))
+        odd = valid & ~arrays.same_text(shown, stored) & ~matching(stored, TAG)
+        limits.append((odd, "it holds plainly written values and the codes .a to .z"))
+    elif stored.type == TEXT:
+        limits.append((matching(stored, r" $|\x00"), f"{program} drops closing spaces and NUL"))
+        if family == "sav":
+            long = arrays.to_mask(pc.greater(pc.binary_length(stored), _LONGEST_SPSS_TEXT))
+            limits.append((long, f"SPSS holds at most {_LONGEST_SPSS_TEXT:,} bytes of text"))
+    elif clock := clock_for(stored_kind(plain.type), family):
+        back = clock.read(stored)
+        odd = valid if back is None else ~arrays.same_text(*_comparable(back, plain))
+        limits.append((odd, f"{program} does not hold times that exactly"))
+    else:
+        size = np.abs(arrays.to_numpy(stored))
+        if pa.types.is_integer(plain.type) and (size[valid] >= 2**53).any():
+            odd = ~arrays.same_text(values.to_text(stored), values.to_text(plain))
+            limits.append((odd, f"{program} would round an integer this long"))
+        limits.append((valid & (size > _LARGEST[family]), f"{program} has no such number"))
+    return next(((mask, why) for mask, why in limits if mask.any()), None)
+
+
+def _comparable(back: pa.Array, plain: pa.Array) -> tuple[pa.Array, pa.Array]:
+    return values.to_text(back.cast(plain.type, safe=False)), values.to_text(plain)
+
+
+def check_names(names: Sequence[str], family: str) -> None:
+    pattern, most_bytes, reserved = _NAMES[family]
+    spelled = [name.upper() if family == "sav" else name for name in names]
+    counts = Counter(spelled) + Counter(reserved.split())
+    bad = [
+        f"column '{name}'"
+        for name, key in zip(names, spelled, strict=True)
+        if not re.fullmatch(pattern, name) or len(name.encode()) > most_bytes or counts[key] > 1
+    ]
+    if bad:
+        raise PlanError(
+            f"{PROGRAMS[family]} takes only short names of letters, digits and `_` that start "
+            "with a letter, differ from each other and are none of its own words. Rename these "
+            "in a `codebook` step, or choose another format:",
+            "VALUE_UNFIT",
+            bad if len(bad) <= 20 else [*bad[:20], f"and {len(bad) - 20:,} more"],
+        )
+
+
+def clipped(label: str, most_bytes: int) -> str:
+    data = label.encode()
+    return (
+        label if len(data) <= most_bytes else data[: most_bytes - 3].decode(errors="ignore") + "..."
+    )
+
+
+def stored_code(text: str, column: Column, family: str) -> Any:
+    """A labelled or missing value as the file holds it; None if the column cannot have it."""
+    one, kind = arrays.texts([text]), stored_kind(column.storage)
+    if is_tagged(column, family) or (family == "dta" and kind != TEXT):
+        if re.match(TAG, text):
+            return text[1] if kind == TEXT else None
+        number = untagged(one, column, "dta")[0].as_py()
+        is_long = number is not None and number % 1 == 0 and abs(number) <= LARGEST_LONG
+        return int(number) if is_long else None
+    if kind == TEXT:
+        return text if family == "sav" else None
+    for attempt in (kind, pa.float64()):
+        with suppress(pa.ArrowInvalid):
+            return as_stored(values.from_text(one, attempt), column, "sav")[0].as_py()
+    return None
+
+
+def keeps_labels(column: Column, family: str) -> bool:
+    """Whether the program's file holds all of a column's labels, uncut."""
+    for_variable, for_value = LABEL_BYTES[family]
+    return len((column.label or "").encode()) <= for_variable and all(
+        len(label.encode()) <= for_value and stored_code(text, column, family) is not None
+        for text, label in column.value_labels.items()
+    )
