@@ -22,11 +22,12 @@ UNFINISHED = re.compile(r"(?i)^[.~]|(\.(part|partial|filepart|tmp|temp|crdownloa
 _DOCUMENT = re.compile(
     r"(?i)^(readme|notes?)\b|\.(md|pdf|docx?|html?|log|ya?ml|json|md5|sha\d*|done|ok|bak|ini|db)$"
 )
-_PACKED = r"(\.(gz|zst|zip))?$"
+PACKED = (".gz", ".zst", ".zip")
+_END = f"({'|'.join(map(re.escape, PACKED))})?$"
 # In a folder, the first of these that any file has is the extension of a delivery.
 _EXTENSIONS = {
-    "csv": (rf"\.(csv|tsv|psv|tab){_PACKED}", rf"\.(txt|dat){_PACKED}", ""),
-    "fwf": (rf"\.(fwf|dat|prn){_PACKED}", rf"\.txt{_PACKED}", ""),
+    "csv": (rf"\.(csv|tsv|psv|tab){_END}", rf"\.(txt|dat){_END}", ""),
+    "fwf": (rf"\.(fwf|dat|prn){_END}", rf"\.txt{_END}", ""),
 }
 
 

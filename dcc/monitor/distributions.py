@@ -143,5 +143,6 @@ def shift(old: Summary | None, new: Summary | None) -> Shift | None:
         before, after = old.shares(values[:-1]), new.shares(values[:-1])
         return Shift(_index(before, after), [f"{value:.10g}" for value in values], before, after)
     psi = _index(old.shares(old.deciles()), new.shares(old.deciles()))
-    edges = np.linspace(values[0], values[-1], _HISTOGRAM_BINS + 1)
+    steps = np.linspace(0, 1, _HISTOGRAM_BINS + 1)
+    edges = values[0] * (1 - steps) + values[-1] * steps  # Their difference may overflow.
     return Shift(psi, edges.tolist(), old.shares(edges[1:-1]), new.shares(edges[1:-1]))

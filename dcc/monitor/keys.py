@@ -138,7 +138,9 @@ class DatasetKeys(Places, frozen=True, kw_only=True):
         Names | dict[str, Names] | None,
         doc("Values that mean missing, in place of NA and its kin: for all columns or per column."),
     ] = None
-    sensitive: Annotated[Names, doc("Columns whose values are never shown or stored.")] = ()
+    sensitive: Annotated[
+        Names, doc("Columns whose values are masked wherever they are shown.")
+    ] = ()
     expected_columns: Annotated[Names, doc("SC-01, SC-02: the columns of a delivery.")] = ()
     key_columns: Annotated[Names, doc("QC-12: the columns that together identify a row.")] = ()
     column_types: Annotated[

@@ -22,6 +22,8 @@ from dcc.runtime.output import staged
 
 _RUNS_CHARTED = 30
 _MOST_CHARTS = 12
+# A line that moves by less than this share of its height looks flat.
+_LEAST_MOVEMENT = 0.02
 _BEFORE_AFTER = ("previous", "current")
 # Each drift table's title, and the headings of its fields but `exceeds`.
 _TABLES = {
@@ -127,7 +129,8 @@ def _trends(runs: Sequence[Snapshot]) -> dict[str, Any]:
             values = [getattr(run.columns.get(name), measure, None) for run in runs]
             scaled = [None if value is None else scale * float(value) for value in values]
             lines.append(trend(f"{name}: {title}", scaled))
-        return sorted(filter(movement, lines), key=movement, reverse=True)[: _MOST_CHARTS // 2]
+        visible = (line for line in lines if movement(line) > _LEAST_MOVEMENT)
+        return sorted(visible, key=movement, reverse=True)[: _MOST_CHARTS // 2]
 
     rates = [{repair.check_id: 100 * repair.repair_rate for repair in r.repairs} for r in runs]
     rules = sorted(rates[-1], key=lambda rule: -max(known.get(rule, 0) for known in rates))

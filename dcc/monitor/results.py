@@ -9,6 +9,7 @@ import msgspec
 import pyarrow as pa
 
 from dcc.model import arrays, tables
+from dcc.model.display import printable
 from dcc.monitor.culprits import Culprits
 
 Status: TypeAlias = Literal["FAIL", "WARN", "PASS", "INFO"]
@@ -110,7 +111,7 @@ def verdict(
         status=status,
         observed=None if observed is None else str(observed),
         threshold=None if threshold is None else str(threshold),
-        message=f"{message} {blamed.examples()}" if blamed else message,
+        message=printable(f"{message} {blamed.examples()}" if blamed else message),
     )
     return Verdict(result, blamed, message)
 

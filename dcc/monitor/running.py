@@ -123,7 +123,7 @@ def _read(
 def _row(path: Path, new: Delivery | None, old: Delivery | None, verdicts: list[Verdict]) -> Row:
     counts = Counter(found.result.status for found in verdicts)
     row: Row = {
-        "file_name": path.name,
+        "file_name": printable(path.name),
         "file_sha256": new.scan.dataset.provenance.digest if new else Blob.at(path).sha256(),
         "row_count": new.rows if new else None,
         "col_count": len(new.columns) if new else None,

@@ -73,7 +73,7 @@ def _digit_texts() -> pa.Array:
 
 
 def _encode(cells: Cells) -> tuple[Ints, pa.Array]:
-    digits = cells._digits
+    digits = cells.digits
     if digits is None:
         return arrays.encode(cells.raw)
     if cells.only_digits:

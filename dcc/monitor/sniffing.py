@@ -23,6 +23,7 @@ from dcc.model import arrays
 from dcc.model.numbers import matching
 from dcc.model.options import ReadOptions
 from dcc.model.schema import Column, distinct_names
+from dcc.monitor.deliveries import PACKED
 from dcc.monitor.keys import TableRules
 from dcc.monitor.values import Census, ColumnType, Values
 
@@ -124,6 +125,8 @@ def _with_columns(found: Sniffed, rows: Rows) -> Sniffed:
 def sniff_dataset(path: str | os.PathLike[str]) -> Sniffed:
     """The encoding of a whole file, and the layout, names and types of its first 1,000 lines."""
     blob = Blob.at(path)
+    if blob.name.lower().endswith(PACKED):
+        raise InputError(f"{blob.name} is packed. Unpack it for this step; runs read it as it is.")
     encoding = resolve_encoding(blob, None)[0]
     lines = _first_lines(blob, encoding)
     filled = [line for line in lines if line.strip()]

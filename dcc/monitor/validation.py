@@ -17,7 +17,7 @@ from dcc.formats.base import MAX_RECORD
 from dcc.model.display import printable
 from dcc.model.schema import Schema
 from dcc.monitor.config import Config, Finding, Folder, Severity, columns_meant, inspect_config
-from dcc.monitor.deliveries import find_deliveries, reading
+from dcc.monitor.deliveries import PACKED, find_deliveries, layout, reading
 from dcc.monitor.keys import DatasetKeys
 
 _Note = tuple[Severity, str, str]
@@ -44,13 +44,11 @@ class Validation:
 
 
 def _record_length(path: Path, keys: DatasetKeys) -> Iterator[_Note]:
-    with path.open("rb") as file:
-        lines = islice(iter(lambda: file.readline(MAX_RECORD), b""), keys.fwf_skip, None)
-        record = next((line for line in lines if line.strip()), b"").rstrip(b"\r\n")
-    record = record.removeprefix(b"\xef\xbb\xbf")
-    total = sum(keys.fwf_widths or ())
-    if record and total not in (len(record), len(record.decode(keys.encoding, "replace"))):
-        message = f"the widths add up to {total}, but the first record has {len(record)} bytes."
+    with path.open(encoding=layout(keys).encoding, errors="replace") as file:
+        lines = islice(iter(lambda: file.readline(MAX_RECORD), ""), keys.fwf_skip, None)
+        record = next((line for line in lines if line.strip()), "").rstrip("\n").lstrip("\ufeff")
+    if record and (total := sum(keys.fwf_widths or ())) != len(record):
+        message = f"the widths add up to {total}, but the first record's length is {len(record)}."
         yield "warning", "fwf_widths", message
 
 
@@ -72,9 +70,9 @@ def _against_header(config: Config) -> Iterator[_Note]:
     path, _, passed_over = find_deliveries(keys)
     if passed_over:
         yield "note", "folder", f"these newer files are no deliveries: {listing(passed_over)}."
-    if keys.format == "fwf":
+    if keys.format == "fwf" and path.suffix.lower() not in PACKED:
         yield from _record_length(path, keys)
-    elif keys.col_names:
+    if keys.format == "csv" and keys.col_names:
         yield from _field_count(path, keys)
     schema = _header(path, keys)
     per_column = keys.missing if isinstance(keys.missing, dict) else ()
@@ -103,7 +101,7 @@ def validate(name: str, config_dir: Folder) -> tuple[Config, Validation]:
     try:
         for severity, key, message in _against_header(config):
             findings.append(Finding(config.file, key, severity, message))
-    except (InputError, OSError) as error:
+    except (InputError, OSError, UnicodeError) as error:
         key = "current_file" if keys.current_file else "folder"
         findings.append(Finding(config.file, key, "note", f"the header was not checked: {error}"))
         return config, Validation(findings, "config-only")

@@ -21,6 +21,11 @@ from dcc.pipelines.timing import seconds
 
 _PUBLISHED = re.compile(r"::dcc-output name=([\w.-]+)::([^\0\r\n]*)")
 _LONGEST_OUTPUT = 32 << 10
+# A built-in step's process starts as the `dcc` command's does.
+_WORKER = (
+    "from dcc.cli.startup import load_arrow, tune_process; tune_process(); load_arrow()\n"
+    "from dcc.pipelines.builtin import main; main()"
+)
 
 
 @dataclass(frozen=True)
@@ -85,7 +90,7 @@ def _attempt(step: Step, attempt: int, setting: Setting, done: Mapping[str, Step
         "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
         "PYTHONIOENCODING": "utf-8:backslashreplace",
     }
-    worker = [sys.executable, "-P", "-u", "-m", "dcc.pipelines.builtin"]
+    worker = [sys.executable, "-P", "-u", "-c", _WORKER]
     error = run_process(worker, folder, env, log, timeout, setting.stop)
     try:
         outcome = msgspec.json.decode(Path(job.answer).read_bytes(), type=Outcome)

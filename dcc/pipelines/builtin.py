@@ -16,7 +16,7 @@ from dcc.engine.detect import Detection
 from dcc.engine.results import Findings, Result
 from dcc.errors import DccError, plural
 from dcc.formats.blob import Blob
-from dcc.model.display import text_table
+from dcc.model.display import printable, text_table
 from dcc.pipelines.jobs import JOB_VARIABLE, Job, Outcome, expanded
 from dcc.reports.findings import findings_file
 from dcc.runtime.output import file_sha256
@@ -133,10 +133,8 @@ def main() -> None:
         outcome = _STEPS[kind](job, expanded(getattr(job.step, kind), os.environ))
     except (DccError, OSError) as error:
         print(f"Error: {error}")
-        outcome = Outcome(error=str(error))
+        outcome = Outcome(error=printable(str(error)))
+    except KeyboardInterrupt:  # SIGTERM: the run knows why it sent that.
+        sys.exit(1)
     Path(job.answer).write_bytes(msgspec.json.encode(outcome))
     sys.exit(outcome.error is not None)
-
-
-if __name__ == "__main__":
-    main()

@@ -89,8 +89,8 @@ class Hook(msgspec.Struct, frozen=True, kw_only=True):
     timeout: str | None = None
 
     def faults(self) -> Iterator[Fault]:
-        if (self.command is None) == (self.webhook is None):
-            yield "command", "a hook takes either `command` or `webhook`"
+        if self.command is None and self.webhook is None:
+            yield "command", "a hook needs `command` or `webhook`"
         yield from _tried("timeout", seconds, self.timeout)
 
 

@@ -62,10 +62,13 @@ def call_hook(run: PipelineRun, setting: Setting) -> str | None:
         return None
     env = setting.environment({step.step: step for step in run.steps})
     env |= {"DCC_RUN_STATUS": run.status, "DCC_FAILED_STEPS": ",".join(run.failed_steps)}
-    log = log_path(setting.folder, name, 1)
+    log, errors = log_path(setting.folder, name, 1), []
     if hook.command:
         timeout, folder = seconds(hook.timeout or _COMMAND_TIMEOUT), setting.pipeline.folder
-        return run_process(shell(hook.command), folder, env, log, timeout, setting.stop)
-    error = _post(hook.webhook, env, _message(run), seconds(hook.timeout or _WEBHOOK_TIMEOUT))
-    log.write_text(f"{error or 'The webhook took the message.'}\n", "utf-8")
-    return error
+        errors.append(run_process(shell(hook.command), folder, env, log, timeout, setting.stop))
+    if hook.webhook:
+        timeout = seconds(hook.timeout or _WEBHOOK_TIMEOUT)
+        errors.append(_post(hook.webhook, env, _message(run), timeout))
+        with log.open("a", encoding="utf-8") as file:
+            print(errors[-1] or "The webhook took the message.", file=file)
+    return "; ".join(filter(None, errors)) or None

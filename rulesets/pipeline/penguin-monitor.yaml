@@ -11,6 +11,6 @@ steps:
     command: >-
       echo "$DCC_OUTPUT_LOAD_ROWS rows, $DCC_OUTPUT_LOAD_COMPLETENESS_PCT% complete,
       $DCC_OUTPUT_CHECK_DISTRIBUTIONS_OUTLIERS outliers" | tee "$REPORT_DIR/$DCC_RUN_ID.txt"
-# To post to Slack instead: on_failure: {webhook: $SLACK_WEBHOOK_URL}
+# To post to Slack too, add `webhook: $SLACK_WEBHOOK_URL` to the hook.
 on_failure:
   command: echo "$DCC_RUN_ID failed at $DCC_FAILED_STEPS" >> "$REPORT_DIR/alerts.log"

@@ -177,12 +177,9 @@ def test_every_key_appears_once_and_works_when_switched_on(write):
 
 def test_the_reference_describes_every_key():
     page = (ROOT / "docs/monitor-reference.md").read_text("utf-8")
-    keys = {
-        key
-        for struct in (GlobalKeys, DatasetKeys, TableRules, ColumnRules)
-        for key in keys_of(struct)
-    }
-    assert [key for key in keys if f"`{key}`" not in page] == []
+    for struct in (DatasetKeys, TableRules, ColumnRules):
+        for name, key in keys_of(struct).items():
+            assert re.search(rf"\| `{name}` \|.*\| {re.escape(key.description)} \|", page), name
 
 
 def test_penguins():

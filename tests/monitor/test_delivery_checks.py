@@ -1,3 +1,4 @@
+import gzip
 import os
 import random
 import statistics
@@ -116,6 +117,13 @@ def test_bad_bytes_far_into_the_file_are_read_again(run):
 def test_declared_encodings(run, encoding, status):
     data = column("é").encode("utf-8" if encoding == "ASCII" else encoding)
     assert result(run(data, encoding=encoding), "QC-16")["status"] == status
+
+
+def test_extreme_numbers_and_packed_files_reach_the_report(run):
+    data = gzip.compress(column("-1.7e308", "1.7e308", *range(30)).encode())
+    done = run(data, data, report=True)
+    assert (done.status, done.snapshot.columns["x"].max) == ("PASS", 1.7e308)
+    assert "PSI 0.000" in done.report_path.read_text("utf-8")
 
 
 def test_namibia_can_be_a_value(run):

@@ -66,10 +66,11 @@ def test_the_example_passes_and_then_fails_with_a_fifth_of_its_cells_blank(webho
         for row, line in enumerate(lines)
     )
     data.write_text("\n".join([header, *blanked]))
-    file.write_text(file.read_text().split("\non_failure")[0] + "\non_failure: {webhook: $HOOK}\n")
+    file.write_text(file.read_text() + "  webhook: $HOOK\n")
     done = command("pipeline", "run", EXAMPLE, "--json", env={"HOOK": f"{webhook.address}/200"})
     assert done.returncode == 1
     assert statuses(pipelines.status(EXAMPLE)) == ["OK", "FAILED", "OK", "blocked"]
+    assert Path("pipelines/reports/alerts.log").read_text().count("check-completeness") == 1
     (message,) = webhook.messages
     assert "FAILED" in message["text"] and "check-completeness" in message["text"]
     assert [(row[0], round(float(row[1]), -1), row[3]) for row in quality_log()] == [
@@ -99,7 +100,7 @@ def test_the_example_passes_and_then_fails_with_a_fifth_of_its_cells_blank(webho
         (["x"], {"trigger": {"schedule": "0 0 30 2 *"}}, "never fires"),
         (["x"], {"trigger": {"schedule": "@every 0s"}}, "no duration"),
         (["x"], {"trigger": {"timezone": "Mars/Base"}}, "no time zone"),
-        (["x"], {"on_failure": {}}, "either"),
+        (["x"], {"on_failure": {}}, "a hook needs"),
     ],
 )
 def test_mistakes_fail_on_load(pipeline, steps, keys, message):
