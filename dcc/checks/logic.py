@@ -40,7 +40,7 @@ class Expr(CellCheck, frozen=True, kw_only=True, tag="expr"):
             for number, name in enumerate(self.expr.columns()[:_CELLS_IN_EVIDENCE]):
                 parts += [
                     f"{', ' if number else ', with '}{name} = ",
-                    batch[name].raw_at(places).fill_null("(empty)"),
+                    arrays.filled(batch[name].raw_at(places), "(empty)"),
                 ]
             yield Hits(
                 places=places,

@@ -144,7 +144,7 @@ class ScoreAnomaly(Check, frozen=True, kw_only=True, tag="score_anomaly"):
     def _groups(self, batch: Batch) -> tuple[Ints, pa.Array]:
         if not self.group_vars:
             return np.zeros(batch.size, np.int32), arrays.texts([""])
-        return arrays.encode(batch.keys(self.group_vars))
+        return batch.groups(self.group_vars)
 
     def summarise(self, batch: Batch, context: Context) -> pa.Table:
         scores, valid, _ = batch[self.score_var].numbers

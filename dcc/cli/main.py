@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import gc
 import sys
 from pkgutil import resolve_name
 from typing import Any
@@ -78,3 +79,5 @@ def main() -> None:
     except Exception:  # A bug of ours must not pass for "the data failed".
         sys.excepthook(*sys.exc_info())
         sys.exit(CANNOT_RUN)
+    finally:
+        gc.freeze()  # Collecting at exit would only keep the user waiting.

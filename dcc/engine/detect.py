@@ -27,6 +27,9 @@ from dcc.model.schema import Schema
 from dcc.runtime.summaries import Summaries
 from dcc.runtime.workers import Runtime
 
+# Past this many columns, keeping them costs more than finding them again.
+_MOST_KEPT = 256
+
 
 @dataclass(frozen=True)
 class Detection:
@@ -61,13 +64,23 @@ class Detection:
 
 
 def detect_step(
-    dataset: Dataset, stage: Stage, runtime: Runtime, id_faults: ids.IdFaults | None = None
+    dataset: Dataset,
+    stage: Stage,
+    runtime: Runtime,
+    id_faults: ids.IdFaults | None = None,
+    later: Sequence[Stage] = (),
 ) -> Detection:
-    """`id_faults` saves looking at the ids again, where no step has changed them."""
+    """`id_faults` saves looking at the ids again, where no step has changed them.
+
+    The columns that the `later` steps read are kept for them.
+    """
     if not dataset.schema.id_keys:
         id_faults = ids.NO_FAULTS
     return settling(
-        partial(_detect, stage, dataset.schema, runtime, id_faults), dataset, stage.columns, runtime
+        partial(_detect, stage, later, dataset.schema, runtime, id_faults),
+        dataset,
+        stage.columns,
+        runtime,
     )
 
 
@@ -76,32 +89,37 @@ def _fit(check: Check, summaries: Summaries) -> tuple[Any, list[Conclusions]]:
     return fitted, list(check.conclude(fitted))
 
 
-def _read_again(stage: Stage, schema: Schema) -> tuple[str, ...]:
-    """The columns that the second pass and the planner will ask for."""
-    late = [unit.check for unit in stage.units if unit.late]
-    names = [
-        *(name for check in late for name in check.columns()),
-        *(schema.id_names if late else ()),
-    ]
-    for unit in stage.units:
-        for expression in unit.check.action.expressions() if unit.check.action else ():
-            names += [
-                found
-                for name in (*expression.columns(), unit.check.cell or "")
-                for found in schema.matches(name)
-            ]
-    # Past a share of the table, keeping columns costs more than parsing them again.
-    return tuple(dict.fromkeys(names)) if len(set(names)) <= max(8, len(schema) // 4) else ()
+def _read_again(stage: Stage, later: Sequence[Stage]) -> tuple[int, ...]:
+    """The keys of the columns that the second pass, the planner and later steps will ask for."""
+    keys = []
+    for step in (stage, *later):
+        schema = step.before
+        checks = [unit.check for unit in step.units if unit.late or step is not stage]
+        names = [
+            *(name for check in checks for name in check.columns()),
+            *(schema.id_names if checks else ()),
+        ]
+        for check in (unit.check for unit in step.units):
+            for expression in check.action.expressions() if check.action else ():
+                read = (*expression.columns(), check.cell or "")
+                names += [found for name in read for found in schema.matches(name)]
+        keys += [schema[name].key for name in names]
+    return tuple(dict.fromkeys(keys)) if len(set(keys)) <= _MOST_KEPT else ()
 
 
 def _detect(
-    stage: Stage, given: Schema, runtime: Runtime, id_faults: ids.IdFaults | None, dataset: Dataset
+    stage: Stage,
+    later: Sequence[Stage],
+    given: Schema,
+    runtime: Runtime,
+    id_faults: ids.IdFaults | None,
+    dataset: Dataset,
 ) -> Detection:
     store, units = runtime.store, stage.units
     aggregates = compute_aggregates(
         dataset, (e for unit in units for e in unit.check.expressions()), runtime
     )
-    cached = _read_again(stage, dataset.schema) if dataset.source.slow_to_load else ()
+    cached = _read_again(stage, later) if dataset.source.slow_to_load else ()
     work = Work(stage, aggregates, store, cached, hashes_ids=id_faults is None)
     results = list(dataset.map(runtime, "Checking", partial(first_pass, work)))
     pieces = [

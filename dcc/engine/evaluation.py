@@ -40,8 +40,8 @@ class Work:
     stage: Stage
     aggregates: Mapping[Call, float]
     store: Store
-    # Columns to keep for later passes.
-    cached: tuple[str, ...] = ()
+    # The keys of the columns to keep for later passes.
+    cached: tuple[int, ...] = ()
     hashes_ids: bool = False
 
 

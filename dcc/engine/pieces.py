@@ -132,7 +132,7 @@ class Opened:
         if column.key not in self._read:
             cached = self._cached.get(column.key)
             self._read[column.key] = (
-                self.block.cells(column) if cached is None else Cells.of(cached, column)
+                self.block.cells(column) if cached is None else Cells.unpacked(cached, column)
             )
         return self._read[column.key]
 
@@ -146,15 +146,14 @@ class Opened:
             self.source_cells, self.schema, self.overlay, self.piece.first_row, self.size
         )
 
-    def keep(self, names: Iterable[str], store: Store) -> Stored | None:
-        """A cache of these columns for a later pass."""
-        columns = [
-            column for name in names if (column := self.schema[name]).key not in self.overlay.added
-        ]
+    def keep(self, keys: Iterable[int], store: Store) -> Stored | None:
+        """A cache of these source columns for a later pass."""
+        known = self.schema.by_key
+        columns = [known[key] for key in keys if key in known and key not in self.overlay.added]
         if all(column.key in self._cached for column in columns):
             return self.piece.cache
         return store_by_key(
-            store, {column.key: self.source_cells(column).stored for column in columns}
+            store, {column.key: self.source_cells(column).packed() for column in columns}
         )
 
     def release(self) -> None:

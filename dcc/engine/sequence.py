@@ -80,11 +80,16 @@ def refuse(problems: Sequence[str]) -> None:
         )
 
 
+def _detect(dataset: Dataset, stage: Stage, prepared: Prepared, runtime: Runtime) -> Detection:
+    later = [other for other in prepared.stages if other.number > stage.number]
+    return detect_step(dataset, stage, runtime, _known_id_faults(dataset), later)
+
+
 def detect_all(prepared: Prepared, job: Job, runtime: Runtime) -> list[Detection]:
     """The findings of every step. All but the last are planned, since the next must see their output."""
     dataset, detections = prepared.dataset, []
     for stage in prepared.stages:
-        detections.append(detect_step(dataset, stage, runtime, _known_id_faults(dataset)))
+        detections.append(_detect(dataset, stage, prepared, runtime))
         if stage is not prepared.stages[-1]:
             dataset, problems = plan_step(detections[-1], job, runtime)
             refuse(problems)
@@ -111,7 +116,7 @@ def plan_all(
                 detection, dataset=replace(detection.dataset, history=dataset.history)
             )
         else:
-            detection = detect_step(dataset, stage, runtime, _known_id_faults(dataset))
+            detection = _detect(dataset, stage, prepared, runtime)
         dataset, found = plan_step(detection, job, runtime)
         faults += found
         if stage is not prepared.stages[-1]:

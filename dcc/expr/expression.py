@@ -9,6 +9,7 @@ from dcc.expr.functions import AGGREGATES
 from dcc.expr.kinds import kind_of, require
 from dcc.expr.nodes import Call, Constant, Kind, Name, Node, is_list, walk
 from dcc.expr.parser import parse
+from dcc.model.lazy import lazy
 from dcc.model.schema import Schema
 
 
@@ -53,6 +54,10 @@ class Expression:
         return type(self)(self.text, bound(self.tree))
 
     def columns(self) -> tuple[str, ...]:
+        return self._columns
+
+    @lazy
+    def _columns(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(node.name for node in walk(self.tree) if isinstance(node, Name)))
 
     def aggregates(self) -> list[Call]:

@@ -71,6 +71,7 @@ def shared_kind(nodes: tuple[Node, ...], place: str) -> Kind:
     return wanted
 
 
+@lru_cache(maxsize=1 << 14)
 def comparison_kind(node: Call) -> Kind:
     kind = shared_kind(node.arguments, f"'{node.function}'")
     is_cell = any(kind_of(side) is Kind.CELL for side in node.arguments)

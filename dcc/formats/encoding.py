@@ -5,7 +5,9 @@ from __future__ import annotations
 import codecs
 import math
 import re
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -27,7 +29,10 @@ _RARER = ["cp932", "cp1251", "cp1250", "cp949", "cp950", "cp1253"]
 _MARGIN, _WEIGHT_OF_LANGUAGE = 0.05, 0.1
 _NON_ASCII_LINE = re.compile(rb"(?<![^\r\n])[^\r\n\x80-\xff]*+[\x80-\xff][^\r\n]*")
 # Here an ASCII byte always stands for itself, so records can be cut and spliced without decoding.
-_SELF_EVIDENT = re.compile(r"utf-8|ascii|cp125\d|cp437|cp8[5-7]\d|iso8859-\d+|koi8-.|mac-.+|euc_..")
+_SINGLE_BYTE = re.compile(
+    r"cp125\d|cp437|cp8(5\d|6[^4]|74)|iso8859-\d+|koi8-.|mac-(?!arabic|farsi).+"
+)
+_SELF_EVIDENT = re.compile(rf"utf-8|ascii|euc_..|{_SINGLE_BYTE.pattern}")
 # Here that holds for bytes below `@` other than digits.
 _DOUBLE_BYTE = re.compile(r"gb.+|cp9(32|49|50)|big5.*|shift_jis")
 
@@ -105,8 +110,42 @@ def to_utf8(data: Bytes, encoding: str) -> Bytes:
     """Whole lines as valid UTF-8. Raises `UnicodeDecodeError` rather than replace a character."""
     if data.max(initial=0) < 128:
         return data
+    if encoding == UTF8:
+        # Arrow checks without holding the interpreter; Python is asked only where the fault is.
+        with suppress(pa.ArrowInvalid):
+            buffers = [None, pa.py_buffer(np.array([0, len(data)], np.int32)), pa.py_buffer(data)]
+            pa.Array.from_buffers(arrays.TEXT, 1, buffers).validate(full=True)
+            return data
     text = codecs.decode(data.data, encoding)
-    return data if encoding == UTF8 else np.frombuffer(text.encode(), np.uint8)
+    return np.frombuffer(text.encode(), np.uint8)
+
+
+@cache
+def _utf8_lengths(encoding: str) -> Bytes:
+    """For each byte of a single-byte encoding, its length in UTF-8; 0 if it is no character."""
+    return np.array(
+        [len(bytes([b]).decode(encoding, "ignore").encode()) for b in range(256)], np.uint8
+    )
+
+
+def is_single_bytes(data: Bytes, encoding: str) -> bool:
+    """Whether the encoding has one byte per character, and `data` is valid in it."""
+    if not _SINGLE_BYTE.fullmatch(encoding):
+        return False
+    return not any(
+        (data == int(byte)).any() for byte in np.flatnonzero(_utf8_lengths(encoding) == 0)
+    )
+
+
+def single_bytes_to_utf8(text: pa.Array, encoding: str) -> pa.Array:
+    """An array whose bytes passed `is_single_bytes`, as real text."""
+    offsets, data = arrays.layout(text)
+    if encoding == UTF8 or data.max(initial=0) < 128:
+        return text
+    wide = np.flatnonzero(data > 127)
+    grown = np.append(0, np.cumsum(_utf8_lengths(encoding)[data[wide]] - 1, dtype=np.int64))
+    offsets = offsets + grown[np.searchsorted(wide, offsets)]
+    return arrays.spans(to_utf8(data, encoding), offsets[:-1], offsets[1:], arrays.present(text))
 
 
 def from_utf8(text: pa.Array, encoding: str) -> pa.Array:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -45,10 +45,16 @@ def single(values: pa.Array | pa.ChunkedArray) -> pa.Array:
     return values
 
 
+@cache
+def _dtype(kind: pa.DataType) -> np.dtype[Any]:
+    dtype: np.dtype[Any] = np.dtype(kind.to_pandas_dtype())
+    return dtype
+
+
 def to_numpy(values: pa.Array | pa.ChunkedArray) -> Numbers:
     """The values of a numeric array without a copy. What stands under a null is undefined."""
     values = single(values)
-    dtype = np.dtype(values.type.to_pandas_dtype())
+    dtype = _dtype(values.type)
     if not len(values):
         return np.empty(0, dtype)
     return np.frombuffer(values.buffers()[1], dtype, len(values), values.offset * dtype.itemsize)
@@ -149,6 +155,11 @@ def concat(*parts: str | pa.Array) -> pa.Array:
 
 
 _SKIP_NULLS = pc.JoinOptions("replace", "")
+
+
+def filled(text: pa.Array, filler: str) -> pa.Array:
+    """`text` with `filler` for each null."""
+    return text.fill_null(literal(filler)) if text.null_count else text
 
 
 def same_text(left: pa.Array, right: pa.Array) -> Mask:

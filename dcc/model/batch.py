@@ -135,6 +135,10 @@ class Batch:
         parts = [self[name].text for name in self.schema.id_names]
         return joined(parts, "emit_null")
 
+    def groups(self, names: Sequence[str]) -> tuple[Ints, pa.Array]:
+        """A code per record, and the text of `keys` for each code."""
+        return self[names[0]].grouped() if len(names) == 1 else arrays.encode(self.keys(names))
+
     def keys(self, names: Sequence[str]) -> pa.Array:
         """One text per record that is equal where these columns are. Missing is a value."""
         parts = [self[name].key for name in names]

@@ -9,8 +9,8 @@ import operator
 import unicodedata
 from collections.abc import Callable, Sequence
 from decimal import Decimal
-from functools import cache
-from typing import Any, NamedTuple, TypeAlias
+from functools import cache, partial, wraps
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +18,7 @@ import pyarrow.compute as pc
 
 from dcc.model import arrays, spelling, values
 from dcc.model.arrays import Bytes, Ints, Mask, Numbers, only, present, to_mask, to_numpy
+from dcc.model.coded import Coded
 from dcc.model.dates import ISO, parse_dates
 from dcc.model.lazy import lazy
 from dcc.model.numbers import SPELLED, matching, parse_numbers, plain_spelling, typed_number
@@ -26,6 +27,7 @@ from dcc.model.schema import Column
 Value: TypeAlias = str | int | float
 Fetch: TypeAlias = Callable[[Ints | None], pa.Array]
 Comparison: TypeAlias = Callable[[Any, Any], Any]
+T = TypeVar("T")
 
 TOKENS = ("NA", "N/A", "NULL", "NaN", "#N/A")
 MASKED = "***"
@@ -59,11 +61,31 @@ def normalise(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip())
 
 
+def _by_value(view: Callable[[Cells], T]) -> lazy[T]:
+    """A view that, for a coded column, is worked out once per distinct value."""
+
+    @wraps(view)
+    def compute(cells: Cells) -> Any:
+        if cells.coded is None:
+            return view(cells)
+        return _spread(getattr(cells._distinct, view.__name__), cells.coded.codes)
+
+    return lazy(compute)
+
+
+def _spread(view: Any, codes: Ints) -> Any:
+    if isinstance(view, Reading):
+        valid = np.ones(len(codes), bool) if view.valid.all() else view.valid.take(codes)
+        invalid = None if view.invalid is None else view.invalid.take(codes)
+        return Reading(view.values.take(codes), valid, invalid)
+    return view.take(codes) if isinstance(view, np.ndarray) else arrays.take(view, codes)
+
+
 class Cells:
     """Views of a column's cells, each worked out on first use.
 
-    `fetch` gives the stored values, all or at ascending positions. `digits` is a shortcut that a
-    reader may offer for columns of one-digit answers, which then never become text.
+    `fetch` gives the stored values, all or at ascending positions. A reader may offer two
+    shortcuts: `digits` for one-digit answers, and `code` for a column of few distinct values.
     """
 
     def __init__(
@@ -73,9 +95,10 @@ class Cells:
         fetch: Fetch,
         digits: Bytes | None = None,
         sensitive: bool = False,
+        code: Callable[[], Coded | None] | None = None,
     ) -> None:
         self.column, self.size, self.sensitive = column, size, sensitive
-        self._fetch, self._digits = fetch, digits
+        self._fetch, self._digits, self._code = fetch, digits, code
 
     @classmethod
     def of(cls, stored: pa.Array, column: Column | None = None) -> Cells:
@@ -89,7 +112,43 @@ class Cells:
                 return arrays.take(values.plain(stored), positions)
             return values.plain(arrays.take(stored, positions))
 
-        return cls(column, len(stored), fetch)
+        is_coded = pa.types.is_dictionary(stored.type) and column.holds_text
+        return cls(column, len(stored), fetch, code=partial(Coded.of, stored) if is_coded else None)
+
+    def packed(self) -> pa.Array:
+        """The cells in their smallest form, to be kept for a later pass."""
+        if self._digits is not None and self.only_digits and self.column.stored_as is None:
+            return arrays.from_numpy(self._digits)
+        return self.stored if self.coded is None else self.coded.to_arrow()
+
+    @classmethod
+    def unpacked(cls, packed: pa.Array, column: Column) -> Cells:
+        if packed.type != pa.uint8() or column.stored_as is not None:
+            return cls.of(packed, column)
+        digits = to_numpy(packed)
+
+        def fetch(positions: Ints | None) -> pa.Array:
+            return arrays.take(_digit_texts(), digits if positions is None else digits[positions])
+
+        return cls(column, len(digits), fetch, digits)
+
+    @lazy
+    def coded(self) -> Coded | None:
+        return None if self._code is None or self._digits is not None else self._code()
+
+    @lazy
+    def _distinct(self) -> Cells:
+        assert self.coded is not None
+        distinct = Cells.of(self.coded.distinct, self.column)
+        distinct.sensitive = self.sensitive
+        return distinct
+
+    def grouped(self) -> tuple[Ints, pa.Array]:
+        """A code per cell, and the `key` of each code. Missing is the empty key."""
+        if self.coded is None:
+            return arrays.encode(self.key.fill_null(""))
+        codes, keys = self._distinct.grouped()
+        return codes.take(self.coded.codes), keys
 
     @property
     def digits(self) -> Bytes | None:
@@ -103,7 +162,12 @@ class Cells:
         def fetch(inner: Ints | None) -> pa.Array:
             return self._stored_at(positions if inner is None else positions[inner])
 
-        return Cells(self.column, len(positions), fetch, digits, self.sensitive)
+        def code() -> Coded | None:
+            # Coding the whole column pays only if a good part of it is wanted.
+            coded = self.coded if 8 * len(positions) > self.size else None
+            return coded and coded.take(positions)
+
+        return Cells(self.column, len(positions), fetch, digits, self.sensitive, code)
 
     def patched(self, positions: Ints, text: pa.Array) -> Cells:
         """These cells with new text at some positions."""
@@ -119,7 +183,10 @@ class Cells:
             index, hit = arrays.locate(wanted, positions)
             return arrays.replace(base, index[hit], arrays.take(new, np.flatnonzero(hit)))
 
-        return Cells(self.column, self.size, fetch, digits, self.sensitive)
+        def code() -> Coded | None:
+            return self.coded and self.coded.patched(positions, text)
+
+        return Cells(self.column, self.size, fetch, digits, self.sensitive, code)
 
     def _stored_at(self, positions: Ints | None) -> pa.Array:
         if positions is None:
@@ -134,6 +201,8 @@ class Cells:
             digits = self._digits[positions]
             if not len(digits) or digits.max() <= EMPTY:
                 return arrays.take(_digit_texts(), digits)
+        if coded := self.__dict__.get("coded"):
+            return arrays.take(self._distinct.raw, coded.codes.take(positions))
         return values.to_text(self._stored_at(positions))
 
     @lazy
@@ -146,7 +215,7 @@ class Cells:
         """The exact text; null for an empty cell."""
         return values.to_text(self.stored)
 
-    @lazy
+    @_by_value
     def trimmed(self) -> pa.Array:
         """The text without surrounding spaces and in one Unicode form; null if nothing is left."""
         text = self.raw
@@ -161,7 +230,7 @@ class Cells:
             text = pc.replace_substring_regex(text, rf"^{_MINUS_SIGN}(\d)", r"-\1")
         return values.to_text(text)
 
-    @lazy
+    @_by_value
     def text(self) -> pa.Array:
         """What a check that compares text sees: trimmed, and null for a declared missing value."""
         declared = self._declared
@@ -186,21 +255,21 @@ class Cells:
                 spellings += [f"{whole}{mark}{fraction}{'0' * n}".rstrip(mark) for n in range(9)]
         return to_mask(pc.is_in(self.trimmed, arrays.texts(spellings)))
 
-    @lazy
+    @_by_value
     def tokens(self) -> Mask:
         """Cells such as `NA`, whose meaning the user has not declared."""
         if self.column.missing is not None or self.is_typed_number or self.only_digits:
             return np.zeros(self.size, bool)
         return to_mask(pc.is_in(self.text, arrays.texts(TOKENS)))
 
-    @lazy
+    @_by_value
     def missing(self) -> Mask:
         """Cells without a value, undeclared tokens included."""
         if self.only_digits or self.is_typed_number:
             return self.numbers.missing
         return ~present(self.text) | self.tokens
 
-    @lazy
+    @_by_value
     def key(self) -> pa.Array:
         """Text for grouping, in which `3.0` is `3`."""
         text = self.text
@@ -220,7 +289,7 @@ class Cells:
     def only_digits(self) -> bool:
         return self._digits is not None and self._digits.max(initial=0) <= EMPTY
 
-    @lazy
+    @_by_value
     def numbers(self) -> Reading:
         """The cells as numbers, in the narrowest type that came to hand."""
         if self._digits is not None:
@@ -232,7 +301,10 @@ class Cells:
             return Reading(numbers, self._undeclared(numbers, valid))
         mark = self.column.decimal
         if mark is None and self.column.locale in ("comma", "unsure"):
-            self._settle_if("decimal", matching(self.text, r"^[+-]?[\d.]*\.\d*$").any())
+            has_point = arrays.holds_any(self.text, ".")
+            self._settle_if(
+                "decimal", has_point and matching(self.text, r"^[+-]?[\d.]*\.\d*$").any()
+            )
         reading = self._reading(*parse_numbers(self.text, mark))
         if mark is None and reading.invalid is not None:
             others = self.text.filter(arrays.from_numpy(reading.invalid))
@@ -286,7 +358,7 @@ class Cells:
         """The first of these cells, fit to be shown in a message."""
         return MASKED if self.sensitive else repr(self.text[int(where.argmax())].as_py()[:60])
 
-    @lazy
+    @_by_value
     def dates(self) -> Reading:
         """The cells as microseconds since 1970. ISO dates count in a column of any format."""
         storage, written = self.column.storage, self.column.date_format
@@ -322,6 +394,8 @@ class Cells:
 
     def among(self, listed: Sequence[Value]) -> Mask:
         """Where the cell is one of `listed`: numbers compare as numbers, text as text."""
+        if self.coded is not None:
+            return self._distinct.among(listed).take(self.coded.codes)
         words = [normalise(value) for value in listed if isinstance(value, str)]
         numbers = [value for value in listed if not isinstance(value, str)]
         found = np.zeros(self.size, bool)

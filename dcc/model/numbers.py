@@ -9,7 +9,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dcc.model.arrays import Mask, Numbers, layout, only, present, to_mask, to_numpy
+from dcc.model.arrays import (
+    Mask,
+    Numbers,
+    content,
+    holds_any,
+    layout,
+    only,
+    present,
+    to_mask,
+    to_numpy,
+)
 
 PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _GAP = " '\u2019\u00a0\u202f"
@@ -48,8 +58,12 @@ def plain_spelling(text: pa.Array, mark: str | None) -> pa.Array:
     """Numbers written with the decimal mark `mark`, rewritten with a point and no grouping."""
     if mark not in SPELLED:
         return text
+    other = "." if mark == "," else ","
+    if content(text).max(initial=0) < 128 and not holds_any(text, other + " '"):
+        # Nothing is grouped, so the mark is the only difference from plain spelling.
+        return pc.replace_substring(text, ",", ".") if mark == "," else text
     text = only(text, matching(text, SPELLED[mark]))
-    text = pc.replace_substring_regex(text, f"[{'.' if mark == ',' else ','}{_GAP}]", "")
+    text = pc.replace_substring_regex(text, f"[{other}{_GAP}]", "")
     return pc.replace_substring(text, ",", ".") if mark == "," else text
 
 

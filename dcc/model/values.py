@@ -6,7 +6,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dcc.model.arrays import TEXT, Mask, encode, number_text, only, present, to_mask, to_numpy
+from dcc.model.arrays import (
+    TEXT,
+    Mask,
+    encode,
+    layout,
+    number_text,
+    only,
+    present,
+    to_mask,
+    to_numpy,
+)
 from dcc.model.numbers import matching
 
 
@@ -31,8 +41,9 @@ def plain(values: pa.Array) -> pa.Array:
 def to_text(values: pa.Array) -> pa.Array:
     """The text of each value, the same as a person would have typed it. Empty text is null."""
     if values.type == TEXT:
-        filled = to_numpy(pc.binary_length(values)) > 0
-        return values if filled.all() else only(values, filled)
+        offsets = layout(values)[0]
+        empty = offsets[1:] == offsets[:-1]
+        return only(values, ~empty) if np.count_nonzero(empty & present(values)) else values
     if pa.types.is_floating(values.type):
         numbers = to_numpy(values)
         nan = np.isnan(numbers)

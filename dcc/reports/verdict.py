@@ -18,7 +18,8 @@ class Verdict(NamedTuple):
 
 def verdict(summary: Summary, idle_checks: int, say: Language) -> Verdict:
     """`idle_checks` counts those that had no record to judge."""
-    changed, flagged, unhandled = (summary.statuses[s] for s in ("changed", "flagged", "unhandled"))
+    changed, unhandled = summary.statuses["changed"], summary.statuses["unhandled"]
+    flagged = summary.statuses["flagged"] - summary.reviewed
     emptied = summary.records > 0 and not summary.kept
     facts = (
         (summary.failing, "The cleaned data still has {n:finding} of severity fail."),
@@ -35,7 +36,7 @@ def verdict(summary: Summary, idle_checks: int, say: Language) -> Verdict:
     if not summary.findings:
         tone = "warn" if idle_checks else "pass"
         return Verdict(tone, say("No faults found"), detail or say("No check found anything."))
-    if not (changed or summary.excluded):
+    if (flagged or unhandled) and not (changed or summary.excluded):
         return Verdict("warn", say("Checked, with findings to review"), detail)
     if unhandled:
         return Verdict("warn", say("Cleaned, with open findings"), detail)
@@ -45,7 +46,10 @@ def verdict(summary: Summary, idle_checks: int, say: Language) -> Verdict:
 
 def tiles(summary: Summary, say: Language) -> list[tuple[int, str, str]]:
     """The main figures, each with its name and a note."""
-    flagged, unhandled = summary.statuses["flagged"], summary.statuses["unhandled"]
+    flagged, unhandled = (
+        summary.statuses["flagged"] - summary.reviewed,
+        summary.statuses["unhandled"],
+    )
     return [
         (summary.records, say("records in"), say("{n:finding}", n=summary.findings)),
         (summary.kept, say("records kept"), percent(summary.kept, summary.records)),

@@ -14,7 +14,11 @@ from dcc.formats.delimited.quotes import CR, Dialect, find_quotes
 from dcc.model import arrays
 from dcc.model.arrays import Bytes, Ints, Mask
 from dcc.model.cells import EMPTY, OTHER
+from dcc.model.coded import code_integers
 from dcc.model.lazy import lazy
+
+# In fewer rows than this, reading each distinct value once saves nothing.
+_WORTH_CODING = 512
 
 
 class Malformed(Exception):
@@ -152,15 +156,46 @@ class Grid:
     def text(self, column: int, rows: Ints | None = None) -> pa.Array:
         return self.lines.text(*self.bounds(column, rows))
 
+    def codes(self, column: int) -> tuple[Ints, Ints] | None:
+        """For a column of short fields that repeat: a code per row, and a row for each code."""
+        data = self.lines.data
+        if self.size < _WORTH_CODING or len(data) < 8 or self._widths[:, column].max() > 9:
+            return None
+        starts, stops = self.bounds(column)
+        lengths = stops - starts
+        if lengths.max() > 8:
+            return None
+        # A field of up to eight bytes is one integer, and integers are quick to tell apart.
+        words = np.ndarray(len(data) - 7, "<u8", data, strides=(1,))[np.maximum(stops - 8, 0)]
+        early = np.searchsorted(stops, 8)
+        words[:early] <<= (64 - 8 * stops[:early]).view(np.uint64)
+        words >>= (64 - 8 * lengths).view(np.uint64)
+        # Only a field that ends in a NUL shares its integer with a shorter one.
+        return None if self._holds_nul else code_integers(words)
+
+    @lazy
+    def _holds_nul(self) -> bool:
+        return bool(self.lines.data.min() == 0)
+
     def digits(self, column: int) -> Bytes | None:
         """The column as `Cells` takes one-digit answers, if most of its cells are that short."""
         return self._digits[column] if self._is_narrow[column] else None
 
+    @property
+    def _sample(self) -> slice:
+        return slice(None, None, max(1, self.size // 32))
+
+    @lazy
+    def _widths(self) -> Ints:
+        """The widths of the fields of a few rows."""
+        return (
+            np.diff(self._ends[self._sample], prepend=self.lines.starts[self._sample, None] - 1) - 1
+        )
+
     @lazy
     def _is_narrow(self) -> Mask:
-        sample = slice(None, None, max(1, self.size // 32))
-        widths = np.diff(self._ends[sample], prepend=self.lines.starts[sample, None] - 1) - 1
-        last_bytes = self.lines.data[self._ends[sample] - 1] - np.uint8(ord("0"))
+        widths = self._widths
+        last_bytes = self.lines.data[self._ends[self._sample] - 1] - np.uint8(ord("0"))
         narrow: Mask = 2 * ((widths == 1) & (last_bytes < 10)).sum(0) > (widths > 0).sum(0)
         return narrow
 

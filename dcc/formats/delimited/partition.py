@@ -16,10 +16,18 @@ from dcc.formats.blob import Blob, Span
 from dcc.formats.delimited.grid import Grid, Lines, Malformed
 from dcc.formats.delimited.quotes import Dialect
 from dcc.formats.delimited.splice import needs_quotes, splice
-from dcc.formats.encoding import to_utf8, undecodable, unencodable
+from dcc.formats.encoding import (
+    UTF8,
+    is_single_bytes,
+    single_bytes_to_utf8,
+    to_utf8,
+    undecodable,
+    unencodable,
+)
 from dcc.model.arrays import Bytes, Ints, Mask
 from dcc.model.batch import Block, Overlay
 from dcc.model.cells import Cells
+from dcc.model.coded import Coded
 from dcc.model.schema import Column, Schema
 
 
@@ -32,10 +40,10 @@ class Layout:
     encoding: str
     file_encoding: str
 
-    def decoded(self, span: Span) -> Bytes:
+    def decoded(self, span: Span, data: Bytes | None = None) -> Bytes:
         """The span's bytes in UTF-8."""
         try:
-            return to_utf8(span.read(), self.encoding)
+            return to_utf8(span.read() if data is None else data, self.encoding)
         except UnicodeDecodeError as error:
             line = span.blob.line_at(span.offset + error.start, self.dialect.newline)
             raise undecodable(span.blob.name, line, self.encoding) from None
@@ -74,9 +82,24 @@ class GridBlock:
     # Which of the block's lines are records.
     records: Ints
 
+    # The encoding of the grid's bytes: UTF-8, or one with a byte per character.
+    encoding: str
+
+    def _text(self, key: int, rows: Ints | None) -> pa.Array:
+        return single_bytes_to_utf8(self.grid.text(key, rows), self.encoding)
+
+    def _code(self, key: int) -> Coded | None:
+        found = self.grid.codes(key)
+        return found and Coded(found[0], self._text(key, found[1]))
+
     def cells(self, column: Column) -> Cells:
+        key = column.key
         return Cells(
-            column, self.size, partial(self.grid.text, column.key), self.grid.digits(column.key)
+            column,
+            self.size,
+            partial(self._text, key),
+            self.grid.digits(key),
+            code=partial(self._code, key),
         )
 
 
@@ -87,13 +110,16 @@ class TextPartition(Partition):
 
     def load(self) -> Block:
         blob, offset, layout = self.span.blob, self.span.offset, self.layout
-        data = layout.decoded(self.span)
+        data, encoding = self.span.read(), layout.encoding
+        # Where a byte is a character, only the cells that are read need decoding.
+        if not is_single_bytes(data, encoding):
+            data, encoding = layout.decoded(self.span, data), UTF8
         with locating(blob, offset, data, layout.dialect):
             lines = Lines(data, layout.dialect)
             lines.check_quotes()
             records = lines.records(layout.width)
             grid = Grid(lines, records, layout.width)
-        return GridBlock(grid, len(records), len(lines.starts) - len(records), records)
+        return GridBlock(grid, len(records), len(lines.starts) - len(records), records, encoding)
 
     def render(self, schema: Schema, overlay: Overlay) -> Rendered:
         data, layout = self.span.read(), self.layout

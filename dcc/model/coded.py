@@ -1,0 +1,73 @@
+"""A column with few distinct values, held as those values and a code per cell."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from dcc.model import arrays, values
+from dcc.model.arrays import Ints
+
+
+_SLOT_BITS = 17
+_SPREAD = np.uint64(0x9E3779B97F4A7C15)
+
+
+def code_integers(words: Ints) -> tuple[Ints, Ints] | None:
+    """A code for each word, and the ascending place of a word for each code; None if few repeat.
+
+    Each word is stood for by whichever took its slot in a table. The few that find another word
+    there stand for themselves, which is what makes this twice as quick as an exact dictionary.
+    """
+    places = np.arange(len(words))
+    slots = ((words * _SPREAD) >> np.uint64(64 - _SLOT_BITS)).view(np.int64)
+    table = np.empty(1 << _SLOT_BITS, np.intp)
+    table[slots] = places
+    standing_for = table.take(slots)
+    strangers = np.flatnonzero(words.take(standing_for) != words)
+    standing_for[strangers] = strangers
+    chosen = np.flatnonzero(standing_for == places)
+    if 2 * len(chosen) > len(words):
+        return None
+    places[chosen] = np.arange(len(chosen))
+    return places.take(standing_for), chosen
+
+
+class Coded(NamedTuple):
+    """Every entry of `distinct` is used, so what holds for it holds for some cell. A few may repeat."""
+
+    codes: Ints
+    distinct: pa.Array
+
+    @classmethod
+    def pruned(cls, codes: Ints, entries: pa.Array) -> Coded:
+        used = np.zeros(len(entries), bool)
+        used[codes] = True
+        if used.all():
+            return cls(codes, entries)
+        return cls((np.cumsum(used) - 1).take(codes), arrays.take(entries, np.flatnonzero(used)))
+
+    @classmethod
+    def of(cls, stored: pa.DictionaryArray) -> Coded:
+        entries, codes = (
+            values.plain(stored.dictionary),
+            arrays.to_numpy(stored.indices).astype(np.intp),
+        )
+        if stored.indices.null_count:
+            codes[~arrays.present(stored.indices)] = len(entries)
+            entries = pa.concat_arrays([entries, pa.nulls(1, entries.type)])
+        return cls.pruned(codes, entries)
+
+    def take(self, positions: Ints) -> Coded:
+        return self.pruned(self.codes.take(positions), self.distinct)
+
+    def patched(self, positions: Ints, new: pa.Array) -> Coded:
+        codes, (more, entries) = self.codes.copy(), arrays.encode(new)
+        codes[positions] = more + len(self.distinct)
+        return self.pruned(codes, pa.concat_arrays([self.distinct, entries]))
+
+    def to_arrow(self) -> pa.DictionaryArray:
+        narrow = self.codes.astype(np.min_scalar_type(-len(self.distinct) - 1))
+        return pa.DictionaryArray.from_arrays(arrays.from_numpy(narrow), self.distinct, safe=False)
