@@ -181,3 +181,14 @@ def test_any_text_and_number_is_read_back(tmp_path_factory, text, number):
 
 def test_a_cover_sheet_is_passed_over(book):
     assert dcc.read(book(["Exported today"], Data=[["id", "x"], ["a", 1]])).columns == ["id", "x"]
+
+
+def test_types_below_a_header_and_an_empty_cell(book):
+    path = book(
+        ["k", "yes", "n", "code"], [1, None, None, "1"], [2, True, 3, "2"], [3, False, 4, None]
+    )
+    assert rows(dcc.read(path).table, "yes", "n", "code") == [
+        (None, None, "1"),
+        (True, 3, "2"),
+        (False, 4, None),
+    ]

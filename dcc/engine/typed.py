@@ -33,12 +33,13 @@ def _typed(cells: Cells, kind: Kind | None) -> Stretch:
         if column.readable and (column.missing or column.codes):
             stored = arrays.take(stored, np.arange(cells.size), arrays.present(cells.text))
         return None, stored
+    cells = inference.with_digits(cells)
     kind = kind or inference.infer(cells)
     return kind, inference.convert(cells, kind)
 
 
 def _lossless_kind(cells: Cells, kind: Kind | None) -> Kind:
-    found = inference.infer(cells)
+    found = inference.infer(inference.with_digits(cells))
     has_zone = found == "datetime" and matching(cells.text, r":.*[Zz+-]").any()
     return "text" if has_zone else found
 

@@ -38,6 +38,8 @@ _MAGIC = {
     b"ARROW1": "Feather",
     b"\x1f\x8b": "gzip",
     b"\xd0\xcf\x11\xe0": "an Office document",
+    b"$FL2@": "an SPSS file",
+    b"<stata_d": "a Stata file",
     b"%PDF-": "a PDF",
 }
 

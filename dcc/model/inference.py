@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from dcc.errors import InputError
 from dcc.model import arrays
-from dcc.model.arrays import Mask, Numbers, from_numpy, only, present
+from dcc.model.arrays import Ints, Mask, Numbers, from_numpy, only, present
 from dcc.model.cells import EMPTY, Cells
 from dcc.model.dates import DAY, ISO
 from dcc.model.numbers import matching, plain_spelling
@@ -40,11 +40,30 @@ _DIGITS_OF_A_FLOAT = 17
 _UNDECIDED = (None, ISO, AMBIGUOUS)
 
 
+def with_digits(cells: Cells) -> Cells:
+    """The cells with the shortcut for one-digit answers, where the reader offered none."""
+    if cells.digits is not None or (text := cells.stored).type != arrays.TEXT:
+        return cells
+    offsets, _ = arrays.layout(text)
+    if not 0 < offsets[-1] - offsets[0] <= cells.size:
+        return cells
+    found, filled = arrays.content(text) - np.uint8(ord("0")), present(text)
+    if found.max() > 9 or (np.diff(offsets) != filled).any():
+        return cells
+    digits = np.full(cells.size, EMPTY, np.uint8)
+    digits[filled] = found
+
+    def fetch(positions: Ints | None) -> pa.Array:
+        return text if positions is None else arrays.take(text, positions)
+
+    return Cells(cells.column, cells.size, fetch, digits, cells.sensitive)
+
+
 def infer(cells: Cells) -> Kind:
     """The narrowest kind that holds every one of these cells without loss."""
     if cells.column.declared_type:
         return cells.column.declared_type
-    if cells.only_digits and cells.numbers.valid.any():
+    if cells.only_digits and cells.column.held_as != "string" and cells.numbers.valid.any():
         return "integer"
     filled = ~cells.missing
     if not filled.any():
@@ -102,7 +121,8 @@ def _number_kind(cells: Cells) -> Kind:
 
 
 def _truths(cells: Cells) -> tuple[Numbers, Mask]:
-    lowered = pc.ascii_lower(cells.text)
+    # Arrow's `ascii_lower` garbles text whose first offset is not 0.
+    lowered = pc.utf8_lower(cells.text)
     true = arrays.to_mask(pc.equal(lowered, "true"))
     return true, true | arrays.to_mask(pc.equal(lowered, "false"))
 

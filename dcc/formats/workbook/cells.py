@@ -83,7 +83,7 @@ def from_typed(stored: pa.Array) -> SheetColumn:
     """Typed values as cells. What a sheet has no exact kind for becomes its text."""
     text, kind = values.to_text(stored), stored.type
     if pa.types.is_boolean(kind):
-        return SheetColumn(pc.ascii_upper(text), np.full(len(text), TRUTH, np.uint8))
+        return SheetColumn(pc.utf8_upper(text), np.full(len(text), TRUTH, np.uint8))
     if pa.types.is_timestamp(kind):
         text = pc.replace_substring_regex(text, r"(\.\d{3})$", r"\1000")
         text = pc.replace_substring_regex(text, " 00:00:00$", "")
