@@ -101,3 +101,10 @@ def test_without_the_extra(sav, tmp_path, monkeypatch):
     with pytest.raises(dcc.InputError, match=r"dcc-clean\[stat\]"):
         dcc.run(sav, RANGE, tmp_path / "run")
     assert dcc.verify(dcc.run(sav, RANGE, tmp_path / "run", out_format="csv").folder).ok
+
+
+@pytest.mark.parametrize(("name", "lost"), [("csv", 2), ("dta", 1), ("parquet", 0)])
+def test_what_a_conversion_loses_is_logged(name, lost, sav, tmp_path):
+    folder = dcc.run(sav, RANGE, tmp_path / "run", out_format=name).folder
+    assert rows(pq.read_table(folder / "audit.parquet"), "action").count("lose") == lost
+    assert dcc.verify(folder).ok and dcc.rerun(folder).reproduced

@@ -106,7 +106,9 @@ def log_writer(sink: Sink, schema: pa.Schema) -> ParquetWriter:
     )
 
 
-def _write_logs(result: Result, folder: Path | None) -> tuple[Written, Written, int]:
+def _write_logs(
+    result: Result, folder: Path | None, losses: Sequence[Diagnostic]
+) -> tuple[Written, Written, int]:
     with _sink(folder, FINDINGS) as findings_file, _sink(folder, AUDIT) as audit_file:
         findings, audit = (
             log_writer(findings_file, tables.DISPOSITIONS),
@@ -118,7 +120,7 @@ def _write_logs(result: Result, folder: Path | None) -> tuple[Written, Written, 
                 findings.write(page.dispositions)
                 audit.write(page.audit)
                 logged += page.audit.num_rows
-            audit.write(changes := ledger.column_changes(outcome))
+            audit.write(changes := ledger.column_changes(outcome, losses))
             logged += changes.num_rows
         return (
             Written(FINDINGS, findings.close(), findings_file.sha256),
@@ -132,7 +134,9 @@ def write_tables(
 ) -> tuple[dict[str, TableRecord], dict[str, str]]:
     """Each table's record, and the SHA-256 of its file. The logs are written beside the data."""
     dataset = result.cleaned
-    logs = runtime.submit(_write_logs, result, folder)
+    logs = runtime.submit(
+        _write_logs, result, folder, conversion_losses(out_format, dataset.source)
+    )
     try:
         timestamp = result.outcomes[-1].job.timestamp
         converted = converted_to(out_format, dataset, runtime)

@@ -19,6 +19,7 @@ from dcc.model import arrays, tables
 from dcc.model.arrays import TEXT, Ints, from_numpy
 from dcc.model.hashing import BLOCK_ROWS, regroup
 from dcc.model.lazy import lazy
+from dcc.model.provenance import Diagnostic
 from dcc.model.tables import Status
 
 _ESCAPED = "\\:"
@@ -155,12 +156,12 @@ def _stamped(columns: dict[str, pa.Array], outcome: Outcome) -> pa.Table:
     )
 
 
-def column_changes(outcome: Outcome) -> pa.Table:
+def column_changes(outcome: Outcome, losses: Sequence[Diagnostic] = ()) -> pa.Table:
     """The audit rows for a step's changes of columns, and for what the format loses."""
     stage = outcome.detection.stage
     reshape, kind = stage.reshape, stage.step.kind
     hashes = {check.id: _keyfile_hash(check) for check in stage.checks}
-    notes = outcome.detection.dataset.source.diagnostics if stage.number == 1 else ()
+    notes = (*outcome.detection.dataset.source.diagnostics, *losses) if stage.number == 1 else ()
     rows: list[tuple[str | None, ...]] = [
         (tables.LOSE, note.column, None, None, None, note.message, None)
         for note in notes

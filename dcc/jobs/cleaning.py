@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from msgspec.structs import replace
 
 from dcc.audit.manifests import MANIFEST, REPORT, Manifest, current_versions
-from dcc.audit.outputs import write_tables
+from dcc.audit.outputs import conversion_losses, write_tables
 from dcc.audit.recording import Copies, describe, saved_fits
 from dcc.engine.api import IdVar, clean, open_dataset
 from dcc.engine.results import Result
@@ -82,7 +82,12 @@ def fill_folder(
     manifest = replace(manifest, language=presentation.lang, output_format=presentation.out_format)
     if presentation.out_format:
         libraries = _target(presentation.out_format).libraries
-        manifest = replace(manifest, versions=manifest.versions | current_versions(*libraries))
+        losses = conversion_losses(presentation.out_format, result.cleaned.source)
+        manifest = replace(
+            manifest,
+            versions=manifest.versions | current_versions(*libraries),
+            diagnostics=(*manifest.diagnostics, *losses),
+        )
     if like is not None:
         found = replace(manifest.input, path=like.input.path, locator=like.input.locator)
         manifest = replace(manifest, input=found, diagnostics=like.diagnostics)
