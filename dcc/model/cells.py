@@ -128,7 +128,7 @@ class Cells:
         digits = to_numpy(packed)
 
         def fetch(positions: Ints | None) -> pa.Array:
-            return arrays.take(_digit_texts(), digits if positions is None else digits[positions])
+            return arrays.take(digit_texts(), digits if positions is None else digits[positions])
 
         return cls(column, len(digits), fetch, digits)
 
@@ -200,7 +200,7 @@ class Cells:
         if self._digits is not None:
             digits = self._digits[positions]
             if not len(digits) or digits.max() <= EMPTY:
-                return arrays.take(_digit_texts(), digits)
+                return arrays.take(digit_texts(), digits)
         if coded := self.__dict__.get("coded"):
             return arrays.take(self._distinct.raw, coded.codes.take(positions))
         return values.to_text(self._stored_at(positions))
@@ -413,5 +413,5 @@ class Cells:
 
 
 @cache
-def _digit_texts() -> pa.Array:
+def digit_texts() -> pa.Array:
     return arrays.texts([*"0123456789", None])

@@ -10,7 +10,6 @@ import pyarrow as pa
 from dcc.model import arrays, values
 from dcc.model.arrays import Ints
 
-
 _SLOT_BITS = 17
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +18,7 @@ from dcc.engine.dataset import Dataset
 from dcc.engine.pieces import Opened
 from dcc.model import arrays
 from dcc.model.arrays import Ints
-from dcc.model.cells import EMPTY, Cells
+from dcc.model.cells import EMPTY, Cells, digit_texts
 from dcc.model.hashing import regroup
 from dcc.model.schema import Column
 from dcc.monitor.values import Values
@@ -67,22 +67,17 @@ class Scan:
             yield _values(column, table if used.all() else table.filter(arrays.from_numpy(used)))
 
 
-@cache
-def _digit_texts() -> pa.Array:
-    return arrays.texts([*"0123456789", None])
-
-
 def _encode(cells: Cells) -> tuple[Ints, pa.Array]:
     digits = cells.digits
     if digits is None:
         return arrays.encode(cells.raw)
     if cells.only_digits:
-        return digits, _digit_texts()
+        return digits, digit_texts()
     others = np.flatnonzero(digits > EMPTY)
     more, texts = arrays.encode(cells.raw_at(others))
     codes = digits.astype(np.min_scalar_type(EMPTY + len(texts)))
     codes[others] = more + (EMPTY + 1)
-    return codes, pa.concat_arrays([_digit_texts(), texts])
+    return codes, pa.concat_arrays([digit_texts(), texts])
 
 
 def _summarise(store: Store, with_rows: bool, opened: Opened) -> tuple[Stored, Ints, Stored]:
