@@ -57,22 +57,32 @@ def _taken(path: Path) -> InputError:
     return InputError(message, "OUTPUT_EXISTS")
 
 
+def _publish(draft: Path, final: Path) -> None:
+    """Renaming would replace a file that has just appeared, but linking cannot."""
+    try:
+        os.link(draft, final)
+    except OSError as error:
+        if isinstance(error, FileExistsError) or os.path.lexists(final):
+            raise _taken(final) from None
+        draft.rename(final)  # Folders have no links, nor have all file systems.
+
+
 @contextmanager
 def staged(target: str | os.PathLike[str]) -> Iterator[Path]:
     """A hidden path at which to build a file or folder, which becomes `target` if all goes well."""
     final = Path(target)
     if os.path.lexists(final):
         raise _taken(final)
-    nearest = next(parent for parent in final.absolute().parents if parent.exists())
+    if "\0" in str(final):
+        raise InputError(f"cannot write {str(final)!r}: no file has such a name.", "OUTPUT_FAILED")
+    nearest = next(parent for parent in final.absolute().parents if os.path.exists(parent))
     staging = nearest / f".dcc-partial-{os.urandom(6).hex()}"
     draft = staging / "draft"
     try:
         staging.mkdir()
         yield draft
         final.parent.mkdir(parents=True, exist_ok=True)
-        if os.path.lexists(final):
-            raise _taken(final)
-        draft.rename(final)
+        _publish(draft, final)
     except OSError as error:
         if os.path.lexists(final):
             raise _taken(final) from error
