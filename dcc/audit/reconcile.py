@@ -21,13 +21,22 @@ from dcc.runtime.output import Sink
 
 _SHARED = ["finding_id", "step", "row", "record_id", "variable", "check_id", "action"]
 _STATUSES = [status.name for status in Status]
+# The columns of the audit log whose few values the manifest knows.
+_STAMPS = (*tables.VOLATILE, "ruleset_hash", "keyfile_hash")
+
+
+def _places(column: pa.ChunkedArray, known: list[str]) -> arrays.Ints:
+    return arrays.to_numpy(pc.index_in(column, arrays.texts(known)).fill_null(len(known)))
 
 
 class _Reconciler:
     def __init__(self, manifest: Manifest) -> None:
         self.manifest = manifest
         self.hashes = {table: log_writer(Sink(), schema) for table, schema in SCHEMAS.items()}
-        self.rows, self.statuses = Counter[str](), np.zeros(len(Status) + 1, np.int64)
+        self.rows = Counter[str]()
+        self.ids = list(dict.fromkeys(check.id for check in manifest.summary.checks))
+        # Findings by check and status. The last row and column are for those that are unknown.
+        self.counts = np.zeros((len(self.ids) + 1, len(Status) + 1), np.int64)
         self.column_changes: list[pa.Table] = []
         self.stamps: set[tuple[object, ...]] = set()
 
@@ -40,10 +49,8 @@ class _Reconciler:
     def owed(self) -> Iterator[pa.Table]:
         """The audit rows that the findings call for."""
         for block in self._blocks("findings"):
-            status = arrays.to_numpy(
-                pc.index_in(block["status"], arrays.texts(_STATUSES)).fill_null(len(Status))
-            )
-            self.statuses += np.bincount(status, minlength=len(Status) + 1)
+            status = _places(block["status"], _STATUSES)
+            np.add.at(self.counts, (_places(block["check_id"], self.ids), status), 1)
             old = arrays.only(arrays.single(block["value"]), status == Status.changed)
             yield (
                 block.select(_SHARED)
@@ -53,7 +60,7 @@ class _Reconciler:
 
     def logged(self) -> Iterator[pa.Table]:
         for block in self._blocks("audit"):
-            for name in tables.VOLATILE:
+            for name in _STAMPS:
                 distinct = pc.unique(block[name])
                 self.stamps |= {
                     (name, value.as_py())
@@ -62,6 +69,26 @@ class _Reconciler:
             of_findings = pc.is_valid(block["finding_id"])
             self.column_changes.append(block.filter(pc.invert(of_findings)))
             yield block.select([*_SHARED, "old_value"]).filter(of_findings)
+
+    def counts_agree(self) -> bool:
+        """Whether the manifest's figures, in all and for each check, are those of the findings."""
+        summary, claimed = self.manifest.summary, Counter[tuple[str, str]]()
+        for check in summary.checks:
+            claimed.update({(check.id, name): count for name, count in check.statuses.items()})
+        found = {
+            (id_, name): count
+            for id_, counts in zip(self.ids, self.counts.tolist(), strict=False)
+            for name, count in zip(_STATUSES, counts, strict=False)
+        }
+        totals = dict(zip(_STATUSES, self.counts.sum(axis=0).tolist(), strict=False))
+        records = [self.manifest.tables[name].rows for name in ("cleaned", "excluded")]
+        return (
+            claimed == Counter(found)
+            and summary.findings == claimed.total() == self.rows["findings"]
+            and all(check.findings == sum(check.statuses.values()) for check in summary.checks)
+            and summary.statuses == totals
+            and records == [summary.kept, summary.excluded]
+        )
 
 
 def reconcile(manifest: Manifest) -> list[Problem]:
@@ -85,20 +112,24 @@ def reconcile(manifest: Manifest) -> list[Problem]:
                     recorded.file,
                 )
             )
-    if (
-        dict(zip(_STATUSES, state.statuses.tolist(), strict=False)) != manifest.summary.statuses
-        or state.statuses[-1]
-    ):
+    if not state.counts_agree():
         problems.append(
             Problem("manifest", f"the manifest's counts are not those of {FINDINGS}.", FINDINGS)
         )
     stamps = {
         ("dcc_version", manifest.versions.get("dcc")),
         *(("timestamp", round(job.timestamp.timestamp() * 1e6)) for job in manifest.jobs),
+        *(("ruleset_hash", job.ruleset_hash) for job in manifest.jobs),
+        *(("keyfile_hash", file.sha256) for job in manifest.jobs for file in job.side_files),
+        ("keyfile_hash", None),
     }
     if not state.stamps <= stamps:
         problems.append(
-            Problem("output", f"{AUDIT} holds a time or version that is not the manifest's.", AUDIT)
+            Problem(
+                "output",
+                f"{AUDIT} holds a time, version or hash that is not the manifest's.",
+                AUDIT,
+            )
         )
     logged = [
         (row["step"], row["action"], row["old_value"], row["new_value"], row["row"])

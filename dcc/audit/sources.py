@@ -68,7 +68,9 @@ def reopen(manifest: Manifest, given: Any, runtime: Runtime) -> Dataset:
 
 
 def input_problem(manifest: Manifest, dataset: Dataset) -> str | None:
-    found = dataset.provenance.digest
-    if found == manifest.input.digest:
-        return None
-    return f"{dataset.source.name} is not the input of this run: its hash is {found}, not {manifest.input.digest}."
+    found, recorded, name = dataset.provenance, manifest.input, dataset.source.name
+    if found.digest != recorded.digest:
+        return f"{name} is not the input of this run: its hash is {found.digest}, not {recorded.digest}."
+    if found.sha256 and found.size != recorded.size:
+        return f"{name} has {found.size} bytes, but the manifest says {recorded.size}."
+    return None
