@@ -1,0 +1,223 @@
+"""Each check as a loop over records. A record maps column names to cells."""
+
+import math
+import re
+import statistics
+from collections import Counter
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from itertools import groupby
+
+from trust.oracle.cells import number
+from trust.oracle.expressions import Evaluator
+
+
+@dataclass(frozen=True)
+class Finding:
+    row: int | None
+    variable: str | None = None
+    # An unreadable cell takes no action, and a doubtful one rests on a token such as NA.
+    unreadable: bool = False
+    doubtful: bool = False
+    suggestion: str | None = None
+
+
+def findings(check, records, earlier):
+    """`records` maps row numbers to records, and `earlier` maps check ids to their findings."""
+    found, chosen, doubted = [], {}, set()
+    for row, record in records.items():
+        evaluate = Evaluator(record, list(records.values()))
+        if "when" not in check or evaluate(check["when"]):
+            chosen[row] = record
+            if "when" in check and _rests_on_token(check["when"], record, evaluate.records):
+                doubted.add(row)
+        found += [Finding(row, name, unreadable=True) for name in evaluate.unreadable]
+    context = check | {"all": list(records.values()), "earlier": earlier}
+    found += globals()["_" + check["type"]](context, chosen)
+    found = [replace(f, doubtful=not f.unreadable) if f.row in doubted else f for f in found]
+    return sorted(dict.fromkeys(found), key=lambda finding: finding.row or float("inf"))
+
+
+def _cells(check, records):
+    for row, record in records.items():
+        for name in check.get("variables") or [check["variable"]]:
+            yield row, name, record[name]
+
+
+def _unreadable(records, name):
+    return [Finding(row, name, True) for row, record in records.items() if record[name].no_number]
+
+
+def _numbers(records, name):
+    return {row: r[name].number for row, r in records.items() if r[name].number is not None}
+
+
+def _outside(value, check):
+    return value < check.get("min", value) or value > check.get("max", value)
+
+
+def _range(check, records):
+    for row, name, cell in _cells(check, records):
+        if cell.no_number or (cell.number is not None and _outside(cell.number, check)):
+            yield Finding(row, name)
+
+
+def _set(check, records):
+    values = check["values"]
+    of_numbers = not any(isinstance(value, str) for value in values)
+    for row, name, cell in _cells(check, records):
+        passes = cell.absent if of_numbers else cell.text is None
+        if not passes and cell.key not in values:
+            yield Finding(row, name)
+
+
+def _required(check, records):
+    for row, name, cell in _cells(check, records):
+        if cell.absent:
+            yield Finding(row, name, doubtful=cell.token)
+
+
+def _pattern(check, records):
+    for row, name, cell in _cells(check, records):
+        if cell.text is not None and not re.fullmatch(check["regex"], cell.text):
+            yield Finding(row, name)
+
+
+def _type(check, records):
+    for row, name, cell in _cells(check, records):
+        fits = cell.number is not None and math.isfinite(cell.number)
+        fits = fits and (check["as"] == "number" or cell.number % 1 == 0)
+        if not cell.absent and not fits:
+            yield Finding(row, name)
+
+
+def _rests_on_token(tree, record, records):
+    return not Evaluator(record, records, tokens_missing=False)(tree)
+
+
+def _expr(check, records):
+    for row, record in records.items():
+        evaluate = Evaluator(record, check["all"])
+        if evaluate(check["expr"]):
+            doubtful = _rests_on_token(check["expr"], record, check["all"])
+            yield Finding(row, check.get("variable"), doubtful=doubtful)
+        yield from (Finding(row, name, unreadable=True) for name in evaluate.unreadable)
+
+
+def _missing_items(check, records):
+    for row, record in records.items():
+        missing = [record[name].absent for name in check["items"]]
+        if sum(missing) / len(missing) > check["max_prop"]:
+            yield Finding(row)
+
+
+def _straightlining(check, records):
+    for row, record in records.items():
+        answers = [None if record[name].absent else record[name].key for name in check["items"]]
+        if not check["na_breaks_run"]:
+            answers = [answer for answer in answers if answer is not None]
+        runs = [len(list(run)) for answer, run in groupby(answers) if answer is not None]
+        if max(runs, default=0) >= check["max_run"]:
+            yield Finding(row)
+
+
+def _trap_items(check, records):
+    for row, record in records.items():
+        failed = sum(
+            check["na_fails"] if record[name].absent else record[name].key != right
+            for name, right in check["traps"].items()
+        )
+        if failed >= check["max_failed"]:
+            yield Finding(row)
+
+
+def _response_time(check, records):
+    name, ratio = check["time_var"], check["min_median_ratio"]
+    times = _numbers(records, name)
+    yield from _unreadable(records, name)
+    for row, time in times.items():
+        too_fast = ratio is not None and time < ratio * statistics.median(times.values())
+        if time < check["min_seconds"] or too_fast:
+            yield Finding(row, name)
+
+
+def _groups(records, names):
+    groups = {}
+    for row, record in records.items():
+        groups.setdefault(tuple(record[name].label for name in names), {})[row] = record
+    return groups
+
+
+def _score_anomaly(check, records):
+    name, k = check["score_var"], Fraction(check["k"])
+    yield from _unreadable(records, name)
+    for group in _groups(records, check.get("group_vars", ())).values():
+        scores = {row: Fraction(score) for row, score in _numbers(group, name).items()}
+        if len(scores) < 2:
+            continue
+        low, _, high = statistics.quantiles(scores.values(), method="inclusive")
+        mean, variance = statistics.mean(scores.values()), statistics.variance(scores.values())
+        for row, score in scores.items():
+            if check["method"] == "iqr":
+                outside = not low - k * (high - low) <= score <= high + k * (high - low)
+            else:
+                outside = (score - mean) ** 2 > k**2 * variance
+            if outside:
+                yield Finding(row, name)
+
+
+def _unique(check, records):
+    for key, group in _groups(records, check["variables"]).items():
+        rows = [] if set(key) == {None} else list(group)
+        repeats = {"first": rows[1:], "last": rows[:-1], "none": rows * (len(rows) > 1)}
+        for row in repeats[check["keep"]]:
+            yield Finding(row, doubtful=all(group[row][n].absent for n in check["variables"]))
+
+
+def _dependency(check, records):
+    for key, group in _groups(records, check["by"]).items():
+        for name in check["variables"] if None not in key else ():
+            voters = [record[name] for record in group.values() if not record[name].absent]
+            ranked = [*Counter(cell.label for cell in voters).most_common(2), (None, 0), (None, 0)]
+            (winner, votes), (_, rival_votes) = ranked[:2]
+            if votes == rival_votes or votes <= check["min_share"] * len(voters):
+                continue
+            spelling = next(cell.text for cell in voters if cell.label == winner)
+            for row, record in group.items():
+                cell = record[name]
+                if cell.absent or (cell.label != winner and not check["fill_only"]):
+                    doubtful = any(record[used].token for used in check["by"])
+                    doubtful |= cell.token and check["fill_only"]
+                    yield Finding(row, name, doubtful=doubtful, suggestion=spelling)
+
+
+def _combined(check, records):
+    for row in records:
+        hits = [
+            [found for found in check["earlier"][id_] if found.row == row and not found.unreadable]
+            for id_ in check["checks"]
+        ]
+        sure = sum(any(not found.doubtful for found in some) for some in hits)
+        if sum(map(bool, hits)) >= check["at_least"]:
+            yield Finding(row, doubtful=sure < check["at_least"])
+
+
+def _metric(check, records):
+    name, of = check["variable"], check["of"]
+    cells = [record[name] for record in records.values()]
+    if of in ("mean", "min", "max"):
+        yield from _unreadable(records, name)
+        values = [Fraction(value) for value in _numbers(records, name).values()]
+        figure = {"mean": statistics.mean, "min": min, "max": max}[of](values) if values else None
+    elif of == "distinct_count":
+        figure = len({cell.label for cell in cells} - {None})
+    else:
+        figure = sum(not cell.absent for cell in cells) / len(cells) if cells else None
+    if figure is None or _outside(figure, check):
+        yield Finding(None, name)
+
+
+def recoded(cell, mapping):
+    """The entry for a cell: by its text, or else by its number. Raises KeyError without one."""
+    by_number = {number(old): new for old, new in mapping.items() if number(old) is not None}
+    return mapping[cell.text] if cell.text in mapping else by_number[cell.number]
