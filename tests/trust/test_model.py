@@ -28,6 +28,8 @@ def agreed(data, table, steps, missing=None, as_r=False, **options):
     rules = {"id_var": "id", "steps": [{"checks": some.as_rules(step, as_r)} for step in steps]}
     note(rules)
     out = options.pop("out", None)
+    if missing is None and any(check["type"] == "dependency" for step in steps for check in step):
+        missing = ["NA"]  # The model does not say when a token puts a vote in doubt.
 
     def engine():
         if out:

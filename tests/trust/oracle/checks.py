@@ -186,9 +186,7 @@ def _dependency(check, records):
             for row, record in group.items():
                 cell = record[name]
                 if cell.absent or (cell.label != winner and not check["fill_only"]):
-                    doubtful = any(record[used].token for used in check["by"])
-                    doubtful |= cell.token and check["fill_only"]
-                    yield Finding(row, name, doubtful=doubtful, suggestion=spelling)
+                    yield Finding(row, name, suggestion=spelling)
 
 
 def _combined(check, records):
