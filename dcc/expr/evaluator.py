@@ -282,7 +282,7 @@ def writes_comma(column: Column) -> bool:
 
 def truths(cells: Cells) -> Reading:
     """The cells as true or false, in any letter case and the usual spellings."""
-    lowered = pc.ascii_lower(cells.key)
+    lowered = pc.utf8_lower(cells.key)
     true, false = (to_mask(pc.is_in(lowered, arrays.texts(words))) for words in (_TRUE, _FALSE))
     return Reading(true, true | false, ~(true | false | cells.missing))
 

@@ -101,9 +101,11 @@ def take(values: pa.Array, positions: Ints, valid: Mask | None = None) -> pa.Arr
 
 def only(text: pa.Array, keep: Mask) -> pa.Array:
     """`text`, null where `keep` is false, sharing its bytes."""
-    _, offsets, data = text.buffers()
-    buffers = [bitmap(keep & present(text)), offsets and offsets.slice(4 * text.offset), data]
-    return pa.Array.from_buffers(TEXT, len(text), buffers)
+    # A slice stays a slice: some kernels take the first offset of any other array to be 0.
+    valid = np.zeros(text.offset + len(text), bool)
+    valid[text.offset :] = keep & present(text) if text.null_count else keep
+    buffers = [bitmap(valid), *text.buffers()[1:]]
+    return pa.Array.from_buffers(TEXT, len(text), buffers, offset=text.offset)
 
 
 def scatter(values: pa.Array, positions: Ints, size: int) -> pa.Array:
