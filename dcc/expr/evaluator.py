@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dcc.errors import RuleError
 from dcc.expr.functions import AGGREGATES, FUNCTIONS
 from dcc.expr.kinds import COMPARISONS, comparison_kind, function_of, kind_of, listed
 from dcc.expr.nodes import Call, Constant, Kind, Name, Node, walk
@@ -53,6 +54,7 @@ class Evaluator:
         self.met_tokens = False
         # The records whose branch of an if_else is being evaluated.
         self._active: Mask | bool = True
+        self._choices: dict[tuple[Call, Kind], tuple[Any, dict[tuple[str, Kind], Mask]]] = {}
 
     def holds(self, node: Node) -> Mask:
         return to_mask(self.read(node, Kind.TRUTH))
@@ -64,11 +66,25 @@ class Evaluator:
         if isinstance(node, Constant):
             return self._constant(node, wanted)
         function = function_of(node)
-        if function == "if_else":
-            return self._if_else(node, wanted)
-        if function == "coalesce":
-            return self._coalesce(node.arguments, wanted)
-        return _as_kind(self._call(node, function), kind_of(node), wanted)
+        try:
+            if function in ("if_else", "coalesce"):
+                return self._choice(node, wanted)
+            return _as_kind(self._call(node, function), kind_of(node), wanted)
+        except RecursionError:
+            message = "an expression is nested past the limit of Python's stack. Split it in two."
+            raise RuleError(message, "LIMIT_EXCEEDED") from None
+
+    def _choice(self, node: Call, wanted: Kind) -> Any:
+        """A choice is read more than once, which would double the work at each level of nesting."""
+        if (node, wanted) not in self._choices:
+            outer, self._active, self.unreadable = (self._active, self.unreadable), True, {}
+            choose = self._if_else if function_of(node) == "if_else" else self._coalesce
+            self._choices[node, wanted] = choose(node, wanted), self.unreadable
+            self._active, self.unreadable = outer
+        value, unreadable = self._choices[node, wanted]
+        for (name, kind), invalid in unreadable.items():
+            self._note(name, kind, invalid)
+        return value
 
     def _constant(self, node: Constant, wanted: Kind) -> Any:
         value = node.value
@@ -115,9 +131,9 @@ class Evaluator:
         value = self._choose(present(condition) & ~true, node.arguments[2], value, wanted)
         return self._choose(true, node.arguments[1], value, wanted)
 
-    def _coalesce(self, arguments: tuple[Node, ...], wanted: Kind) -> Any:
+    def _coalesce(self, node: Call, wanted: Kind) -> Any:
         value, open_ = self._constant(Constant(None), wanted), np.ones(self.size, bool)
-        for argument in arguments:
+        for argument in node.arguments:
             with self._only_where(open_):
                 chosen = open_ & ~self._is_missing(argument)
             value, open_ = self._choose(chosen, argument, value, wanted), open_ & ~chosen
@@ -229,7 +245,8 @@ class Evaluator:
         if node.function == "-" and kinds == {Kind.CELL}:
             left, right, are_dates = self._numbers_or_dates(first, others[0])
             return (left - right) / np.where(are_dates, DAY, 1)  # type: ignore[no-any-return]
-        return reduce(combine, (self.read(side, Kind.NUMBER) for side in node.arguments))  # type: ignore[no-any-return]
+        total = self.read(first, Kind.NUMBER)
+        return reduce(combine, (self.read(other, Kind.NUMBER) for other in others), total)  # type: ignore[no-any-return]
 
     def _numbers_or_dates(self, *sides: Node) -> tuple[Numbers, Numbers, Mask]:
         """Two cells of each record as dates if either is a date and no number, else as numbers."""

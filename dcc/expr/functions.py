@@ -50,6 +50,8 @@ class Function(NamedTuple):
 
 
 def check_regex(pattern: str, replacement: str = "") -> None:
+    if r"\C" in re.findall(r"\\Q.*?\\E|\\.", pattern, re.DOTALL):
+        raise RuleError(f"\\C in '{pattern}' could cut a letter in two. Use a dot.", "REGEX")
     try:
         pc.replace_substring_regex(arrays.texts(["x"]), pattern, replacement)
     except pa.ArrowInvalid as error:

@@ -7,9 +7,10 @@ import re
 from typing import NamedTuple
 
 from dcc.errors import RuleError
-from dcc.expr.nodes import Call, Constant, Name, Node, call, is_list
+from dcc.expr.nodes import Call, Constant, Name, Node, call, is_list, walk
 
 MAX_DEPTH = 200
+_MOST_REPEATED = 20_000
 MAX_RANGE = 10_000
 
 _TOKEN = re.compile(
@@ -56,6 +57,8 @@ class _Token(NamedTuple):
 
 
 def parse(text: str) -> Node:
+    if broken := re.search(r"[\ud800-\udfff]", text):
+        raise RuleError(f"character {broken.end()} is not valid Unicode", "EXPR_SYNTAX")
     parser = _Parser(text)
     node = parser.expression()
     if parser.token.kind != "end":
@@ -65,7 +68,7 @@ def parse(text: str) -> Node:
 
 class _Parser:
     def __init__(self, text: str) -> None:
-        self._text, self._at, self._depth = text, 0, 0
+        self._text, self._at, self._depth, self._repeated = text, 0, 0, 0
         self.token = _Token("", "", 0)
         self._advance()
 
@@ -103,6 +106,15 @@ class _Parser:
                 f"the expression is nested past the limit of {MAX_DEPTH}", "LIMIT_EXCEEDED"
             )
 
+    def _repeat(self, middle: Node) -> None:
+        """A chain holds its middle twice, so chains within chains double at each level."""
+        self._repeated += sum(1 for _ in walk(middle))
+        if self._repeated > _MOST_REPEATED:
+            message = (
+                "comparisons such as a < b < c are nested past the limit. Join them with `and`"
+            )
+            raise RuleError(message, "LIMIT_EXCEEDED")
+
     def expression(self, tighter_than: int = 0) -> Node:
         self._limited(self._depth)
         self._depth += 1
@@ -122,6 +134,7 @@ class _Parser:
                 self._advance()
                 operands.append(self.expression(level))
             if level == _COMPARISON and compared is not None:
+                self._repeat(compared)
                 left = call("and", left, call(function, compared, operands[1]))  # 1 < x < 5
             else:
                 left = _range(*operands) if function == ":" else call(function, *operands)

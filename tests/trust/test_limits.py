@@ -91,7 +91,7 @@ def test_rule_file_depth(write):
     assert_refused(detected(write, (None, "checks: " + "[" * 100_000)), "nest")
 
 
-NESTINGS = [("(", ")"), ("abs(", ")"), ("-", ""), ("1 ^ ", "")]
+NESTINGS = [("(", ")"), ("abs(", ")"), ("-", ""), ("", " - 1"), ("1 ^ ", ""), ("coalesce(", ", 1)")]
 
 
 def test_expression_depth(write):
@@ -103,6 +103,14 @@ def test_expression_depth(write):
     for within in ended[: len(NESTINGS)]:
         assert_read(within)
     assert_refused(ended[len(NESTINGS) :], "limit of 200")
+
+
+def test_choices_and_chains_do_not_double_the_work_at_each_level(write):
+    choices = "number(coalesce(" * 40 + "x" + ", 1))" * 40 + " > 5"
+    chains = "if_else(0 < " * 40 + "x" + " < 9, 1, 0)" * 40 + " > 5"
+    within, past = detected(write, (None, expression(choices)), (None, expression(chains)))
+    assert_read(within)
+    assert_refused([past], "limit")
 
 
 def test_expansion(write, tmp_path):
