@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import tempfile
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 from dcc.audit.expectation import unexpected
 from dcc.audit.manifests import MANIFEST, JobRecord, Manifest, load_manifest
@@ -126,9 +129,9 @@ def rerun(
     `chunk_size`, `threads`, `executor` and `progress` are those of `run`.
     """
     recorded, runtime = load_manifest(run), Runtime(**how)
-    problems = (
-        file_problems(recorded, delivered_hashes(recorded, runtime)) if recorded.files else []
-    )
+    # Emptying the manifest's list of files must not let a folder's files go unchecked.
+    is_folder = recorded.files or (isinstance(run, str | os.PathLike) and os.path.isdir(run))
+    problems = file_problems(recorded, delivered_hashes(recorded, runtime)) if is_folder else []
     allowed = [allow_plugins] if isinstance(allow_plugins, str) else allow_plugins
     problems += unexpected(recorded, expect)
     result = _replay(recorded, data, allowed, runtime)
@@ -156,15 +159,17 @@ def rerun(
         != (again.tables[name].content_hash, again.tables[name].rows)
     ]
     notes: tuple[str, ...] = ()
+    if not recorded.files:
+        notes += ("The manifest lists no delivered files, so none was checked.",)
+    problems += _manifest_problems(recorded, again)
     if other_versions:
-        notes = (
+        notes += (
             f"Replayed with {', '.join(other_versions)}, so tables were compared by content and the report only against its hash.",
         )
         differing += (
             _stale_content(recorded, result, runtime) if recorded.files and not problems else []
         )
     else:
-        problems += _manifest_problems(recorded, again)
         differing += [
             name for name, digest in recorded.files.items() if again.files.get(name) != digest
         ]
@@ -180,16 +185,34 @@ def rerun(
 
 
 def _manifest_problems(recorded: Manifest, again: Manifest) -> list[Problem]:
-    parts = [
-        name
-        for name in ("columns", "steps", "summary")
-        if getattr(recorded, name) != getattr(again, name)
-    ]
-    parts += ["rules"] * ([job.rules for job in recorded.jobs] != [job.rules for job in again.jobs])
+    """Anyone can claim another release, so that excuses only new keys and other wording."""
+    exact = recorded.versions.get("dcc") == again.versions["dcc"]
+
+    def parts_of(manifest: Manifest) -> dict[str, Any]:
+        summary = manifest.summary
+        if not exact:
+            unworded = (replace(check, description="", variables="") for check in summary.checks)
+            summary = replace(summary, checks=tuple(unworded))
+        rules = [job.rules for job in manifest.jobs]
+        return dict(columns=manifest.columns, steps=manifest.steps, summary=summary, rules=rules)
+
+    ours, theirs = parts_of(again), parts_of(recorded)
+    if not exact:
+        ours["rules"] = _known_to(theirs["rules"], ours["rules"])
+    parts = [name for name in ours if ours[name] != theirs[name]]
     return [
         Problem("manifest", f"the manifest's `{part}` is not what the replay gives.", MANIFEST)
         for part in parts
     ]
+
+
+def _known_to(older: Any, newer: Any) -> Any:
+    """`newer` without the keys that `older` lacks."""
+    if isinstance(older, dict) and isinstance(newer, dict):
+        return {key: _known_to(older[key], value) for key, value in newer.items() if key in older}
+    if isinstance(older, list) and isinstance(newer, list) and len(older) == len(newer):
+        return list(map(_known_to, older, newer))
+    return newer
 
 
 def _stale_content(manifest: Manifest, result: Result, runtime: Runtime) -> list[str]:

@@ -31,6 +31,9 @@ def test_the_current_formats_have_fixtures():
 def test_a_stored_run(stored, suffix):
     run = stored / "project" / f"run-{suffix}"
     assert dcc.verify(run).problems == ()
+    # Work after a release keeps its number for a while, but owes it content and not bytes.
+    with editing_manifest(run) as manifest:
+        manifest["versions"]["dcc"] = "earlier"
     assert dcc.rerun(run).problems == ()
     changes = dcc.trace(run, "S05", "age").changes
     assert rows(changes, "old_value", "new_value") == [("29", "39")]

@@ -158,6 +158,9 @@ def test_both_logs_changed_alike(project, column):
         (("tables", "cleaned", "rows"), 8),
         (("columns", 2), "years"),
         (("steps", 0, "renamed"), {}),
+        (("steps", 2, "kind"), "derive"),
+        (("summary", "failing"), 3),
+        (("jobs", 0, "rules", "steps", 2, "checks", 1, "max"), 999),
         (("jobs", 0, "ruleset_hash"), "0" * 64),
         (("jobs", 0, "timestamp"), "2020-01-01T00:00:00Z"),
         (("jobs", 0, "actions", "AGE"), "flag"),
@@ -184,6 +187,28 @@ def test_a_file_removed_with_its_hash(project, name):
         del manifest["files"][name]
     assert name in repr(dcc.verify(project / "run-csv"))
     assert not dcc.rerun(project / "run-csv").ok
+
+
+def test_a_folder_that_claims_never_to_have_been_written(project):
+    replace_in((run := project / "run-csv") / "cleaned.csv", "S01,A,34", "S01,A,35")
+    with editing_manifest(run) as manifest:
+        manifest["files"] = {}
+    with pytest.raises(dcc.ReplayError):
+        dcc.verify(run)
+    assert not dcc.rerun(run).ok
+    assert "none was checked" in repr(dcc.rerun(run / "manifest.json"))
+
+
+def test_another_release_excuses_only_new_keys_and_wording(project):
+    with editing_manifest(run := project / "run-csv") as manifest:
+        manifest["versions"]["dcc"] = "0.0"
+        manifest["summary"]["checks"][3]["description"] = "as it was put then"
+        del manifest["jobs"][0]["rules"]["steps"][2]["checks"][1]["severity"]
+    assert dcc.rerun(run).problems == ()
+    with editing_manifest(run) as manifest:
+        manifest["summary"]["failing"] = 3
+        manifest["jobs"][0]["rules"]["steps"][2]["checks"][1]["max"] = 999
+    assert len(dcc.rerun(run).problems) == 2
 
 
 def test_a_consistent_forgery_is_caught_only_by_the_expected_hash(project):
