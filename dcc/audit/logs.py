@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -27,7 +28,7 @@ def open_log(manifest: Manifest, table: str) -> Iterator[pq.ParquetFile]:
     if not manifest.path(name).is_file():
         raise ReplayError(f"{name} is missing from the run folder.", "RUN_DAMAGED")
     try:
-        with pa.OSFile(str(manifest.path(name))) as file:
+        with pa.OSFile(os.fsencode(manifest.path(name))) as file:
             opened = pq.ParquetFile(file)
             if not opened.schema_arrow.equals(SCHEMAS[table]):
                 raise ReplayError(

@@ -15,6 +15,7 @@ import msgspec
 from dcc._version import __version__
 from dcc.engine.summary import Summary
 from dcc.errors import ReplayError
+from dcc.formats.blob import spelled
 from dcc.model.masks import StepMask
 from dcc.model.provenance import Diagnostic, Provenance
 
@@ -142,9 +143,9 @@ def relative_path(path: str | os.PathLike[str], folder: str | os.PathLike[str]) 
     """`path` as seen from `folder`. Links are resolved first, since `..` would follow them."""
     target = Path(os.path.realpath(Path(path).parent), Path(path).name)
     try:
-        return Path(os.path.relpath(target, os.path.realpath(folder))).as_posix()
+        return spelled(Path(os.path.relpath(target, os.path.realpath(folder))).as_posix())
     except ValueError:
-        return target.name  # On another drive: replay needs `--input`.
+        return spelled(target.name)  # On another drive: replay needs `--input`.
 
 
 class _Version(msgspec.Struct):

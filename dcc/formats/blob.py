@@ -23,6 +23,11 @@ from dcc.model.arrays import Bytes
 CHUNK = 4 << 20
 
 
+def spelled(path: str | os.PathLike[str]) -> str:
+    """A path as text that can be stored and shown, even if its bytes are not UTF-8."""
+    return os.fspath(path).encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
 @dataclass(frozen=True)
 class Blob:
     """A file, or a copy of it in memory."""
@@ -36,12 +41,12 @@ class Blob:
     @classmethod
     def at(cls, path: str | os.PathLike[str], hold_up_to: int = 0) -> Blob:
         """The file at `path`. One of at most `hold_up_to` bytes is copied into memory."""
-        name = os.fspath(path)
+        name = spelled(path)
         with _reading(name):
-            status = os.stat(name)
+            status = os.stat(path)
         if not stat.S_ISREG(status.st_mode):
             raise InputError(f"{name} is not a regular file.", "INPUT_UNREADABLE")
-        blob = cls(name, status.st_size, os.path.abspath(name), None, status.st_mtime_ns)
+        blob = cls(name, status.st_size, os.path.abspath(path), None, status.st_mtime_ns)
         if status.st_size > hold_up_to:
             return blob
         held = pa.py_buffer(blob.read(0, blob.size))
@@ -62,7 +67,9 @@ class Blob:
 
     def open(self) -> pa.NativeFile:
         with _reading(self.name):
-            return pa.OSFile(self.path) if self.held is None else pa.BufferReader(self.held)
+            if self.held is not None:
+                return pa.BufferReader(self.held)
+            return pa.OSFile(os.fsencode(self.path or ""))
 
     def read(self, offset: int, length: int) -> Bytes:
         """Up to `length` bytes; fewer only at the end."""

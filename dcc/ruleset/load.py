@@ -39,6 +39,8 @@ def rules(source: RulesLike) -> Ruleset:
 
 
 def _read(path: Path, most: int = -1) -> bytes:
+    if "\0" in str(path):
+        raise RuleError(f"no file has the name {str(path)!r}. Check the path.", "RULES_NOT_FOUND")
     try:
         with path.open("rb") as file:
             return file.read(most)

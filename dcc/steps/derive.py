@@ -22,6 +22,7 @@ from dcc.expr.nodes import Call, Constant, Kind, Name, Node, call, walk
 from dcc.model import arrays, values
 from dcc.model.batch import Batch
 from dcc.model.missingness import NOT_COMPUTED
+from dcc.model.numbers import matching
 from dcc.model.options import doc
 from dcc.model.schema import Column, Schema
 from dcc.steps.base import Compiled, NewColumn, Reshape, Step
@@ -54,6 +55,8 @@ class Derivation(Check, frozen=True, kw_only=True, tag="derive"):
             result = arrays.from_numpy(result + 0.0, np.isfinite(result))
         elif kind is not Kind.TRUTH:
             result = values.to_text(result)
+            if self.storage is not None and pa.types.is_floating(self.storage):
+                result = arrays.only(result, ~matching(result, "^-?inf$"))
             result = result if self.storage is None else values.from_text(result, self.storage)
         yield Produced(self.name, result)
         if result.null_count:
