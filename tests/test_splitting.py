@@ -32,7 +32,7 @@ def field_ends(data):
 def test_fields_end_where_a_slow_reader_says(pieces):
     data = b"".join(pieces) + b"\n"
     assert np.flatnonzero(
-        Lines(np.frombuffer(data, np.uint8), DIALECT).separators()
+        Lines(np.frombuffer(data, np.uint8), DIALECT).separators
     ).tolist() == field_ends(data)
 
 

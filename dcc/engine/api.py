@@ -144,7 +144,12 @@ def _same_data(data: Any, findings: Findings) -> bool:
     if data is given or (not given.history and data is getattr(given.source, "table", None)):
         return True
     other = open_dataset(data, ReadOptions() if isinstance(data, Dataset) else given.options)
-    ours, theirs = given.provenance, other.with_options(given.options).provenance
+    try:
+        ours, theirs = given.provenance, other.with_options(given.options).provenance
+    except InputError as error:
+        if error.code != "INPUT_CHANGED":
+            raise
+        return False
 
     def past(dataset: Dataset) -> list[object]:
         return [(o.job.ruleset, o.job.actions, o.job.id_var) for o in dataset.history]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -42,14 +43,16 @@ class Scan:
 
 
 def _cut(source: Source, chunk_size: int | None, store: Store) -> tuple[list[Partition], Source]:
-    return list(source.partitions(chunk_size, store)), source
+    partitions = list(source.partitions(chunk_size, store))
+    source.provenance()
+    return partitions, source
 
 
 def _partitions(source: Source, scan: Scan, runtime: Runtime) -> Iterable[Partition]:
     if not (runtime.remote and scan.on_workers):
         return source.partitions(scan.chunk_size, runtime.store)
     partitions, scanned = runtime.call(_cut, source, scan.chunk_size, runtime.store)
-    # The worker's copy has learnt the input's hash on the way.
+    # The worker's copy has hashed the input.
     vars(source).update(vars(scanned))
     return partitions
 
@@ -149,6 +152,14 @@ class Dataset:
             blank_rows,
             (*scan.stores, runtime.store),
         )
+
+    @contextmanager
+    def hashing(self, runtime: Runtime) -> Iterator[None]:
+        """Hashes the input on another thread meanwhile, for a job that will need its provenance."""
+        hashed = None if runtime.remote else runtime.submit(self.source.provenance)
+        yield
+        if hashed is not None:
+            hashed.result()
 
     def pieces(self, runtime: Runtime | None = None) -> Sequence[Piece]:
         if self.scan.pieces is None:

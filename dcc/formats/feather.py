@@ -42,7 +42,6 @@ class FeatherSource(ColumnarFile):
 
     def partitions(self, chunk_size: int | None, store: Store) -> Iterator[Partition]:
         yield from self.spooled(self._stream(), chunk_size, store)
-        self.provenance()
 
     def writer(self, sink: Sink, schema: Schema, timestamp: datetime) -> Writer:
         return FeatherWriter(sink, self.output_schema(schema), schema.columns)

@@ -25,6 +25,7 @@ from dcc.formats.base import (
 )
 from dcc.formats.blob import CHUNK, Blob
 from dcc.formats.registry import BY_SUFFIX, open_blob, open_plain
+from dcc.model.lazy import lazy
 from dcc.model.options import ReadOptions
 from dcc.model.provenance import Provenance
 from dcc.model.schema import Schema
@@ -59,7 +60,7 @@ class PackedSource(Wrapper):
         with self._unpacking(packing) as stream, open(path, "wb") as copy:
             while chunk := stream.read(CHUNK):
                 check_expansion(size := size + copy.write(chunk), blob)
-        self._sha256 = blob.sha256()
+        blob.confirm_unchanged()
         stem, suffix = os.path.splitext(blob.name)
         name = stem if suffix.lower() in (".gz", ".gzip", ".zst", ".zstd") else blob.name
         name = f"{blob.name}/{self._member}" if self._member else name
@@ -124,6 +125,10 @@ class PackedSource(Wrapper):
 
     def partitions(self, chunk_size: int | None, store: Store) -> Iterator[Partition]:
         return self.inner.partitions(chunk_size, store)
+
+    @lazy
+    def _sha256(self) -> str:
+        return self._blob.sha256()
 
     def provenance(self) -> Provenance:
         return file_provenance(self._blob, self._sha256, self.options)

@@ -99,7 +99,6 @@ class ParquetSource(ColumnarFile):
                     groups = tuple(range(first, last + 1))
                     yield RowGroups(self.blob, groups, rows, self.columns, metadata)
                     first, rows = last + 1, 0
-        self.provenance()
 
     def _stream(self) -> Iterator[pa.Table]:
         with decoding(self.blob, "Parquet"), self.blob.open() as file:

@@ -144,11 +144,23 @@ class ColumnarSource(Source):
     ) -> Iterator[Partition]:
         """The partitions of a stream that can only be read from its start."""
         empty = True
-        for table in regroup(tables, chunk_size or BLOCK_ROWS):
+        for table in regroup(tables, chunk_size) if chunk_size else _sized(tables):
             empty = False
             yield TablePartition(store.put(table), self.columns)
         if empty:
             yield TablePartition(self.arrow_schema.empty_table(), self.columns)
+
+
+def _sized(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """Tables of a workable length, copying only to join short ones."""
+    short = Regrouper()
+    for table in tables:
+        if 2 * table.num_rows < BLOCK_ROWS or table.num_rows > 2 * BLOCK_ROWS:
+            yield from short.push(table)
+        else:
+            yield from short.flush()
+            yield table
+    yield from short.flush()
 
 
 class Conformer:

@@ -12,6 +12,7 @@ from datetime import datetime
 import msgspec
 import numpy as np
 import pyarrow as pa
+import xxhash
 
 from dcc.errors import InputError
 from dcc.formats.base import MAX_RECORD, Partition, Source, Writer, check_width, file_provenance
@@ -23,6 +24,7 @@ from dcc.formats.delimited.sniff import Sample
 from dcc.formats.encoding import UTF8, resolve_encoding, transcode, unencodable
 from dcc.formats.header import Header, same_columns, totals_row
 from dcc.model.arrays import Bytes
+from dcc.model.lazy import lazy
 from dcc.model.options import ReadOptions
 from dcc.model.provenance import Diagnostic, Provenance
 from dcc.model.schema import Schema
@@ -53,7 +55,8 @@ class TextSource(Source):
         _refuse_binary(blob)
         self.name, self._file, self._text = blob.name, blob, blob
         self.suffix = os.path.splitext(blob.name)[1].lower() or ".csv"
-        self._sha256: str | None = None
+        # The fingerprint of all that `partitions` cut, which the hashed bytes must share.
+        self._cut: int | None = None
         self._encoding, self._guessed = resolve_encoding(blob, options.encoding)
 
     @abstractmethod
@@ -66,7 +69,6 @@ class TextSource(Source):
     def _work_on_copy(self) -> None:
         """For an encoding in whose bytes the separators cannot be found."""
         self._scratch = Store()
-        self._sha256 = self._file.sha256()
         self._text = transcode(self._file, self._encoding, self._scratch.new_file())
         self._file.confirm_unchanged()
 
@@ -162,23 +164,32 @@ class TextSource(Source):
             yield np.concatenate(pending)
 
     def partitions(self, chunk_size: int | None, store: Store) -> Iterator[Partition]:
-        digest = hashlib.sha256(self._preamble.data)
-        digest.update(self._header.data)
+        fingerprint = xxhash.xxh3_64(bytes(self._preamble) + bytes(self._header))
         offset = self._start
         for data in self._chunks(chunk_size) if chunk_size else self._blocks():
             yield self._partition(self._text.span(offset, data))
-            if self._sha256 is None:
-                digest.update(data.data)
+            fingerprint.update(data.data)
             offset += len(data)
         if offset == self._start:
             yield self._partition(self._text.span(offset, self._header[:0]))
-        digest.update(self._trailer)
+        fingerprint.update(self._trailer)
         self._text.confirm_unchanged()
-        self._sha256 = self._sha256 or digest.hexdigest()
+        self._cut = fingerprint.intdigest() if self._text is self._file else None
+
+    @lazy
+    def _hashes(self) -> tuple[str, int]:
+        digest, fingerprint = hashlib.sha256(), xxhash.xxh3_64()
+        for chunk in self._file.chunks():
+            digest.update(chunk.data)
+            fingerprint.update(chunk.data)
+        self._file.confirm_unchanged()
+        return digest.hexdigest(), fingerprint.intdigest()
 
     def provenance(self) -> Provenance:
-        self._sha256 = self._sha256 or self._file.sha256()
-        return file_provenance(self._file, self._sha256, self.options)
+        sha256, fingerprint = self._hashes
+        if self._cut not in (None, fingerprint):
+            raise self._file.changed()
+        return file_provenance(self._file, sha256, self.options)
 
     def reopen(self, options: ReadOptions) -> Source:
         return type(self)(self._file, options)

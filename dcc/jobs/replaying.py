@@ -28,7 +28,7 @@ from dcc.audit.sources import UNREACHABLE, input_problem, reopen
 from dcc.engine.api import clean
 from dcc.engine.results import Result
 from dcc.errors import DccError, InputError, PlanError, ReplayError, RuleError
-from dcc.jobs.cleaning import Presentation, fill_folder
+from dcc.jobs.folders import Presentation, fill_folder
 from dcc.ruleset.load import build
 from dcc.ruleset.model import Ruleset
 from dcc.runtime.workers import Runtime

@@ -117,6 +117,10 @@ def scatter(values: pa.Array, positions: Ints, size: int) -> pa.Array:
 
 def replace(base: pa.Array, positions: Ints, values: pa.Array) -> pa.Array:
     """`base` with `values` at `positions`."""
+    if pa.types.is_integer(base.type) or base.type == pa.float64():
+        numbers, valid = to_numpy(base).copy(), present(base)
+        numbers[positions], valid[positions] = to_numpy(values), present(values)
+        return from_numpy(numbers, valid)
     index = np.arange(len(base))
     index[positions] = np.arange(len(base), len(base) + len(values))
     return take(pa.concat_arrays([base, values]), index)

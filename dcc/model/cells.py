@@ -68,7 +68,7 @@ def _by_value(view: Callable[[Cells], T]) -> lazy[T]:
     def compute(cells: Cells) -> Any:
         if cells.coded is None:
             return view(cells)
-        return _spread(getattr(cells._distinct, view.__name__), cells.coded.codes)
+        return _spread(getattr(cells.distinct, view.__name__), cells.coded.codes)
 
     return lazy(compute)
 
@@ -137,7 +137,8 @@ class Cells:
         return None if self._code is None or self._digits is not None else self._code()
 
     @lazy
-    def _distinct(self) -> Cells:
+    def distinct(self) -> Cells:
+        """The distinct values of a coded column."""
         assert self.coded is not None
         distinct = Cells.of(self.coded.distinct, self.column)
         distinct.sensitive = self.sensitive
@@ -147,7 +148,7 @@ class Cells:
         """A code per cell, and the `key` of each code. Missing is the empty key."""
         if self.coded is None:
             return arrays.encode(self.key.fill_null(""))
-        codes, keys = self._distinct.grouped()
+        codes, keys = self.distinct.grouped()
         return codes.take(self.coded.codes), keys
 
     @property
@@ -202,7 +203,7 @@ class Cells:
             if not len(digits) or digits.max() <= EMPTY:
                 return arrays.take(digit_texts(), digits)
         if coded := self.__dict__.get("coded"):
-            return arrays.take(self._distinct.raw, coded.codes.take(positions))
+            return arrays.take(self.distinct.raw, coded.codes.take(positions))
         return values.to_text(self._stored_at(positions))
 
     @lazy
@@ -298,6 +299,12 @@ class Cells:
             numbers, valid = to_numpy(self.stored), present(self.stored)
             if numbers.dtype.kind == "f":
                 valid = valid & ~np.isnan(numbers)
+            elif (
+                numbers[:64].max(initial=0) < 128
+                and numbers.min(initial=0) >= -128
+                and numbers.max(initial=0) < 128
+            ):
+                numbers = numbers.astype(np.int8)  # Later kernels then read an eighth as much.
             return Reading(numbers, self._undeclared(numbers, valid))
         mark = self.column.decimal
         if mark is None and self.column.locale in ("comma", "unsure"):
@@ -395,7 +402,7 @@ class Cells:
     def among(self, listed: Sequence[Value]) -> Mask:
         """Where the cell is one of `listed`: numbers compare as numbers, text as text."""
         if self.coded is not None:
-            return self._distinct.among(listed).take(self.coded.codes)
+            return self.distinct.among(listed).take(self.coded.codes)
         words = [normalise(value) for value in listed if isinstance(value, str)]
         numbers = [value for value in listed if not isinstance(value, str)]
         found = np.zeros(self.size, bool)

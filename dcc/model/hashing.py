@@ -72,6 +72,10 @@ class ContentHash:
         kind, valid = column.type, arrays.present(column)
         self._hash.update(len(column).to_bytes(8, "little"))
         self._hash.update(np.packbits(valid).data)
+        if column.null_count and (pa.types.is_integer(kind) or kind == pa.float64()):
+            # Zero in place of null is much quicker to make than the values without it.
+            self._hash.update((arrays.to_numpy(column).view(f"u{kind.byte_width}") * valid).data)
+            return
         column = column.drop_null() if column.null_count else column
         if not len(column):
             return

@@ -42,7 +42,11 @@ _UNDECIDED = (None, ISO, AMBIGUOUS)
 
 def with_digits(cells: Cells) -> Cells:
     """The cells with the shortcut for one-digit answers, where the reader offered none."""
-    if cells.digits is not None or (text := cells.stored).type != arrays.TEXT:
+    if (
+        cells.digits is not None
+        or cells.coded is not None
+        or (text := cells.stored).type != arrays.TEXT
+    ):
         return cells
     offsets, _ = arrays.layout(text)
     if not 0 < offsets[-1] - offsets[0] <= cells.size:
@@ -63,6 +67,8 @@ def infer(cells: Cells) -> Kind:
     """The narrowest kind that holds every one of these cells without loss."""
     if cells.column.declared_type:
         return cells.column.declared_type
+    if cells.coded is not None:
+        return infer(cells.distinct)
     if cells.only_digits and cells.column.held_as != "string" and cells.numbers.valid.any():
         return "integer"
     filled = ~cells.missing
@@ -135,6 +141,8 @@ def common(kinds: Iterable[Kind]) -> Kind:
 
 def convert(cells: Cells, kind: Kind) -> pa.Array:
     """The cells as an array of that kind. Raises if a declared type would lose a value."""
+    if cells.coded is not None and not cells.column.declared_type:
+        return arrays.take(convert(cells.distinct, kind), cells.coded.codes)
     if kind not in ARROW_TYPES:
         declared = cells.column.missing or cells.column.codes
         return (

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from dcc.formats.delimited.quotes import CR, Dialect, find_quotes
 from dcc.model import arrays
 from dcc.model.arrays import Bytes, Ints, Mask
+from dcc.model.bits import counts_up_to, packed
 from dcc.model.cells import EMPTY, OTHER
 from dcc.model.coded import code_integers
 from dcc.model.lazy import lazy
@@ -74,6 +75,17 @@ class Lines:
             blank[blank] = arrays.to_mask(pc.match_substring_regex(lines, pattern))
         return np.flatnonzero(~blank)
 
+    def check_widths(self, records: Ints, width: int) -> None:
+        counts = np.diff(counts_up_to(packed(self.separators), self.breaks), prepend=0)
+        if len(ragged := records[counts.take(records) != width]):
+            raise Malformed(
+                int(self.starts[ragged[0]]),
+                f"expected {width} fields, found {counts[ragged[0]]}. Mend or quote that line; if "
+                "the layout was misread, set the read option `delimiter`, `skip` or `header_rows`.",
+                "RAGGED_ROW",
+            )
+
+    @lazy
     def separators(self) -> Mask:
         """The bytes that end a field."""
         mask = self._unquoted(self.data == self.dialect.delimiter)
@@ -116,7 +128,7 @@ class Lines:
 
 
 class Grid:
-    """The fields of some lines, each of which must have `width` of them."""
+    """The fields of some lines, each of which has `width` of them."""
 
     def __init__(self, lines: Lines, chosen: Ints, width: int) -> None:
         whole = len(chosen) == len(lines.starts)
@@ -124,27 +136,27 @@ class Grid:
         # Added to a position here, it gives the position in the block that the lines came from.
         self.shift = lines.starts[chosen] - self.lines.starts
         self.size, self.width = len(chosen), width
-        self._separators = self.lines.separators()
-        ends, breaks = np.flatnonzero(self._separators), self.lines.breaks
-        if len(ends) != width * self.size or (ends[width - 1 :: width] != breaks).any():
-            counts = np.diff(np.searchsorted(ends, breaks), prepend=-1)
-            ragged = int((counts != width).argmax())
-            raise Malformed(
-                int(lines.starts[chosen[ragged]]),
-                f"expected {width} fields, found {counts[ragged]}. Mend or quote that line; if the "
-                "layout was misread, set the read option `delimiter`, `skip` or `header_rows`.",
-                "RAGGED_ROW",
-            )
-        self._ends = ends.reshape(self.size, width)
+        self._columns: dict[int, Ints] = {}
+
+    @lazy
+    def _ends(self) -> Ints:
+        return np.flatnonzero(self.lines.separators).reshape(self.size, self.width)
+
+    def _ends_of(self, column: int, rows: Ints | None) -> Ints:
+        if rows is not None:
+            return self._ends[rows, column]
+        # One field's end is the next one's start, and a strided read is slow enough to share.
+        if column not in self._columns:
+            self._columns[column] = np.ascontiguousarray(self._ends[:, column])
+        return self._columns[column]
 
     def bounds(self, column: int, rows: Ints | None = None) -> tuple[Ints, Ints]:
         """Where a column's fields start and stop, quotes included."""
         chosen = slice(None) if rows is None else rows
-        starts = self._ends[chosen, column - 1] + 1 if column else self.lines.starts[chosen]
-        stops = self._ends[chosen, column]
+        starts = self._ends_of(column - 1, rows) + 1 if column else self.lines.starts[chosen]
         if column == self.width - 1:
-            return starts, self.lines.before_return(starts, stops)
-        return starts, np.ascontiguousarray(stops)
+            return starts, self.lines.before_return(starts, self.lines.breaks[chosen])
+        return starts, self._ends_of(column, rows)
 
     def cell_bounds(self, rows: Ints, columns: Ints) -> tuple[Ints, Ints]:
         """Where single cells of any columns start and stop."""
@@ -192,24 +204,48 @@ class Grid:
             np.diff(self._ends[self._sample], prepend=self.lines.starts[self._sample, None] - 1) - 1
         )
 
+    def _digit_before(self, distance: int, width: int) -> Mask:
+        """Which sampled fields are that wide, with a digit that far before their end."""
+        found = self.lines.data[self._ends[self._sample] - distance] - np.uint8(ord("0"))
+        matches: Mask = (self._widths == width) & (found < 10)
+        return matches
+
+    @lazy
+    def _quotes_digits(self) -> bool:
+        """Whether the file writes even its digits in quotes."""
+        if self.lines.quotes is None:
+            return False
+        quoted = self.lines.data[self._ends[self._sample] - 1] == self.lines.dialect.quote
+        return bool((self._digit_before(2, 3) & quoted).sum() > self._digit_before(1, 1).sum())
+
     @lazy
     def _is_narrow(self) -> Mask:
-        widths = self._widths
-        last_bytes = self.lines.data[self._ends[self._sample] - 1] - np.uint8(ord("0"))
-        narrow: Mask = 2 * ((widths == 1) & (last_bytes < 10)).sum(0) > (widths > 0).sum(0)
+        shape, empty = ((2, 3), 2) if self._quotes_digits else ((1, 1), 0)
+        narrow: Mask = 2 * self._digit_before(*shape).sum(0) > (self._widths > empty).sum(0)
         return narrow
 
     @lazy
     def _digits(self) -> Bytes:
         # Each byte is coded as if it were a field's last. One gather then reads all columns at once.
-        data, is_separator = self.lines.data, self._separators
+        data, is_separator = self.lines.data, self.lines.separators
         codes = np.empty(len(data) + 1, np.uint8)
-        codes[0], last = EMPTY, codes[1:]
-        np.subtract(data, ord("0"), out=last)
-        scratch = last < 10
-        scratch[1:] &= is_separator[:-1]
-        flags = scratch.view(np.uint8)
+        codes[0], last, empty = EMPTY, codes[1:], is_separator
+        if self._quotes_digits:
+            last[0] = OTHER
+            np.subtract(data[:-1], ord("0"), out=last[1:])
+            is_quote = data == self.lines.dialect.quote
+            opens = is_quote.copy()
+            opens[1:] &= is_separator[:-1]
+            alone, empty = (last < 10) & is_quote, empty.copy()
+            alone[2:] &= opens[:-2]
+            alone[:2] = False
+            empty[1:] |= opens[:-1] & is_quote[1:]
+        else:
+            np.subtract(data, ord("0"), out=last)
+            alone = last < 10
+            alone[1:] &= is_separator[:-1]
+        flags = alone.view(np.uint8)
         flags -= 1
         last |= flags
-        last ^= np.multiply(is_separator.view(np.uint8), OTHER ^ EMPTY, out=flags)
+        last ^= np.multiply(empty.view(np.uint8), OTHER ^ EMPTY, out=flags)
         return np.ascontiguousarray(codes.take(self._ends, mode="wrap").T)

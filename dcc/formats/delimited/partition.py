@@ -118,7 +118,8 @@ class TextPartition(Partition):
             lines = Lines(data, layout.dialect)
             lines.check_quotes()
             records = lines.records(layout.width)
-            grid = Grid(lines, records, layout.width)
+            lines.check_widths(records, layout.width)
+        grid = Grid(lines, records, layout.width)
         return GridBlock(grid, len(records), len(lines.starts) - len(records), records, encoding)
 
     def render(self, schema: Schema, overlay: Overlay) -> Rendered:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dcc.model.arrays import Bytes, Ints, Mask
+from dcc.model.bits import odd_so_far, packed, unpacked
 
 LF, CR = 10, 13
 _NO_POSITIONS = np.empty(0, np.int64)
@@ -31,40 +32,19 @@ class Quotes(NamedTuple):
     unclosed: Ints = _NO_POSITIONS
 
 
-def _packed(mask: Mask) -> Ints:
-    """A bit per byte, in 64-bit words."""
-    words = np.zeros(len(mask) // 64 + 1, "<u8")
-    bits = np.packbits(mask, bitorder="little")
-    words.view(np.uint8)[: len(bits)] = bits
-    return words
-
-
-def _odd_so_far(marks: Ints) -> Ints:
-    """For each bit, whether an odd number of marks stand at it or before."""
-    parity = marks.copy()
-    for distance in (1, 2, 4, 8, 16, 32):
-        parity ^= parity << distance
-    parity[1:] ^= -np.bitwise_xor.accumulate(parity >> 63)[:-1]
-    return parity
-
-
-def _outside(inside: Ints, size: int) -> Mask:
-    return np.unpackbits((~inside).view(np.uint8), count=size, bitorder="little").view(bool)
-
-
 def find_quotes(data: Bytes, dialect: Dialect) -> Quotes | None:
     """`data` must be whole lines, each with its line end. None if it holds no quote."""
     if dialect.quote is None or not (is_quote := data == dialect.quote).any():
         return None
-    quotes = _packed(is_quote)
-    inside = _odd_so_far(quotes)
-    edges = quotes | _packed(data == dialect.delimiter) | _packed(data == dialect.newline)
+    quotes = packed(is_quote)
+    inside = odd_so_far(quotes)
+    edges = quotes | packed(data == dialect.delimiter) | packed(data == dialect.newline)
     after_edge = edges << 1 | np.append(np.uint64(1), edges[:-1] >> 63)
-    edges |= _packed(data == CR)
+    edges |= packed(data == CR)
     before_edge = edges >> 1 | np.append(edges[1:] << 63, np.uint64(0))
     if inside[-1] >> 63 or (quotes & ((inside & ~after_edge) | (~inside & ~before_edge))).any():
         return _with_strays(data, np.flatnonzero(is_quote), dialect)
-    return Quotes(_outside(inside, len(data)))
+    return Quotes(unpacked(~inside, len(data)))
 
 
 class _Runs(NamedTuple):
@@ -107,7 +87,7 @@ def _with_strays(data: Bytes, at: Ints, dialect: Dialect) -> Quotes:
     newlines = np.flatnonzero(data == dialect.newline)
     swallowing = np.searchsorted(newlines, literal) != np.searchsorted(newlines, closes[overrun])
     return Quotes(
-        _outside(_odd_so_far(_packed(marks)), len(data)),
+        unpacked(~odd_so_far(packed(marks)), len(data)),
         np.sort(np.append(literal, firsts[~odd & ~was_inside & at_start & ~at_end])),
         np.append(literal[swallowing], opens[len(closes) :]),
     )

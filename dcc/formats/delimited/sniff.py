@@ -122,7 +122,7 @@ def _split(blob: Blob, data: Bytes, dialect: Dialect, encoding: str, most: int) 
         raise undecodable(
             blob.name, blob.line_at(start + error.start, dialect.newline), encoding
         ) from None
-    stops = np.flatnonzero(lines.separators())
+    stops = np.flatnonzero(lines.separators)
     edges = np.append(0, np.searchsorted(stops, lines.breaks) + 1)
     if len(edges) > 1:
         check_width(int(np.diff(edges).min()), blob.name)

@@ -71,5 +71,6 @@ class DelimitedSource(TextSource):
             self._refuse_unencodable(text)
         with locating(self._text, len(self._preamble), self._header, self.layout.dialect):
             lines = Lines(self._header, self.layout.dialect)
+            lines.check_widths(np.arange(len(lines.starts)), self.layout.width)
             overlay = Overlay(changed=changed, added=added)
             return splice(lines, np.arange(len(rows)), width, schema, overlay, self.layout.encoding)

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from dcc.model import arrays
 from dcc.model.arrays import Bytes, Ints, Mask
+from dcc.model.bits import odd_so_far, packed, unpacked
 from dcc.model.cells import EMPTY, OTHER, Cells
 from dcc.model.lazy import lazy
 from dcc.model.numbers import matching
@@ -34,8 +35,7 @@ def outside_strings(data: Bytes) -> Mask:
         lengths = np.diff(firsts, append=len(slashes))
         escaped = (slashes[firsts] + lengths)[lengths % 2 == 1]
         quotes[escaped[escaped < len(data)]] = False
-    inside: Mask = np.logical_xor.accumulate(quotes)
-    return ~inside
+    return unpacked(~odd_so_far(packed(quotes)), len(data))
 
 
 def record_ends(data: Bytes) -> Ints:
@@ -91,7 +91,15 @@ class Members:
     @lazy
     def spellings(self) -> tuple[Ints, list[str]]:
         """A code for each member, and the column that each code names."""
-        codes, spelled = arrays.encode(arrays.spans(self.data, self.leads, self.colons))
+        keys, width = (
+            arrays.spans(self.data, self.leads, self.colons),
+            len(self.colons) // max(self.size, 1),
+        )
+        # Most files spell the same keys in every record, which one comparison shows.
+        if width and len(keys) == width * self.size and keys[width:].equals(keys[:-width]):
+            codes, spelled = np.tile(np.arange(width), self.size), keys[:width]
+        else:
+            codes, spelled = arrays.encode(keys)
         return codes, [column_name(key) for key in _decoded(spelled)]
 
     @lazy

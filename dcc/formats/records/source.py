@@ -43,6 +43,7 @@ from dcc.model.schema import Column, Schema
 from dcc.model.spelling import PLAIN
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store
+from dcc.runtime.workers import Runtime
 
 _BETWEEN = b", \t\r\n"
 _START = re.compile(rb"(?:%s)?\s*(\[\s*)?" % BOM)
@@ -105,7 +106,12 @@ class JsonSource(Source):
             self._text = transcode(blob, self._encoding, self._scratch.new_file())
         self._find_ends()
         self._keys = {name: key for key, name in enumerate(dict.fromkeys(options.names or ()))}
-        self._spans = [self._scanned(*block) for block in self._blocks()]
+        self._spans: list[tuple[Span, int]] = []
+        for span, size, names in Runtime().map("Reading", self._scanned, self._blocks()):
+            self._spans.append((span, size))
+            for name in names:
+                self._keys.setdefault(name, len(self._keys))
+            check_width(len(self._keys), self.name)
         self._text.confirm_unchanged()
         if not self._keys:
             raise InputError(f"{self.name} has no records with keys.", "INPUT_EMPTY")
@@ -159,17 +165,19 @@ class JsonSource(Source):
                 return len(data) - len(rest)
         return 0
 
-    def _scanned(self, offset: int, data: Bytes) -> tuple[Span, int]:
-        """A block and its number of records. Its keys are added to those known."""
+    def _scanned(self, block: tuple[int, Bytes]) -> tuple[Span, int, list[str]]:
+        """A block, its number of records and its keys."""
+        offset, data = block
         self._check_syntax(offset, data)
-        members = Members(data, self._keys)
+        keys: dict[str, int] = {}
+        members = Members(data, keys)
         for name in members.spellings[1]:
-            self._keys.setdefault(name, len(self._keys))
-        check_width(len(self._keys), self.name)
+            keys.setdefault(name, len(keys))
+        check_width(len(keys), self.name)
         if (twice := members.repeated()) is not None:
-            reason = f"the record has the key '{list(self._keys)[members.keys[twice]]}' twice"
+            reason = f"the record has the key '{list(keys)[members.keys[twice]]}' twice"
             raise self._malformed(offset + int(members.colons[twice]), reason)
-        return self._text.span(offset, data), members.size
+        return self._text.span(offset, data), members.size, list(keys)
 
     def _check_syntax(self, offset: int, data: Bytes) -> None:
         try:
@@ -235,7 +243,6 @@ class JsonSource(Source):
             for number, piece in enumerate(np.split(data, starts[1:])):
                 part = self._text.span(span.offset + starts[number], piece)
                 yield JsonPartition(part, self.columns, min(chunk_size, size - number * chunk_size))
-        self.provenance()
 
     @lazy
     def _sha256(self) -> str:

@@ -84,7 +84,6 @@ class StatSource(ColumnarFile):
         if self.format not in ("por", "xpt"):
             keywords["user_missing"] = True
         file = io.BytesIO(bytes(self.blob.read(0, self.blob.size)))
-        self.provenance()
         try:
             data, meta = reader(
                 file, output_format="dict", disable_datetime_conversion=True, **keywords
