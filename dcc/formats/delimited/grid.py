@@ -144,7 +144,7 @@ class Grid:
 
     def _ends_of(self, column: int, rows: Ints | None) -> Ints:
         if rows is not None:
-            return self._ends[rows, column]
+            return np.asarray(self._ends[rows, column])
         # One field's end is the next one's start, and a strided read is slow enough to share.
         if column not in self._columns:
             self._columns[column] = np.ascontiguousarray(self._ends[:, column])
