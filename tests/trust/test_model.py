@@ -13,7 +13,7 @@ from hypothesis import event, given, note
 from hypothesis import strategies as st
 from support import rows
 from trust import strategies as some
-from trust.oracle.cells import StoredInfinity
+from trust.oracle.cells import StoredFloat
 from trust.oracle.cleaning import Refused, clean
 
 import dcc
@@ -149,8 +149,7 @@ def typed_tables(draw):
 def texts_of(data):
     def text(value):
         if isinstance(value, float):
-            finite = None if math.isnan(value) else f"{value:g}"
-            return StoredInfinity(value) if math.isinf(value) else finite
+            return StoredFloat("NaN" if math.isnan(value) else f"{value:g}")
         return None if value is None else str(value)
 
     return [{name: text(value) for name, value in record.items()} for record in data.to_pylist()]

@@ -7,8 +7,8 @@ import unicodedata
 TOKENS = {"NA", "N/A", "NULL", "NaN", "#N/A"}
 
 
-class StoredInfinity(str):
-    """In a column of floats infinity is a number, though the text `inf` is none."""
+class StoredFloat(str):
+    """In a column of floats infinity is a number and NaN is missing, whatever their text means."""
 
 
 class Cell:
@@ -18,11 +18,12 @@ class Cell:
         self.raw = raw
         text = unicodedata.normalize("NFC", (raw or "").strip())
         declared = any(same(text, code) for code in missing or ())
+        declared |= isinstance(raw, StoredFloat) and raw == "NaN"
         self.text = None if declared or not text else text
         self.token = missing is None and text in TOKENS
         self.absent = self.text is None or self.token
         self.number = None if self.absent else number(text)
-        if isinstance(raw, StoredInfinity):
+        if isinstance(raw, StoredFloat) and not declared:
             self.number = float(raw)
         self.no_number = not self.absent and self.number is None
 

@@ -35,7 +35,7 @@ def findings(check, records, earlier):
     context = check | {"all": list(records.values()), "earlier": earlier}
     found += globals()["_" + check["type"]](context, chosen)
     found = [replace(f, doubtful=not f.unreadable) if f.row in doubted else f for f in found]
-    return sorted(dict.fromkeys(found), key=lambda finding: finding.row or float("inf"))
+    return sorted(found, key=lambda finding: finding.row or float("inf"))
 
 
 def _cells(check, records):
