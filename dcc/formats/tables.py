@@ -186,7 +186,7 @@ class Conformer:
         known = column[:0] if known is None else known
         fresh = pc.unique(column.filter(pc.invert(pc.is_in(column, known)))).drop_null()
         known = self._categories[place] = pa.concat_arrays([known, fresh])
-        if len(known) > np.iinfo(kind.index_type.to_pandas_dtype()).max + 1:
+        if len(known) > np.iinfo(str(kind.index_type)).max + 1:
             name = self._target.names[place]
             raise InputError(f"column '{name}' gets more categories than its type {kind} can hold.")
         indices = pc.index_in(column, known, skip_nulls=True).cast(kind.index_type)

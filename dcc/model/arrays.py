@@ -47,8 +47,9 @@ def single(values: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 @cache
 def _dtype(kind: pa.DataType) -> np.dtype[Any]:
-    dtype: np.dtype[Any] = np.dtype(kind.to_pandas_dtype())
-    return dtype
+    # Not `to_pandas_dtype`, which needs pandas in some releases of pyarrow.
+    code = "f" if pa.types.is_floating(kind) else "u" if pa.types.is_unsigned_integer(kind) else "i"
+    return np.dtype(f"{code}{kind.byte_width}")
 
 
 def to_numpy(values: pa.Array | pa.ChunkedArray) -> Numbers:

@@ -47,7 +47,7 @@ def key_of(name: str) -> str:
 
 def whole_records(members: Members, chosen: Ints) -> tuple[Ints, Ints]:
     """The bytes of records, each with what separates it from the next."""
-    return members.opens[chosen], np.append(members.opens[1:], len(members.data))[chosen]
+    return members.opens[chosen], np.append(members.opens[1:], [len(members.data)])[chosen]
 
 
 def splice(members: Members, was: Sequence[Column], schema: Schema, overlay: Overlay) -> Bytes:
