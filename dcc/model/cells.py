@@ -243,7 +243,10 @@ class Cells:
 
     @property
     def _declared(self) -> tuple[str, ...]:
-        return (*(self.column.missing or ()), *self.column.codes)
+        # A stored NaN is no token that a user could mean otherwise.
+        storage = self.column.storage
+        nan = ("NaN",) if storage is not None and pa.types.is_floating(storage) else ()
+        return (*(self.column.missing or ()), *self.column.codes, *nan)
 
     def spelled_as(self, codes: Sequence[str]) -> Mask:
         """Where the trimmed text is one of `codes`; `-99` also stands for `-99.0`."""

@@ -123,7 +123,7 @@ STORED = [
     (pa.int8(), [-128, -1, 1, 3, 127]),
     (pa.uint8(), [0, 1, 128, 255]),
     (pa.int64(), [1, 3, 128, *some.WIDE_EDGES]),
-    (pa.float32(), [1.0, 3.0, 0.5, -128.0]),
+    (pa.float32(), [1.0, 3.0, 0.5, -128.0, math.nan]),
     (pa.float64(), [1.0, 3.0, 0.5, 128.0, math.nan, math.inf, -math.inf]),
 ]
 STORED_TEXT = [(kind, some.WORDS) for kind in (pa.string(), pa.large_string(), pa.string_view())]
