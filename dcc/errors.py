@@ -60,7 +60,7 @@ def suggest(word: str, candidates: Iterable[str], noun: str = "keys") -> str:
     """A sentence that names the nearest candidate, or else lists the first few."""
     from difflib import get_close_matches
 
-    known = {name.casefold(): name for name in candidates}
+    known = {name[:200].casefold(): name[:200] for name in candidates}
     if nearest := get_close_matches(word.casefold()[:200], known, n=1):
         return f"Did you mean '{known[nearest[0]]}'?"
     shown = ", ".join(list(known.values())[:25])

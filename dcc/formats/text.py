@@ -84,6 +84,8 @@ class TextSource(Source):
             int(sample.offsets[min(line, len(sample.rows))])
             for line in (header.skip, header.skip + header.rows)
         )
+        if last - first > MAX_RECORD:
+            self._refuse_long_record(first, sample.data[first:last], sample)
         self._preamble, self._header = sample.data[:first].copy(), sample.data[first:last].copy()
         with locating(self._text, 0, sample.data, dialect):
             Lines(sample.data[sample.offsets[0] : last], dialect).check_quotes()

@@ -68,6 +68,7 @@ def test_record_size(write):
         write(b"x,y\n1," + b"a" * (RECORD - 3) + b"\n", "within.csv"),
         write(b"x,y\n1," + b"a" * RECORD + b"\n2,b\n", "long.csv"),
         write(b'x,y\n1,"' + b"a,b\n" * (RECORD // 4 + 9), "open-quote.csv"),
+        write(b"x" * (RECORD + 9) + b"\n1\n", "header.csv"),
         write(b'{"x":"' + b"a" * RECORD + b'"}\n{"x":1}\n', "long.jsonl"),
     ]
     within, *past = detected(write, *((file, RULES) for file in files))
