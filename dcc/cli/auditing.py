@@ -44,9 +44,7 @@ def trace(folder: str, record: str, variable: str | None) -> None:
 def verify(folder: str, **options: Any) -> None:
     """Prove that the cleaned data is the raw data plus the audit log."""
     with showing_progress() as progress:
-        proof = dcc.verify(
-            folder, progress=progress, **{k: v for k, v in options.items() if v is not None}
-        )
+        proof = dcc.verify(folder, progress=progress, **options)
     _conclude(proof)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import gc
 import os
 import signal
@@ -10,17 +11,31 @@ import warnings
 
 from dcc.cli.terminal import say
 
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
+
 
 def tune_process() -> None:
     # dcc brings its own threads; starting those of NumPy's BLAS would only cost time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)
+    _reuse_memory()
     warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
     # Termination then unwinds like Ctrl-C, which removes unfinished output.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
+
+
+def _reuse_memory() -> None:
+    """Has glibc keep a block's freed arrays for the next block, rather than fault them in anew."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        for setting, value in (
+            (_TRIM_THRESHOLD, 128 << 20),
+            (_MMAP_THRESHOLD, 32 << 20),
+            (_ARENA_MAX, 1),
+        ):
+            mallopt(setting, value)
 
 
 class _WithoutPandas:

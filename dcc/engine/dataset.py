@@ -20,13 +20,14 @@ from dcc.model.lazy import lazy
 from dcc.model.options import VALUE_OPTIONS, ReadOptions
 from dcc.model.provenance import Diagnostic, Provenance
 from dcc.model.schema import Schema
-from dcc.runtime.store import Store
+from dcc.runtime.store import Store, Stored
 from dcc.runtime.workers import Runtime
 
 if TYPE_CHECKING:
     from dcc.engine.plan import Outcome
 
 R = TypeVar("R")
+_MOST_KEPT = 256
 
 
 @dataclass
@@ -171,6 +172,15 @@ class Dataset:
         return replace(
             self, scan=replace(self.scan, pieces=pieces, stores=(*self.scan.stores, store))
         )
+
+    def worth_keeping(self, keys: Iterable[int]) -> tuple[int, ...]:
+        """These columns' keys, if caching them for a later pass is cheaper than reading again."""
+        distinct = tuple(dict.fromkeys(keys))
+        return distinct if self.source.slow_to_load and len(distinct) <= _MOST_KEPT else ()
+
+    def with_caches(self, caches: Sequence[Stored | None], store: Store) -> Dataset:
+        pairs = zip(self.pieces(), caches, strict=True)
+        return self.with_pieces([replace(piece, cache=cache) for piece, cache in pairs], store)
 
     @property
     def source_rows(self) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
 
@@ -26,9 +26,6 @@ from dcc.model.lazy import lazy
 from dcc.model.schema import Schema
 from dcc.runtime.summaries import Summaries
 from dcc.runtime.workers import Runtime
-
-# Past this many columns, keeping them costs more than finding them again.
-_MOST_KEPT = 256
 
 
 @dataclass(frozen=True)
@@ -89,7 +86,7 @@ def _fit(check: Check, summaries: Summaries) -> tuple[Any, list[Conclusions]]:
     return fitted, list(check.conclude(fitted))
 
 
-def _read_again(stage: Stage, later: Sequence[Stage]) -> tuple[int, ...]:
+def _read_again(stage: Stage, later: Sequence[Stage]) -> list[int]:
     """The keys of the columns that the second pass, the planner and later steps will ask for."""
     keys = []
     for step in (stage, *later):
@@ -104,7 +101,7 @@ def _read_again(stage: Stage, later: Sequence[Stage]) -> tuple[int, ...]:
                 read = (*expression.columns(), check.cell or "")
                 names += [found for name in read for found in schema.matches(name)]
         keys += [schema[name].key for name in names]
-    return tuple(dict.fromkeys(keys)) if len(set(keys)) <= _MOST_KEPT else ()
+    return keys
 
 
 def _detect(
@@ -119,14 +116,11 @@ def _detect(
     aggregates = compute_aggregates(
         dataset, (e for unit in units for e in unit.check.expressions()), runtime
     )
-    cached = _read_again(stage, later) if dataset.source.slow_to_load else ()
+    cached = dataset.worth_keeping(_read_again(stage, later))
     work = Work(stage, aggregates, store, cached, hashes_ids=id_faults is None)
     results = list(dataset.map(runtime, "Checking", partial(first_pass, work)))
-    pieces = [
-        replace(piece, cache=result.cache)
-        for piece, result in zip(dataset.pieces(), results, strict=True)
-    ]
-    dataset = dataset.with_pieces(pieces, store)
+    dataset = dataset.with_caches([result.cache for result in results], store)
+    pieces = dataset.pieces()
 
     fits = {
         number: runtime.submit(

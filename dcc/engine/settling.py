@@ -3,39 +3,59 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
+import numpy as np
+
 from dcc.engine.dataset import Dataset
 from dcc.engine.pieces import Opened
-from dcc.model import spelling
+from dcc.model import arrays, spelling
+from dcc.model.cells import Cells
 from dcc.model.dates import ISO
 from dcc.model.schema import Schema
+from dcc.runtime.store import Store, Stored
 from dcc.runtime.workers import Runtime
 
 R = TypeVar("R")
 
 
-def _votes(aspect: spelling.Aspect, names: list[str], opened: Opened) -> list[Counter[str]]:
-    columns = (opened.batch[name] for name in names)
-    return [
-        Counter() if cells.only_digits else spelling.votes(aspect, cells.text) for cells in columns
-    ]
+def _votes_of(aspect: spelling.Aspect, cells: Cells) -> Counter[str]:
+    if cells.only_digits:
+        return Counter()
+    codes, text = (
+        arrays.encode(cells.text)
+        if cells.coded is None
+        else (cells.coded.codes, cells.distinct.text)
+    )
+    return spelling.votes(aspect, text, np.bincount(codes, minlength=len(text)))
+
+
+def _votes(
+    aspect: spelling.Aspect, names: list[str], kept: Sequence[int], store: Store, opened: Opened
+) -> tuple[list[Counter[str]], Stored | None]:
+    return [_votes_of(aspect, opened.batch[name]) for name in names], opened.keep(kept, store)
 
 
 def settle(
-    dataset: Dataset, aspect: spelling.Aspect, names: Iterable[str], runtime: Runtime
+    dataset: Dataset,
+    aspect: spelling.Aspect,
+    names: Iterable[str],
+    runtime: Runtime,
+    kept: Sequence[int] = (),
 ) -> Dataset:
-    """The dataset with that aspect of these columns decided."""
-    schema = dataset.schema
+    """The dataset with that aspect of these columns decided, and the columns `kept` at hand."""
+    schema, caches = dataset.schema, []
     tallies = {name: Counter[str]() for name in names if getattr(schema[name], aspect) is None}
-    for votes in dataset.map(runtime, "Reading", partial(_votes, aspect, list(tallies))):
+    task = partial(_votes, aspect, list(tallies), kept, runtime.store)
+    for votes, cache in dataset.map(runtime, "Reading", task):
+        caches.append(cache)
         for tally, more in zip(tallies.values(), votes, strict=True):
             tally.update(more)
     settled = (spelling.settle(aspect, schema[name], tally) for name, tally in tallies.items())
-    return replace(dataset, schema=schema.updated(settled))
+    return replace(dataset.with_caches(caches, runtime.store), schema=schema.updated(settled))
 
 
 def settling(
@@ -52,7 +72,8 @@ def settling(
                 dataset.schema.by_key[need.key].name,
                 *(textual if need.aspect == "decimal" else ()),
             ]
-            dataset = settle(dataset, need.aspect, names, runtime)
+            keys = [*(dataset.schema[name].key for name in textual), *dataset.schema.id_keys]
+            dataset = settle(dataset, need.aspect, names, runtime, dataset.worth_keeping(keys))
 
 
 def carried_over(settled: Schema, original: Schema) -> Schema:

@@ -10,12 +10,11 @@ from __future__ import annotations
 from collections import Counter
 from typing import Literal, TypeAlias
 
-import numpy as np
 import pyarrow as pa
 
 from dcc.errors import InputError
 from dcc.model import numbers
-from dcc.model.arrays import encode, only
+from dcc.model.arrays import Ints, only
 from dcc.model.dates import ISO, parse_dates
 from dcc.model.numbers import SPELLED, candidates, matching
 from dcc.model.schema import Column
@@ -61,10 +60,8 @@ def ambiguity(aspect: Aspect, column: Column, example: str) -> InputError:
     )
 
 
-def votes(aspect: Aspect, text: pa.Array) -> Counter[str]:
-    """What one stretch of a column says. Votes of several stretches add up."""
-    codes, distinct = encode(text)
-    weights = np.bincount(codes, minlength=len(distinct))
+def votes(aspect: Aspect, distinct: pa.Array, weights: Ints) -> Counter[str]:
+    """What some values say, each as often as its weight. Votes of several stretches add up."""
     if aspect == "decimal":
         distinct = candidates(distinct)
         point, comma = (matching(distinct, SPELLED[mark]) for mark in ".,")
