@@ -5,7 +5,7 @@ their values, and must agree on them. For an action, both write the cleaned file
 changes, and the cleaned files must be the same.
 
 Polars runs twice. With `read_csv` it looks at every field, as dcc does to refuse a ragged record.
-With `scan_csv` it skips the columns that it does not need. Only dcc also takes the file's SHA-256.
+With `scan_csv` it skips the columns that it does not need.
 """
 
 import os

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from itertools import accumulate, pairwise
 from typing import Annotated, Any, ClassVar, Self, TypeAlias
@@ -53,11 +54,11 @@ class IndexCheck(ItemCheck, frozen=True, kw_only=True):
     least_items: ClassVar[int] = 2
 
     @property
-    def limits(self) -> Limits:
-        raise NotImplementedError
+    @abstractmethod
+    def limits(self) -> Limits: ...
 
-    def formula(self, fit: Fit) -> Formula:
-        raise NotImplementedError
+    @abstractmethod
+    def formula(self, fit: Fit) -> Formula: ...
 
     @property
     def reversed_items(self) -> tuple[str, ...]:
