@@ -2,8 +2,9 @@
 
     python tests/trust/fuzz.py [--seconds 60] [--seed N] [TARGET ...]
 
-The targets are expressions, rules, text (record splitting and header finding) and manifests. Each
-distinct failure is printed with its input, and belongs in test_fuzzing.py once it is fixed.
+The targets are expressions, rules, text (record splitting and header finding), records (JSON and
+fixed width) and manifests. Each distinct failure is printed with its input, and belongs in
+test_fuzzing.py once it is fixed.
 """
 
 import argparse
@@ -105,6 +106,15 @@ TEXTS = [
     b"x,y\r1,2\r3,4",
     b"",
 ]
+RECORD_PIECES = [
+    *(bytes([byte]) for byte in b'{}[],:"\\\n\r 1a-.e\0\xff'),
+    *[b"null", b'"x":1,', b"{},", b"\\u00e9", b"\\ud800", b'\\"', "é".encode(), b"\n\n", b"{}\n"],
+]
+RECORDS = {
+    "jsonl": b'{"id":1,"n":[1,{"a":"}"}],"x":"a"}\n{"id":2.50, "x":"b\\"c"}\r\n{"x":null}\n',
+    "json": b'[\n {"id": 1, "x": "a"},\n {"id": true, "x": "b,]"},\n {"x": 7}\n]',
+    "fwf": "id x   y \n1  é   a \n22 2.5 bb\n3  a\n".encode(),
+}
 
 
 def mutated(rng, text, pieces):
@@ -159,29 +169,42 @@ def make_text(rng, project):
     return mutated(rng, rng.choice(TEXTS), TEXT_PIECES)
 
 
-def try_text(data, project):
+def try_text(data, project, suffix="csv", **options):
     """What can be read must also survive a run byte for byte, and a cleaning must verify."""
-    (path := project / "fuzzed.csv").write_bytes(data)
-    dataset = dcc.read(path)
+    (path := project / f"fuzzed.{suffix}").write_bytes(data)
+    dataset = dcc.read(path, **options)
     dataset.table.validate(full=True)
     check = {"id": "A", "type": "pattern", "variable": dataset.columns[-1], "regex": "[a1]"}
     action = [None, "set_na", "exclude", {"set": "'a,\"b'"}][len(data) % 4]
     with tempfile.TemporaryDirectory(dir=project) as folder:
         rules = {"checks": [check | {"action": action}]}
-        run = dcc.run(path, rules, Path(folder, "run"), chunk_size=1 + len(data) % 3)
+        run = dcc.run(path, rules, Path(folder, "run"), chunk_size=1 + len(data) % 3, **options)
         assert run.summary.records == dataset.table.num_rows, "the chunk size changes the records"
-        assert action or (run.folder / "cleaned.csv").read_bytes() == data, "the bytes changed"
+        cleaned = (run.folder / f"cleaned.{suffix}").read_bytes()
+        assert action or suffix == "json" or cleaned == data, "the bytes changed"
         assert not dcc.verify(run).problems, "an honest run does not verify"
+
+
+def make_records(rng, project):
+    suffix = rng.choice(list(RECORDS))
+    return suffix, mutated(rng, RECORDS[suffix], RECORD_PIECES)
+
+
+def try_records(given, project):
+    suffix, data = given
+    try_text(data, project, suffix, **({"widths": [3, 4, 2]} if suffix == "fwf" else {}))
+    if suffix == "json":
+        records = json.loads(data.decode("utf-8-sig"), strict=False)
+        read = dcc.read(project / "fuzzed.json").table.num_rows
+        assert not isinstance(records, list) or len(records) == read, "records were lost"
 
 
 def make_manifests(rng, project):
     manifest = json.loads((project / "run-csv" / "manifest.json").read_bytes())
-    paths = {re.sub(r"\d+", "", str(path)): path for path in rng.sample(*_all(leaves(manifest)))}
+    shuffled = sorted(leaves(manifest), key=lambda _: rng.random())
+    # One path of each shape, so that long lists do not crowd out the other keys.
+    paths = {re.sub(r"\d+", "", str(path)): path for path in shuffled}
     return rng.choice(sorted(paths.values(), key=str)), rng.choice(ODD_VALUES)
-
-
-def _all(items):
-    return (items := list(items)), len(items)
 
 
 def try_manifests(change, project):
@@ -196,6 +219,7 @@ TARGETS = {
     "expressions": (make_expressions, try_expressions),
     "rules": (make_rules, try_rules),
     "text": (make_text, try_text),
+    "records": (make_records, try_records),
     "manifests": (make_manifests, try_manifests),
 }
 
