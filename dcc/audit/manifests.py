@@ -6,7 +6,7 @@ import hashlib
 import os
 import re
 import sys
-from datetime import datetime
+from datetime import MAXYEAR, MINYEAR, datetime
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -187,8 +187,13 @@ def _check_shape(manifest: Manifest, path: Path) -> None:
         manifest.jobs and manifest.steps
     ):
         raise ReplayError(f"{path} lacks a table, a job or a step.", "MANIFEST_INVALID")
-    if not re.fullmatch(r"cleaned[^/]*", manifest.tables["cleaned"].file):
-        raise ReplayError(f"{path} has no cleaned file.", "MANIFEST_INVALID")
+    # Else the proofs could be shown one file, and the reader another.
+    for table, record in manifest.tables.items():
+        suffix = r"\.parquet" if table in ("findings", "audit") else r"(\.[^/]*)?"
+        if not re.fullmatch(table + suffix, record.file):
+            raise ReplayError(f"{path} has no {table} file.", "MANIFEST_INVALID")
+    if not all(MINYEAR < job.timestamp.year < MAXYEAR for job in manifest.jobs):
+        raise ReplayError(f"{path} has an impossible time.", "MANIFEST_INVALID")
     for name in (*manifest.files, *(table.file for table in manifest.tables.values())):
         if (
             PurePosixPath(name).is_absolute()

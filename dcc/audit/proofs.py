@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import os
 from typing import Literal
 
 import msgspec
 
 from dcc.audit.lineage import Lineage
 from dcc.audit.logs import SCHEMAS, log_blocks
-from dcc.audit.manifests import REPORT, Manifest
+from dcc.audit.manifests import MANIFEST, REPORT, Manifest
 from dcc.audit.outputs import log_writer, write_data
+from dcc.checks.base import listing
 from dcc.engine.api import open_dataset
 from dcc.engine.dataset import Dataset
 from dcc.model.display import printable
@@ -55,7 +57,7 @@ class Proof(msgspec.Struct, frozen=True, kw_only=True):
 def delivered_hashes(manifest: Manifest, runtime: Runtime) -> dict[str, str | None]:
     """The SHA-256 of each file that the manifest lists, as it is now; None if it is gone."""
     paths = {name: manifest.path(name) for name in manifest.files}
-    present = {name: path for name, path in paths.items() if path.is_file()}
+    present = {name: path for name, path in paths.items() if os.path.isfile(path)}
     return dict.fromkeys(paths) | dict(
         zip(present, runtime.map("Hashing", file_sha256, present.values()), strict=True)
     )
@@ -83,6 +85,17 @@ def file_problems(manifest: Manifest, delivered: dict[str, str | None]) -> list[
                 Problem(subject, f"{name} does not match its hash in the manifest.", name)
             )
     return problems
+
+
+def unchecked_files(manifest: Manifest) -> tuple[str, ...]:
+    """A note on what lies in the run folder without being part of the run."""
+    copies = (file for job in manifest.jobs for file in (job.rule_file, *job.side_files) if file)
+    known = {MANIFEST, REPORT, "fits", *(table.file for table in manifest.tables.values())}
+    known |= {file.path.partition("/")[0] for file in copies}
+    names = sorted(entry.name for entry in manifest.path("").glob("[!.]*"))
+    if others := [name for name in names if name not in known]:
+        return (f"Not part of the run, so not checked: {listing(others, 10)}.",)
+    return ()
 
 
 def open_delivered(manifest: Manifest, table: str, names: list[str]) -> Dataset:

@@ -17,6 +17,7 @@ from dcc.audit.proofs import (
     delivered_hashes,
     file_problems,
     open_delivered,
+    unchecked_files,
 )
 from dcc.audit.reconcile import reconcile
 from dcc.audit.replay import apply_log
@@ -67,7 +68,10 @@ def verify(run: Any, data: Any = None, *, expect: str | None = None, **how: Any)
             if error.code != "RUN_DAMAGED":
                 raise
             problems.append(Problem("output", error.message))
-    notes = (f"Computed columns are left to `rerun`: {', '.join(derived)}.",) if derived else ()
+    notes: tuple[str, ...] = (
+        (f"Computed columns are left to `rerun`: {', '.join(derived)}.",) if derived else ()
+    )
+    notes += unchecked_files(manifest)
     return Verification(problems=tuple(problems), notes=notes, left_to_rerun=derived)
 
 

@@ -22,6 +22,7 @@ from dcc.audit.proofs import (
     file_problems,
     log_content_hash,
     open_delivered,
+    unchecked_files,
 )
 from dcc.audit.recording import describe
 from dcc.audit.sources import UNREACHABLE, input_problem, reopen
@@ -54,7 +55,9 @@ def _recorded_rules(manifest: Manifest, job: JobRecord, plugins: Collection[str]
     files = {file.name: file for file in job.side_files}
 
     def read(path: str, sha256: str) -> bytes:
-        if (manifest.files and path not in manifest.files) or not manifest.path(path).is_file():
+        if (manifest.files and path not in manifest.files) or not os.path.isfile(
+            manifest.path(path)
+        ):
             raise RuleError(f"{path} is missing.")
         data = manifest.path(path).read_bytes()
         if hashlib.sha256(data).hexdigest() != sha256:
@@ -69,7 +72,7 @@ def _recorded_rules(manifest: Manifest, job: JobRecord, plugins: Collection[str]
     # A run folder has its own copy. A lone manifest holds the rules, in case their file is gone.
     copy = (
         job.rule_file
-        if job.rule_file and (manifest.files or manifest.path(job.rule_file.path).exists())
+        if job.rule_file and (manifest.files or os.path.exists(manifest.path(job.rule_file.path)))
         else None
     )
     ruleset = (
@@ -158,9 +161,8 @@ def rerun(
         if (table.content_hash, table.rows)
         != (again.tables[name].content_hash, again.tables[name].rows)
     ]
-    notes: tuple[str, ...] = ()
-    if not recorded.files:
-        notes += ("The manifest lists no delivered files, so none was checked.",)
+    lone = ("The manifest lists no delivered files, so none was checked.",)
+    notes = unchecked_files(recorded) if recorded.files else lone
     problems += _manifest_problems(recorded, again)
     if other_versions:
         notes += (

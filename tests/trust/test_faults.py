@@ -187,7 +187,7 @@ def test_an_input_that_changes_while_it_is_read(tmp_path, suffix, change):
             refusals += 1
         else:
             assert any(dcc.verify(out, data=state).ok for state in states)
-    assert refusals
+    assert refusals or change == "grows"  # What was there at the start can still be read.
 
 
 def test_eight_monitor_runs_on_one_history(tmp_path, monkeypatch):

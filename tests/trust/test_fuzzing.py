@@ -13,7 +13,8 @@ import dcc
 
 
 @pytest.mark.parametrize(
-    ("target", "count"), [("expressions", 200), ("rules", 40), ("text", 20), ("manifests", 10)]
+    ("target", "count"),
+    [("expressions", 200), ("rules", 40), ("text", 20), ("records", 30), ("manifests", 10)],
 )
 def test_a_short_round(project, target, count):
     (make, run), rng = fuzz.TARGETS[target], random.Random(1)

@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 import pytest
+from support import forge_hashes
 from trust.forging import (
     claim_other_versions,
     editing_manifest,
@@ -166,6 +167,8 @@ def test_both_logs_changed_alike(project, column):
         (("jobs", 0, "actions", "AGE"), "flag"),
         (("input", "sha256"), "0" * 64),
         (("input", "size"), 1),
+        (("jobs", 0, "timestamp"), "9999-12-31T23:59:59-23:00"),
+        (("files", "x" * 300), "0" * 64),
     ],
 )
 @pytest.mark.parametrize("other_versions", [False, True])
@@ -197,6 +200,27 @@ def test_a_folder_that_claims_never_to_have_been_written(project):
         dcc.verify(run)
     assert not dcc.rerun(run).ok
     assert "none was checked" in repr(dcc.rerun(run / "manifest.json"))
+
+
+def with_decoy(run, table, name):
+    """Shows the proofs the true file under another name, and leaves a false one in its place."""
+    with editing_manifest(run) as manifest:
+        usual, manifest["tables"][table]["file"] = manifest["tables"][table]["file"], name
+        manifest["files"][name] = manifest["files"][usual]
+    (run / usual).rename(run / name)
+    (run / usual).write_text("forged")
+    forge_hashes(run)
+    claim_other_versions(run)
+
+
+@pytest.mark.parametrize("proof", [dcc.verify, dcc.rerun])
+def test_a_decoy_under_the_usual_name(project, proof):
+    with_decoy(project / "run-parquet", "audit", "true.parquet")
+    with pytest.raises(dcc.ReplayError, match="has no audit file"):
+        proof(project / "run-parquet")
+    assert "not checked" not in repr(proof(project / "run-csv"))
+    with_decoy(project / "run-csv", "cleaned", "cleaned.tmp")
+    assert "not checked: cleaned.csv" in repr(proof(project / "run-csv"))
 
 
 def test_another_release_excuses_only_new_keys_and_wording(project):
