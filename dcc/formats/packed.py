@@ -48,13 +48,13 @@ class Wrapper(Source):
         return self._inner.typed_schema(schema)
 
 
-class PackedSource(Wrapper):
-    """The cleaned file is not packed again, so that `diff` can compare it."""
+class Unpacked:
+    """A packed file's content as `blob`, a scratch file that lasts as long as this object."""
 
-    def __init__(self, blob: Blob, options: ReadOptions, packing: str) -> None:
+    def __init__(self, blob: Blob, packing: str, member: str | None = None) -> None:
         self.name, self._blob, self._scratch = blob.name, blob, Store()
-        self._member, self._others = options.member, list[str]()
-        if packing != "zip" and options.member:
+        self.member, self.others = member, list[str]()
+        if packing != "zip" and member:
             raise InputError("the read option `member` applies only to zip archives.", "OPTION")
         path, size = self._scratch.new_file(), 0
         with self._unpacking(packing) as stream, open(path, "wb") as copy:
@@ -63,14 +63,8 @@ class PackedSource(Wrapper):
         blob.confirm_unchanged()
         stem, suffix = os.path.splitext(blob.name)
         name = stem if suffix.lower() in (".gz", ".gzip", ".zst", ".zstd") else blob.name
-        name = f"{blob.name}/{self._member}" if self._member else name
-        inner_options = msgspec.structs.replace(options, member=None)
-        self.inner = open_plain(replace(Blob.at(path), name=name), inner_options)
-        self._adopt(self.inner)
-        self.options = msgspec.structs.replace(self.inner.options, member=self._member)
-        self.diagnostics = self.inner.diagnostics
-        if others := ", ".join(self._others[:10]) + ", ..." * (len(self._others) > 10):
-            self.diagnostics += (format_loss(f"The archive's other files are left out: {others}."),)
+        name = f"{blob.name}/{self.member}" if self.member else name
+        self.blob = replace(Blob.at(path), name=name)
 
     @contextmanager
     def _unpacking(self, packing: str) -> Iterator[Any]:
@@ -104,7 +98,7 @@ class PackedSource(Wrapper):
         if "[Content_Types].xml" in files or "mimetype" in files:
             message = f"{self.name} is a workbook or another document, not an archive of data."
             raise InputError(f"{message} Correct its extension.", "INPUT_MALFORMED")
-        if self._member is None:
+        if self.member is None:
             data = [name for name in files if _is_data(name)] or list(files)
             if len(data) != 1:
                 raise InputError(
@@ -112,16 +106,30 @@ class PackedSource(Wrapper):
                     "OPTION",
                     data[:25],
                 )
-            self._member = data[0]
-        if self._member not in files:
-            hint = suggest(self._member, files, "files")
-            raise InputError(f"{self.name} holds no '{self._member}'. {hint}", "OPTION")
-        self._others = [name for name in files if name != self._member]
-        check_expansion(files[self._member].file_size, self._blob)
-        if files[self._member].flag_bits & 1:
+            self.member = data[0]
+        if self.member not in files:
+            hint = suggest(self.member, files, "files")
+            raise InputError(f"{self.name} holds no '{self.member}'. {hint}", "OPTION")
+        self.others = [name for name in files if name != self.member]
+        check_expansion(files[self.member].file_size, self._blob)
+        if files[self.member].flag_bits & 1:
             message = f"{self.name} is protected by a password. Unpack it first."
             raise InputError(message, "INPUT_UNREADABLE")
-        return files[self._member]
+        return files[self.member]
+
+
+class PackedSource(Wrapper):
+    """The cleaned file is not packed again, so that `diff` can compare it."""
+
+    def __init__(self, blob: Blob, options: ReadOptions, packing: str) -> None:
+        self.name, self._blob = blob.name, blob
+        self._unpacked = unpacked = Unpacked(blob, packing, options.member)
+        self.inner = open_plain(unpacked.blob, msgspec.structs.replace(options, member=None))
+        self._adopt(self.inner)
+        self.options = msgspec.structs.replace(self.inner.options, member=unpacked.member)
+        self.diagnostics = self.inner.diagnostics
+        if others := ", ".join(unpacked.others[:10]) + ", ..." * (len(unpacked.others) > 10):
+            self.diagnostics += (format_loss(f"The archive's other files are left out: {others}."),)
 
     def partitions(self, chunk_size: int | None, store: Store) -> Iterator[Partition]:
         return self.inner.partitions(chunk_size, store)

@@ -60,9 +60,13 @@ def format_of(name: str, options: ReadOptions) -> str:
     )
 
 
-def open_blob(blob: Blob, options: ReadOptions) -> Source:
+def packing_of(blob: Blob) -> str | None:
     start = bytes(blob.read(0, 4))
-    packing = next((kind for magic, kind in _PACKINGS.items() if start.startswith(magic)), None)
+    return next((kind for magic, kind in _PACKINGS.items() if start.startswith(magic)), None)
+
+
+def open_blob(blob: Blob, options: ReadOptions) -> Source:
+    packing = packing_of(blob)
     is_workbook = FORMATS[format_of(blob.name, options)].source == _WORKBOOK
     is_archive = options.member or blob.name.lower().endswith(".zip")
     if packing is None or (packing == "zip" and is_workbook and not is_archive):
