@@ -90,7 +90,10 @@ class _Evaluation:
         unit = self.work.stage.units[number]
         batch, unreadable, doubtful = self.scope(unit)
         self.evaluated[number] = batch.size
-        for hits in unreadable:
+        # A check of several columns has a unit for each, but its `when` reports a cell once.
+        before = self.work.stage.units[number - 1] if number else None
+        told = before and (before.index, before.condition) == (unit.index, unit.condition)
+        for hits in () if told else unreadable:
             self._collect(number, self.batch, hits)
         context = Context(self.work.aggregates, fitted, partial(self._found_by, batch))
         if unit.check.follows:

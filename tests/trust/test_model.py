@@ -170,3 +170,9 @@ def test_typed_tables(data, steps, chunk_size):
     assert texts_of(data) == before
     if result is not None:
         assert texts_of(result.cleaned.table) == list(expected.kept.values())
+
+
+def test_a_condition_on_several_columns_reports_an_unreadable_cell_once():
+    check = {"id": "C", "type": "required", "variables": ["t", "g"], "when": "a > 1"}
+    found = dcc.detect(as_texts([dict.fromkeys(some.NAMES, "x")]), {"checks": [check]})
+    assert rows(found.table, "variable", "code") == [("a", "INVALID_NUMERIC")]
