@@ -87,6 +87,8 @@ def staged(target: str | os.PathLike[str]) -> Iterator[Path]:
         if os.path.lexists(final):
             raise _taken(final) from error
         reason = os.strerror(error.errno) if error.errno else error
+        if isinstance(error, FileNotFoundError) and not error.filename:
+            reason = error.strerror or reason  # How `tempfile` tells of a full disk.
         raise InputError(f"cannot write {final}: {reason}.", "OUTPUT_FAILED") from error
     finally:
         shutil.rmtree(staging, ignore_errors=True)

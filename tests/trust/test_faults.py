@@ -83,9 +83,9 @@ def test_a_full_disk(project, arguments):
     for folder, outcome in zip(folders, ended, strict=True):
         assert outcome.status == 2, outcome.output
         assert "Traceback" not in outcome.output
+        assert "File too large" in outcome.output or "temporary directory" in outcome.output
         assert sorted(os.listdir(folder)) == sorted(os.listdir(project))
         assert_sound(folder, project)
-    assert "File too large" in ended[-1].output
 
 
 @pytest.mark.parametrize("mode", [0o555, 0o000])
