@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
@@ -58,10 +57,12 @@ class Trend(NamedTuple):
 
 def report_path(config: Config, now: datetime, ending: str, suffix: str = ".html") -> Path:
     """A free name in the folder for reports."""
-    stem = os.path.join(
-        config.keys.report_output_dir, f"{config.name}_{now:%Y%m%d_%H%M%S}_{ending}"
-    )
-    path, copies = Path(stem + suffix), 1
+    name = f"{config.name}_{now:%Y%m%d_%H%M%S}_{ending}"
+    return free_path(Path(config.keys.report_output_dir, name), suffix)
+
+
+def free_path(stem: Path, suffix: str) -> Path:
+    path, copies = Path(f"{stem}{suffix}"), 1
     while path.exists():
         path = Path(f"{stem}-{(copies := copies + 1)}{suffix}")
     return path

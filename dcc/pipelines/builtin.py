@@ -14,10 +14,11 @@ import msgspec
 import dcc
 from dcc.engine.detect import Detection
 from dcc.engine.results import Findings, Result
-from dcc.errors import DccError, plural
+from dcc.errors import DccError, RuleError, plural
 from dcc.formats.blob import Blob
 from dcc.model.display import printable, text_table
-from dcc.pipelines.jobs import JOB_VARIABLE, Job, Outcome, expanded
+from dcc.pipelines.jobs import JOB_VARIABLE, Job, Outcome
+from dcc.pipelines.variables import expanded
 from dcc.reports.findings import findings_file
 from dcc.runtime.output import file_sha256
 
@@ -114,6 +115,8 @@ def _monitor(job: Job, name: str) -> Outcome:
 def _lake(job: Job, catalog: str) -> Outcome:
     with dcc.lake.attach(catalog, read_only=True) as lake:
         counts = {row["check"]: row["n_fail"] for row in lake.run_checks().to_pylist()}
+    if not counts:
+        raise RuleError("the lake has no checks, so nothing was checked.", "NO_CHECKS")
     print(text_table(["check", "failing rows"], list(counts.items())))
     failing = sum(map(bool, counts.values()))
     return Outcome(
@@ -130,7 +133,8 @@ def main() -> None:
     job = msgspec.json.decode(os.environ[JOB_VARIABLE], type=Job)
     (kind,) = job.step.kinds
     try:
-        outcome = _STEPS[kind](job, expanded(getattr(job.step, kind), os.environ))
+        subject = expanded(getattr(job.step, kind), os.environ, secret=kind == "lake")
+        outcome = _STEPS[kind](job, subject)
     except (DccError, OSError) as error:
         print(f"Error: {error}")
         outcome = Outcome(error=printable(str(error)))

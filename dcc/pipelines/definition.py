@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
@@ -22,6 +22,7 @@ from dcc.model.lazy import lazy
 from dcc.model.options import ReadOptions
 from dcc.monitor.keys import Places, Text
 from dcc.pipelines.timing import next_firing, seconds, time_zone
+from dcc.pipelines.variables import expanded, without_secrets
 from dcc.ruleset.convert import Converter, Place
 from dcc.ruleset.document import MAX_BYTES, parse_yaml
 
@@ -136,7 +137,8 @@ class Pipeline:
 
     path: Path
     sha256: str
-    file: PipelineFile
+    # It may hold a webhook's address and a catalog's password.
+    file: PipelineFile = field(repr=False)
 
     @property
     def name(self) -> str:
@@ -156,7 +158,10 @@ class Pipeline:
 
     @property
     def environment(self) -> dict[str, str]:
-        return {"REPORT_DIR": "reports", **os.environ, **self.file.env}
+        env = {"REPORT_DIR": "reports", **os.environ, **self.file.env}
+        if "REPORT_DIR" in self.file.env:
+            env["REPORT_DIR"] = expanded(env["REPORT_DIR"], os.environ)
+        return env
 
     @property
     def report_folder(self) -> Path:
@@ -236,6 +241,13 @@ def load(source: PipelineLike) -> Pipeline:
     except OSError as error:
         message = f"cannot read {path}: {error.strerror}. Give a file, or a name in pipelines/."
         raise RuleError(message, "PIPELINE_NOT_FOUND") from None
+    try:
+        return _parsed(text, path)
+    except RuleError as error:
+        raise without_secrets(error) from None
+
+
+def _parsed(text: bytes, path: Path) -> Pipeline:
     document: Any = parse_yaml(text, str(path))
     converter = Converter()
     place = Place(str(path), getattr(document, "line", 1))

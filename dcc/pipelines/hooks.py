@@ -8,10 +8,10 @@ from typing import Any
 
 from dcc.errors import InputError, plural
 from dcc.pipelines.attempts import Setting
-from dcc.pipelines.jobs import expanded
 from dcc.pipelines.processes import run_process, shell
 from dcc.pipelines.records import PipelineRun, log_path
 from dcc.pipelines.timing import seconds
+from dcc.pipelines.variables import expanded
 
 _COMMAND_TIMEOUT, _WEBHOOK_TIMEOUT = "5m", "10s"
 
@@ -38,7 +38,7 @@ def _post(address: str, env: Mapping[str, str], text: str, timeout: float) -> st
             return None
 
     try:
-        address = expanded(address, env)
+        address = expanded(address, env, secret=True)
         if not address.lower().startswith(("https://", "http://")):
             return "the webhook's address must start with https:// or http://"
         body = json.dumps({"text": text}).encode()

@@ -6,6 +6,7 @@ import os
 from datetime import UTC, datetime
 from pathlib import Path
 
+from dcc.monitor.pages import free_path
 from dcc.pipelines.definition import PipelineLike, load
 from dcc.pipelines.records import duration, history
 from dcc.pipelines.statistics import Statistics
@@ -41,8 +42,8 @@ def report(
         stats=Statistics.of(runs),
         duration=duration,
     )
-    name = f"{pipeline.name}_{datetime.now(UTC):%Y%m%d_%H%M%S}.html"
-    path = Path(out) if out else pipeline.report_folder / name
+    name = f"{pipeline.name}_{datetime.now(UTC):%Y%m%d_%H%M%S}"
+    path = Path(out) if out else free_path(pipeline.report_folder / name, ".html")
     with staged(path) as draft:
         draft.write_bytes(page)
     return path

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from dcc.pipelines.processes import INTERRUPTED
 DROPPED, RUNNING, PENDING = "dropped", "running", "pending"
 # Someone who only looks at the history holds the lock for a moment, which must not drop a firing.
 _LOCK_PATIENCE = 0.5
+_HEADER = "timestamp,run_id,rows,completeness_pct,outliers,status\n"
 
 
 class StepRun(msgspec.Struct, frozen=True, kw_only=True):
@@ -133,10 +134,14 @@ class Record:
 def log_quality(pipeline: Pipeline, run: PipelineRun) -> None:
     figures = (run.started, run.run_id, run.rows, run.completeness_pct, run.outliers)
     line = ",".join("" if figure is None else str(figure) for figure in figures)
-    pipeline.report_folder.mkdir(parents=True, exist_ok=True)
-    with (pipeline.report_folder / "quality_log.csv").open("a", encoding="utf-8") as log:
-        header = "" if log.tell() else "timestamp,run_id,rows,completeness_pct,outliers,status\n"
-        log.write(f"{header}{line},{'OK' if run.ok else 'FAILED'}\n")
+    path = pipeline.report_folder / "quality_log.csv"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("a", encoding="utf-8") as log:
+            log.write(f"{'' if log.tell() else _HEADER}{line},{'OK' if run.ok else 'FAILED'}\n")
+    except OSError as error:
+        message = f"run {run.run_id} cannot be logged in {path}: {error.strerror}."
+        raise InputError(f"{message} Check REPORT_DIR.", "OUTPUT_FAILED") from error
 
 
 def _unfinished(history: History, pipeline: Pipeline) -> list[PipelineRun]:
@@ -154,7 +159,8 @@ def _close_unfinished(pipeline: Pipeline) -> None:
             )
             where = {"pipeline": pipeline.name, "run_id": run.run_id}
             history.update("pipeline_runs", where, status=INTERRUPTED)
-            log_quality(pipeline, run)
+            with suppress(InputError):  # A broken log must not block the history, or the alerts.
+                log_quality(pipeline, run)
 
 
 @contextmanager

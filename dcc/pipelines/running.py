@@ -6,10 +6,11 @@ import os
 import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from pathlib import Path
 from threading import Event
 
-from dcc.errors import DccError
+from dcc.errors import DccError, InputError
 from dcc.pipelines.attempts import Setting, run_step
 from dcc.pipelines.definition import Pipeline, PipelineLike, load
 from dcc.pipelines.hooks import call_hook
@@ -79,11 +80,13 @@ def _quality(pipeline: Pipeline, done: Mapping[str, StepRun]) -> dict[str, objec
 
 
 def _run(pipeline: Pipeline, cause: str, file: Path | None, stop: Event) -> PipelineRun:
+    env = pipeline.environment
     start, record = time.monotonic(), Record(pipeline, cause, RUNNING)
     folder = pipeline.runs_folder / record.run_id
     folder.mkdir()
-    pipeline.report_folder.mkdir(parents=True, exist_ok=True)
-    env = pipeline.environment | {"DCC_RUN_ID": record.run_id, "DCC_RUN_DIR": str(folder)}
+    with suppress(OSError):  # Writing the log meets this again, and then the hook is called.
+        pipeline.report_folder.mkdir(parents=True, exist_ok=True)
+    env |= {"DCC_RUN_ID": record.run_id, "DCC_RUN_DIR": str(folder)}
     if file := file or next(reversed(watched_files(pipeline)), None):
         env["DCC_TRIGGER_FILE"] = str(file)
     setting = Setting(pipeline, folder, env, stop)
@@ -95,9 +98,13 @@ def _run(pipeline: Pipeline, cause: str, file: Path | None, stop: Event) -> Pipe
     )
     try:
         log_quality(pipeline, result)
+    except InputError:
+        result = record.update(status="FAILED") if result.ok else result
+        raise
     finally:
-        hook_error = None if status == INTERRUPTED else call_hook(result, setting)
-    return record.update(hook_error=hook_error) if hook_error else result
+        if status != INTERRUPTED and (hook_error := call_hook(result, setting)):
+            result = record.update(hook_error=hook_error)
+    return result
 
 
 def run(

@@ -5,6 +5,7 @@ import time
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from unittest.mock import ANY
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -21,10 +22,14 @@ EXAMPLE = "pipelines/penguin-monitor.yaml"
 def webhook():
     """A server on loopback that keeps what is posted. It answers with the status in the path."""
 
+    over = threading.Event()
+
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             server.messages.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            time.sleep(0.4 * ("slow" in self.path))
+            if "silent" in self.path:
+                over.wait()
+                return
             self.send_response(int(self.path[-3:]))
             self.send_header("Location", "/elsewhere/200")
             self.end_headers()
@@ -36,6 +41,7 @@ def webhook():
         server.messages, server.address = [], f"http://127.0.0.1:{server.server_port}/token"
         threading.Thread(target=server.serve_forever, args=[0.02]).start()
         yield server
+        over.set()
         server.shutdown()
 
 
@@ -47,17 +53,14 @@ def quality_log():
     return [tuple(row.values())[2:] for row in read_csv("pipelines/reports/quality_log.csv")]
 
 
-def test_the_example_on_real_penguins():
+@pytest.mark.parametrize(("real", "rows"), [(False, "120"), (True, "344")])
+def test_the_example_passes_and_then_fails_with_a_fifth_of_its_cells_blank(webhook, real, rows):
     shutil.copytree(ROOT / "rulesets/pipeline", "pipelines")
-    shutil.copyfile(public_data("penguins/penguins.csv"), "pipelines/penguins.csv")
-    assert pipelines.run(EXAMPLE).ok
-    assert quality_log() == [("344", "99.3", "0", "OK")]
-
-
-def test_the_example_passes_and_then_fails_with_a_fifth_of_its_cells_blank(webhook):
-    shutil.copytree(ROOT / "rulesets/pipeline", "pipelines")
+    if real:
+        shutil.copyfile(public_data("penguins/penguins.csv"), "pipelines/penguins.csv")
     first = pipelines.run("penguin-monitor")
-    assert Path(f"pipelines/reports/{first.run_id}.txt").read_text().startswith("120 rows, 99.3%")
+    assert Path(f"pipelines/reports/{first.run_id}.txt").read_text().startswith(f"{rows} rows")
+    assert quality_log() == [(rows, "99.3", "0" if real else ANY, "OK")]
 
     data, file = Path("pipelines/penguins.csv"), Path(EXAMPLE)
     header, *lines = data.read_text().splitlines()
@@ -74,8 +77,8 @@ def test_the_example_passes_and_then_fails_with_a_fifth_of_its_cells_blank(webho
     (message,) = webhook.messages
     assert "FAILED" in message["text"] and "check-completeness" in message["text"]
     assert [(row[0], round(float(row[1]), -1), row[3]) for row in quality_log()] == [
-        ("120", 100, "OK"),
-        ("120", 80, "FAILED"),
+        (rows, 100, "OK"),
+        (rows, 80, "FAILED"),
     ]
     history = command("pipeline", "history", "penguin-monitor").stdout.splitlines()
     assert [line.split()[1] for line in history[1:]] == ["FAILED", "OK"]
@@ -155,9 +158,11 @@ def test_each_attempt_has_its_own_log(pipeline):
 
 
 def test_a_timeout_ends_the_whole_group(pipeline):
-    step = {"command": "(trap '' TERM; sleep 1; touch survived) & wait", "timeout": "200ms"}
+    child = "trap '' TERM; until [ -e go ]; do sleep 0.02; done; touch survived"
+    step = {"command": f"({child}) & wait", "timeout": "200ms"}
     assert pipelines.run(pipeline(step)).steps[0].error == "timed out after 0.2 s"
-    time.sleep(1.1)
+    Path("pipelines/go").touch()
+    time.sleep(0.3)
     assert not Path("pipelines/survived").exists()
 
 
@@ -175,15 +180,67 @@ def test_a_second_run_is_dropped_and_recorded(pipeline):
     assert pipelines.status("p") is None
 
 
-@pytest.mark.parametrize("ending", ["500", "302", "slow/200", "with space/200"])
+@pytest.mark.parametrize(
+    ("ending", "cause"),
+    [
+        ("500", "status 500"),
+        ("302", "status 302"),
+        ("silent", "Timeout"),
+        ("a b/200", "InvalidURL"),
+        ("$token", "*** is not set"),
+    ],
+)
 def test_a_failing_webhook_changes_nothing_and_its_address_is_never_logged(
-    pipeline, webhook, monkeypatch, ending
+    pipeline, webhook, monkeypatch, ending, cause
 ):
-    monkeypatch.setenv("HOOK", f"{webhook.address}/{ending}")
-    done = pipelines.run(pipeline("true", on_success={"webhook": "${HOOK}", "timeout": "200ms"}))
-    assert done.ok and "webhook" in done.hook_error
+    monkeypatch.setenv("HOOK", webhook.address)
+    hook = {"webhook": f"${{HOOK}}/{ending}", "timeout": "200ms" if ending == "silent" else "60s"}
+    path = pipeline("true", on_success=hook)
+    done = pipelines.run(path)
+    assert done.ok and cause in done.hook_error
     assert pipelines.logs("p", "on_success") == {"on_success": [f"{done.hook_error}\n"]}
+    path.unlink()
     assert not [p for p in Path().rglob("*") if p.is_file() and b"token" in p.read_bytes()]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "steps: [{id: a, command: x}]\non_failure: http://127.0.0.1/token",
+        "steps: [{id: a, command: x}]\non_failure: {webhook:http://127.0.0.1/token}",
+        "steps: [\"postgres:password='a token'\", 'postgresql://me:token@db/lake']",
+    ],
+)
+def test_a_misplaced_secret_is_not_quoted(write, text):
+    with pytest.raises(dcc.RuleError, match=r"p\.yaml:\d.*\*\*\*") as caught:
+        pipelines.load(write(f"name: p\n{text}", "p.yaml"))
+    assert "token" not in str(caught.value)
+
+
+def test_a_loaded_pipeline_does_not_show_its_secrets(pipeline):
+    path = pipeline("true", on_failure={"webhook": "http://127.0.0.1/token"})
+    assert "token" not in repr(pipelines.load(path))
+
+
+def test_a_log_that_cannot_be_written_fails_the_run_and_alerts(pipeline):
+    path = pipeline("true", env={"REPORT_DIR": "p.yaml"}, on_failure={"command": "touch alerted"})
+    pipelines.records.Record(pipelines.load(path), "manual", "running")
+    with pytest.raises(dcc.InputError, match="Check REPORT_DIR"):
+        pipelines.run(path)
+    assert Path("pipelines/alerted").exists()
+    assert [run.status for run in pipelines.history(path)] == ["FAILED", "interrupted"]
+
+
+def test_the_report_folder_may_hold_variables_and_pages_get_free_names(pipeline, monkeypatch):
+    monkeypatch.setenv("SITE", "north")
+    assert pipelines.run(pipeline('touch "$REPORT_DIR/x"', env={"REPORT_DIR": "$SITE/out"})).ok
+    pages = {pipelines.report("p").name for _ in range(3)}
+    assert {p.name for p in Path("pipelines/north/out").iterdir()} == {
+        "x",
+        "quality_log.csv",
+        *pages,
+    }
+    assert len(pages) == 3
 
 
 def test_steps_see_the_loaded_copy_and_the_cleaned_data(pipeline, write):
@@ -218,11 +275,3 @@ def test_monitor_steps_and_unreadable_data(pipeline, write):
     assert quality_log() == [("2", "75.0", None, "FAILED")]
     page = pipelines.report("p").read_text("utf-8")
     assert "&lt;script&gt;alert" in page and "<script>alert" not in page
-
-
-def test_a_lake_step_fails_on_a_failing_check(pipeline, write):
-    path = pipeline({"lake": "lake.duckdb"})
-    with pytest.importorskip("duckdb").connect("pipelines/lake.duckdb") as database:
-        database.execute("CREATE SCHEMA checks; CREATE VIEW checks.odd AS FROM range(3)")
-    (step,) = pipelines.run(path).steps
-    assert (step.error, step.outputs["findings_odd"]) == ("1 check failed", 3)

@@ -1,4 +1,5 @@
 import os
+import select
 import subprocess
 import sys
 import threading
@@ -6,12 +7,13 @@ import time
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from support import ROOT
 
 from dcc import pipelines
-from dcc.pipelines.inbox import Marks
+from dcc.pipelines.inbox import Inbox, Marks
 
 
 def until(condition):
@@ -43,6 +45,18 @@ def server():
         process.wait()
 
 
+@contextmanager
+def serving(tell):
+    stop = threading.Event()
+    thread = threading.Thread(target=pipelines.serve, args=("pipelines", stop, tell))
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
+
 def test_a_schedule_never_overlaps_itself_and_survives_nonsense(pipeline):
     script = "echo start >> trace; until [ -e go ]; do sleep 0.05; done; echo end >> trace"
     loaded = pipelines.load(path := pipeline(script, trigger={"schedule": "@every 2s"}))
@@ -57,28 +71,46 @@ def test_a_schedule_never_overlaps_itself_and_survives_nonsense(pipeline):
         until(lambda: "edited" in lines("trace"))
         process.terminate()
         assert process.wait(30) == 0
-    assert {run.status for run in pipelines.history("p", 99)} == {"OK", "dropped"}
+    # On a slow machine, stopping may interrupt the last run.
+    ended = {run.status for run in pipelines.history("p", 999)}
+    assert ended - {"interrupted"} == {"OK", "dropped"}
+
+
+def test_a_file_is_due_once_it_has_stood_still(pipeline, write, monkeypatch):
+    loaded = pipelines.load(pipeline("true", trigger={"watch": {"path": "in", "settle": "10s"}}))
+    inbox = Inbox(Marks(loaded))
+
+    def due_at(second):
+        monkeypatch.setattr("dcc.pipelines.inbox.time", SimpleNamespace(monotonic=lambda: second))
+        return inbox.look(loaded, first_watched=0)
+
+    write("half", "pipelines/in/a.csv")
+    assert [due_at(0), due_at(9)] == [None, None]
+    path = write("the whole", "pipelines/in/a.csv")
+    assert [due_at(11), due_at(20), due_at(21)] == [None, None, path]
 
 
 def test_dropped_files_fire_once_each_and_a_killed_run_is_interrupted(pipeline, write):
     script = (
-        'cat "$DCC_TRIGGER_FILE" >> trace; until [ -e go ]; do sleep 0.05; done; echo end >> trace'
+        'exec 3<> alive; cat "$DCC_TRIGGER_FILE" >> trace;'
+        "until [ -e go ]; do sleep 0.05; done; echo end >> trace"
     )
-    pipeline(script, trigger={"watch": {"path": "in", "pattern": "*.csv", "settle": "1s"}})
+    pipeline(script, trigger={"watch": {"path": "in", "pattern": "*.csv", "settle": "200ms"}})
     write("there before\n", "pipelines/in/old.csv")
+    os.mkfifo("pipelines/alive")
     with server() as process:
         write("other\n", "pipelines/in/note.txt")
-        write("half", "pipelines/in/a.csv")
-        time.sleep(0.3)
-        write("whole\n", "pipelines/in/a.csv")
+        write("whole\n", "a.csv").rename("pipelines/in/a.csv")
         until(lambda: lines("trace"))
         write("during\n", "pipelines/in/b.csv")
         assert pipelines.status("p").status == "running"
-        process.kill()
+        with open("pipelines/alive") as alive:
+            process.kill()
+            # The pipe ends when the step, which holds it open, has died too.
+            assert select.select([alive], [], [], 60)[0]
     latest = pipelines.status("p")
     assert (latest.status, latest.steps[0].status) == ("interrupted", "interrupted")
     assert lines("reports/quality_log.csv")[1].endswith(",FAILED")
-    time.sleep(0.2)
     Path("pipelines/go").touch()
     with server():
         until(lambda: len(lines("trace")) >= 5)
@@ -92,9 +124,10 @@ def test_a_restart_makes_up_for_missed_firings_with_one_run(pipeline, write, hou
     loaded = pipelines.load(pipeline("true", trigger={"schedule": "@every 6h"}))
     write("checks: []", "pipelines/rules.yaml")
     Marks(loaded).set("schedule", (datetime.now(UTC) - timedelta(hours=hours_ago)).isoformat())
-    stop, said = threading.Event(), []
-    threading.Timer(0.8, stop.set).start()
-    pipelines.serve("pipelines", stop, said.append)
+    said = []
+    with serving(said.append):
+        until(lambda: len(said) > runs)
+        time.sleep(0.6)  # Time for a firing too many.
     assert len(pipelines.history(loaded)) == runs
     assert len(said) == 1 + runs
 
@@ -102,10 +135,6 @@ def test_a_restart_makes_up_for_missed_firings_with_one_run(pipeline, write, hou
 def test_stopping_interrupts_a_long_run(pipeline, monkeypatch):
     monkeypatch.setattr("dcc.pipelines.serving._GRACE", 0.1)
     pipeline("echo on > trace; sleep 60", trigger={"schedule": "@every 6h"})
-    stop = threading.Event()
-    serving = threading.Thread(target=pipelines.serve, args=("pipelines", stop))
-    serving.start()
-    until(lambda: lines("trace"))
-    stop.set()
-    serving.join()
+    with serving(print):
+        until(lambda: lines("trace"))
     assert pipelines.status("p").status == "interrupted"
