@@ -3,10 +3,10 @@
 import sys
 import zipfile
 
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-import xlsxwriter
 from trust.children import case, outcomes
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and Linux's limits")
@@ -123,9 +123,8 @@ def test_expansion(write, tmp_path):
         with zipfile.ZipFile(tmp_path / name, "w") as archive:
             archive.writestr(member, "x\n1\n")
             archive.getinfo(member).file_size = 3 << 30
-    with xlsxwriter.Workbook(tmp_path / "sparse.xlsx") as book:
-        sheet = book.add_worksheet()
-        sheet.write_column(0, 0, ["x", 1])
-        sheet.write("XFD1048576", 1)
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["A2"], book.active["XFD1048576"] = "x", 1, 1
+    book.save(tmp_path / "sparse.xlsx")
     files = [packed, *(tmp_path / name for name in ("a.zip", "a.xlsx", "sparse.xlsx"))]
     assert_refused(detected(write, *((file, RULES) for file in files)), "1,000-fold")
