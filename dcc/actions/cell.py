@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
@@ -10,15 +11,22 @@ import pyarrow.compute as pc
 
 from dcc.actions.base import CellAction, Targets
 from dcc.errors import RuleError
+from dcc.expr.evaluator import writes_comma
 from dcc.expr.expression import Expression
 from dcc.expr.verdicts import Computed, compute_text
 from dcc.model import arrays
 from dcc.model.cells import Cells, normalise
 from dcc.model.dates import ISO
 from dcc.model.numbers import typed_number
-from dcc.model.schema import Schema
+from dcc.model.schema import Column, Schema
 from dcc.model.spelling import PLAIN
 from dcc.model.values import to_text
+
+_NUMERAL = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+
+
+def _spelled(numeral: str, column: Column) -> str:
+    return numeral.replace(".", ",") if writes_comma(column) else numeral
 
 
 class SetNa(CellAction):
@@ -79,9 +87,13 @@ class Recode(CellAction):
                 np.array(sorted(numbers.values()), float), cells.numbers.floats()
             )
             index, covered = np.where(covered, index, order[at]), covered | found
-        return Computed(
-            arrays.take(arrays.texts(list(self.mapping.values())), index, covered), ~covered
-        )
+        new = [
+            _spelled(new, targets.column)
+            if place in numbers and new and _NUMERAL.fullmatch(new)
+            else new
+            for place, new in enumerate(self.mapping.values())
+        ]
+        return Computed(arrays.take(arrays.texts(new), index, covered), ~covered)
 
 
 class SetValue(CellAction):
@@ -111,6 +123,9 @@ class SetValue(CellAction):
         return f"set to {self.expression}"
 
     def new_values(self, targets: Targets) -> Computed:
+        if _NUMERAL.fullmatch(typed := self.expression.text.strip()):
+            # A bare number is written as it was typed: 007, 5.50.
+            return Computed(arrays.repeat(_spelled(typed, targets.column), len(targets.values)))
         return compute_text(self.expression, targets.records(), targets.aggregates, targets.column)
 
 

@@ -15,7 +15,8 @@ MAX_RANGE = 10_000
 
 _TOKEN = re.compile(
     r"""\s*(?:
-      (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?L?)
+      (?P<date>[0-9]{4}-[0-9]{2}-[0-9]{2}(?![0-9]))
+    | (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?L?)
     | (?P<text>r?"(?:[^"\\]|\\.)*+"|r?'(?:[^'\\]|\\.)*+')
     | (?P<quoted>`[^`]+`)
     | (?P<sign>not\s+in\b|(?:and|or|not|in)(?![\w.])|%in%|%/%|%%|\*\*|//|&&|\|\||[<>=!]=|[-+*/%^<>&|!()\[\],=:])
@@ -167,6 +168,8 @@ class _Parser:
             return Constant(
                 int(digits) if digits.isdigit() and len(digits) < 300 else float(digits)
             )
+        if kind == "date":
+            return Constant(text)  # Nobody means 2020-03-01 as a subtraction.
         if kind == "text":
             return Constant(_unquote(text))
         if kind == "quoted":

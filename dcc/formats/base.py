@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple, Protocol
 
@@ -62,6 +62,8 @@ class Source(ABC):
     # Every decision about the layout, such that reading with these options needs no guess.
     options: ReadOptions
     diagnostics: tuple[Diagnostic, ...] = ()
+    # See `Schema.elsewhere`.
+    elsewhere: Mapping[str, int] = {}
     # Whether equal content means equal bytes, whatever the library versions.
     spliced = False
     # Whether a record with no values reads as no record.
@@ -93,7 +95,7 @@ class Source(ABC):
 
     @property
     def schema(self) -> Schema:
-        return Schema(self.columns, len(self.columns))
+        return Schema(self.columns, len(self.columns), elsewhere=self.elsewhere)
 
 
 def refuse_options(options: ReadOptions, name: str, *allowed: str) -> None:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import TypeAlias
 
@@ -14,7 +14,7 @@ from dcc.errors import InputError, plural
 from dcc.formats.base import name_diagnostics
 from dcc.model.options import ReadOptions
 from dcc.model.provenance import Diagnostic
-from dcc.model.schema import Column, Locale, Schema, distinct_names
+from dcc.model.schema import Column, Locale, Schema, distinct_names, fold
 
 Row: TypeAlias = Sequence[str]
 
@@ -32,6 +32,8 @@ class Header:
     rows: int
     columns: tuple[Column, ...]
     diagnostics: tuple[Diagnostic, ...]
+    # The cells of the other first rows, each with the `skip` that would make its row the header.
+    elsewhere: Mapping[str, int] = field(default_factory=dict)
 
 
 def _filled(row: Row) -> list[str]:
@@ -44,6 +46,28 @@ def _is_filled(row: Row) -> bool:
 
 def _has_data(row: Row) -> bool:
     return any(_NUMERIC.fullmatch(cell.strip()) for cell in row)
+
+
+def _names_years(row: Row) -> bool:
+    """Whether a row's only numbers are several different years, after a first cell of text."""
+    years = [cell for cell in _filled(row) if _has_data([cell])]
+    all_years = all(re.fullmatch(r"(19|20)\d\d", cell) for cell in years)
+    return all_years and 1 < len(years) == len(set(years)) and not _has_data(row[:1])
+
+
+def _metadata_rows(rows: Sequence[Row], first: int) -> int:
+    """Where the header is, after pairs of key and value that an empty row closes; else 0."""
+    gap = next((place for place in range(first, len(rows)) if not _is_filled(rows[place])), 0)
+    header, record = [*islice((p for p in range(gap, len(rows)) if _is_filled(rows[p])), 2), 0, 0][
+        :2
+    ]
+    is_pair = gap and (_has_data(rows[first][1:]) or rows[first][0].rstrip().endswith(":"))
+    short = gap - first < 20 and all(len(_filled(row)) <= 2 for row in rows[first:gap])
+    return (
+        header
+        if is_pair and short and record and not _has_data(rows[header]) and _has_data(rows[record])
+        else 0
+    )
 
 
 def usual_width(rows: Sequence[Row]) -> tuple[int, int]:
@@ -68,10 +92,14 @@ def _title_rows(rows: Sequence[Row]) -> int:
     """How many rows stand above the header. In doubt, none: a ragged row is an error, not a loss."""
     first = next((place for place, row in enumerate(rows) if _is_filled(row)), 0)
     width, _ = usual_width(rows)
+    if width == 2 and (header := _metadata_rows(rows, first)):
+        return header
     for place in range(first, min(len(rows), first + _MOST_TITLE_ROWS)):
         row, filled = rows[place], _filled(rows[place])
         remark = len(filled) <= 1 or row[0].lstrip().startswith("#")
         pair = len(filled) == 2 and (width > 3 or row[0].rstrip().endswith(":") or _has_data(row))
+        if filled and row[0].startswith("# "):
+            continue
         if len(row) != width:
             if remark or pair or 2 * len(filled) <= width:
                 continue
@@ -87,7 +115,7 @@ def _title_rows(rows: Sequence[Row]) -> int:
         # Numbers may be names, such as years, but only where no row above could be the header.
         above = rows[first:place]
         could_be_header = any(len(_filled(title)) > 1 or len(title) >= width - 1 for title in above)
-        return first if _has_data(row) and could_be_header else place
+        return first if _has_data(row) and could_be_header and not _names_years(row) else place
     return first
 
 
@@ -117,6 +145,16 @@ def _surveymonkey_names(questions: Row, choices: Row) -> list[str]:
     return names
 
 
+def _skipped(rows: Sequence[Row], skip: int) -> Diagnostic:
+    message = f"Skipped {plural(skip, 'line')} above the header."
+    above, header, *records = rows[skip - 1 : skip + 2]
+    # Without a gap above it or numbers below, nothing but its width tells a header from a record.
+    if _is_filled(above) and len(above) >= len(header) - 1 and not any(map(_has_data, records)):
+        advice = f"If line {skip} is the header, set the read option `skip` to {skip - 1}."
+        return Diagnostic("TITLE_ROWS", f"{message} {advice}", "warn")
+    return Diagnostic("TITLE_ROWS", message)
+
+
 def find_header(rows: Sequence[Row], options: ReadOptions, name: str, locale: Locale) -> Header:
     """The layout of a table whose first rows are `rows`."""
     notes = []
@@ -124,9 +162,13 @@ def find_header(rows: Sequence[Row], options: ReadOptions, name: str, locale: Lo
     if skip is None:
         skip = 0 if options.names and not options.header_rows else _title_rows(rows)
         if any(map(_is_filled, rows[:skip])):
-            notes.append(
-                Diagnostic("TITLE_ROWS", f"Skipped {plural(skip, 'line')} above the header.")
-            )
+            notes.append(_skipped(rows, skip))
+    elsewhere = {
+        fold(cell[:200]): place
+        for place, row in reversed(list(enumerate(rows[:20])))
+        for cell in row[:100]
+        if place != skip
+    }
     rows = rows[skip:]
     count, tool = _header_rows(rows)
     if options.header_rows is not None or options.names:
@@ -165,7 +207,7 @@ def find_header(rows: Sequence[Row], options: ReadOptions, name: str, locale: Lo
             "`header_rows` to 0, or give `names`."
         )
         notes.append(Diagnostic("NO_HEADER", message, "warn"))
-    return Header(skip, count, columns, tuple(notes))
+    return Header(skip, count, columns, tuple(notes), elsewhere)
 
 
 def same_columns(was: Sequence[Column], schema: Schema) -> bool:
@@ -204,7 +246,7 @@ def _units_row(records: Sequence[Row]) -> list[Diagnostic]:
     ]
     message = (
         "The first record has words where the next ones have numbers. "
-        "If it holds units or labels, raise the read option `header_rows`."
+        "If it holds units or labels, raise the read option `header_rows`; if it is the header, `skip`."
     )
     return [Diagnostic("UNITS_ROW", message, "warn")] if any(words) else []
 

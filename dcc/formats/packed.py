@@ -38,6 +38,7 @@ class Wrapper(Source):
 
     def _adopt(self, inner: Source) -> None:
         self._inner, self.columns, self.suffix = inner, inner.columns, inner.suffix
+        self.elsewhere = inner.elsewhere
         self.spliced, self.slow_to_load = inner.spliced, inner.slow_to_load
         self.libraries, self.skips_empty_rows = inner.libraries, inner.skips_empty_rows
 

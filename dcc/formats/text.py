@@ -76,7 +76,7 @@ class TextSource(Source):
         """`options` are those given, with the subclass's decisions; `layout` tells of them."""
         dialect, encoding = sample.dialect, self._encoding
         check_width(len(header.columns), self.name)
-        self.columns = header.columns
+        self.columns, self.elsewhere = header.columns, header.elsewhere
         self.layout = Layout(
             dialect, len(self.columns), encoding if self._text is self._file else UTF8, encoding
         )

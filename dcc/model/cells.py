@@ -321,7 +321,11 @@ class Cells:
             self._settle_if("decimal", matching(others, "|".join(SPELLED.values())).any())
         if mark == spelling.AMBIGUOUS:
             self._refuse("decimal", matching(self.text, r"^[+-]?\d+[.,]\d{3}$"))
-            return self._reading(*parse_numbers(self.text, ","))
+            if self.column.locale != "comma_separated":
+                by_comma, valid = parse_numbers(self.text, ",")
+                return self._reading(
+                    np.where(valid, by_comma, reading.values), valid | reading.valid
+                )
         return reading
 
     def _numbers_from_digits(self, digits: Bytes) -> Reading:

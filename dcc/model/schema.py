@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
@@ -100,6 +100,8 @@ class Schema:
     next_key: int
     id_keys: tuple[int, ...] = ()
     sensitive: frozenset[int] = field(default_factory=frozenset)
+    # Cells near the top of the file, folded, with the `skip` under which each would be a name.
+    elsewhere: Mapping[str, int] = field(default_factory=dict, compare=False, repr=False)
 
     def __iter__(self) -> Iterator[Column]:
         return iter(self.columns)
@@ -159,6 +161,8 @@ class Schema:
             message = f"'{name}' could mean any of {', '.join(found)}. Spell it as the header does."
             raise RuleError(message, "COLUMN_AMBIGUOUS")
         hint = suggest(name, self.names, "columns")
+        if (skip := self.elsewhere.get(fold(name))) is not None:
+            hint = f"Line {skip + 1} has such a cell; if that is the header, set the read option `skip` to {skip}."
         raise RuleError(f"the data has no column '{name}'. {hint}", "COLUMN_UNKNOWN")
 
     def expand(self, names: Iterable[str]) -> tuple[str, ...]:

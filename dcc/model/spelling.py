@@ -34,7 +34,7 @@ DATE_FORMATS = (
 )
 # How a date in any of those formats starts. It spares columns of ids the trial of each.
 DATE_SHAPE = r"(?i)^(\d{1,4}([-/年]|\. *)\d\d?[-/.月]|\d{8}($|[T, ])|\d\d?[- ]*[a-z]{3,9}[- ]*\d|[a-z]{3,9} +\d)"
-# A column that contradicts its own day-month order more often than this has no order.
+# A column that contradicts its own spelling more often than this has none.
 _STRAY_SHARE = 0.1
 
 
@@ -90,12 +90,14 @@ def settle(aspect: Aspect, column: Column, tally: Counter[str]) -> Column:
 
 
 def _decimal_mark(column: Column, tally: Counter[str]) -> str:
+    contradicted = tally[","] > _STRAY_SHARE * (tally["."] + tally["open comma"])
+    by_points = AMBIGUOUS if contradicted and tally["open comma"] else "."
     if column.locale == "comma_separated":
-        return PLAIN if tally[","] and tally["open comma"] else "."
+        return by_points
     if tally[","] > tally["."]:
         return AMBIGUOUS if tally["open point"] and not tally["grouped by points"] else ","
     if tally["."]:
-        return PLAIN if tally[","] and tally["open comma"] else "."
+        return by_points
     if tally["open comma"]:
         by_locale = {"comma": ",", "point": "."}.get(column.locale, AMBIGUOUS)
         return AMBIGUOUS if tally["open point"] else by_locale

@@ -19,6 +19,9 @@ from dcc.model.arrays import (
 )
 from dcc.model.numbers import matching
 
+# A duration reads as its seconds, whatever unit stores it.
+_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+
 
 def is_text(kind: pa.DataType) -> bool:
     return bool(kind in (TEXT, pa.large_string(), pa.string_view()))
@@ -49,6 +52,9 @@ def to_text(values: pa.Array) -> pa.Array:
         nan = np.isnan(numbers)
         text = number_text(numbers)
         return only(text.fill_null("NaN") if nan.any() else text, present(values))
+    if pa.types.is_duration(values.type):
+        ticks = values.view(pa.int64())
+        return only(number_text(to_numpy(ticks) / _PER_SECOND[values.type.unit]), present(ticks))
     text = values.cast(TEXT)
     if pa.types.is_timestamp(values.type) or pa.types.is_time(values.type):
         return pc.replace_substring_regex(text, r"\.0+(Z|[+-]\d+)?$", r"\1")
@@ -70,7 +76,8 @@ def from_text(text: pa.Array, kind: pa.DataType) -> pa.Array:
     if pa.types.is_time(kind):
         return pc.binary_join_element_wise("1970-01-01", text, " ").cast("timestamp[ns]").cast(kind)
     if pa.types.is_duration(kind):
-        return text.cast(pa.int64()).cast(kind)
+        ticks = pc.multiply(text.cast(pa.float64()), _PER_SECOND[kind.unit])
+        return (ticks if kind.unit == "s" else pc.round(ticks)).cast(pa.int64()).cast(kind)
     if pa.types.is_timestamp(kind) and kind.tz:
         # A moment without a zone is in UTC, as everywhere in the expression language.
         text = pc.replace_substring_regex(text, r"^(\d+-\d+-\d+)$", r"\1 00:00")

@@ -147,6 +147,9 @@ class Converter:
         listing = option(inspect.VarTupleType)
         # One value may stand for a list of one.
         if listing and not isinstance(node, Mapping) and (is_list or not option(inspect.StrType)):
+            is_values = isinstance(_bare(listing.item_type), inspect.UnionType)
+            if getattr(node, "plain", False) and ("," in node or (is_values and " " in node)):
+                raise RuleError("write a list in brackets, as in [DE, US], or one value in quotes")
             items = tuple(
                 self._convert(
                     item, listing.item_type, place.child(node, index) if is_list else place

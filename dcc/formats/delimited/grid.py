@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dcc.errors import plural
 from dcc.formats.delimited.quotes import CR, Dialect, find_quotes
 from dcc.model import arrays
 from dcc.model.arrays import Bytes, Ints, Mask
@@ -27,6 +28,20 @@ class Malformed(Exception):
 
     def __init__(self, offset: int, message: str, code: str) -> None:
         self.offset, self.message, self.code = offset, message, code
+
+
+def _ragged(width: int, found: int) -> str:
+    if width == 1:
+        advice = "If this is one column whose values hold commas, set the read option `delimiter` to ';'."
+    elif found == 1:
+        advice = "If it is a footnote, delete it; if a value has a line break, put it in quotes."
+    else:
+        advice = (
+            "Mend that line, or set the read option `delimiter`, `quote`, `skip` or `header_rows`."
+        )
+    if width > 1 and abs(found - width) == 1:
+        advice += " If all records differ so from the header (a last separator, row names), set `skip: 1` and `names`."
+    return f"expected {plural(width, 'field')}, found {found}. {advice}"
 
 
 class Lines:
@@ -80,8 +95,7 @@ class Lines:
         if len(ragged := records[counts.take(records) != width]):
             raise Malformed(
                 int(self.starts[ragged[0]]),
-                f"expected {width} fields, found {counts[ragged[0]]}. Mend or quote that line; if "
-                "the layout was misread, set the read option `delimiter`, `skip` or `header_rows`.",
+                _ragged(width, int(counts[ragged[0]])),
                 "RAGGED_ROW",
             )
 

@@ -100,11 +100,24 @@ def _best_sample(blob: Blob, data: Bytes, options: ReadOptions, encoding: str, m
         filled = [(len(row), size) for row, size in zip(rows, sizes, strict=True) if any(row)]
         if width > 1 and (2 * count >= len(filled) or filled[0][0] == width):
             # By bytes, since the wrong delimiter cuts quoted line breaks into many short lines.
-            return True, sum(size for n, size in filled if n == width) / sizes.sum(), width
+            return (
+                True,
+                sum(size for n, size in filled if n == width) / sizes.sum(),
+                0 if sample.dialect.delimiter == ord(",") else width,
+            )
         # One column. A comma then makes any line with more fields an error instead of a value.
         return False, sample.dialect.delimiter == ord(","), 0
 
     best = max(samples, key=fit)
+    opened = re.search(rb'%s"' % re.escape(bytes([best.dialect.delimiter])), start)
+    padded = sum(any(cell.startswith(' "') for cell in row[1:]) for row in best.rows)
+    if options.quote is None and 2 * padded >= len(best.rows) > 1 and not opened:
+        raise InputError(
+            f"{blob.name} has a space between its separators and its opening quotes, which makes the "
+            "quotes part of the values. Save it without those spaces, or set the read option `quote` "
+            "to keep such quotes as text.",
+            "INPUT_MALFORMED",
+        )
     if declared:
         best.rows[0] = [""]
     return best
