@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -13,6 +14,8 @@ from dcc.engine.dataset import Dataset
 from dcc.errors import InputError
 from dcc.formats.blob import Blob
 from dcc.formats.encoding import resolve_encoding
+from dcc.formats.packed import Unpacked
+from dcc.formats.registry import packing_of
 from dcc.model.options import ReadOptions
 from dcc.monitor.config import columns_meant
 from dcc.monitor.keys import DatasetKeys
@@ -22,7 +25,7 @@ UNFINISHED = re.compile(r"(?i)^[.~]|(\.(part|partial|filepart|tmp|temp|crdownloa
 _DOCUMENT = re.compile(
     r"(?i)^(readme|notes?)\b|\.(md|pdf|docx?|html?|log|ya?ml|json|md5|sha\d*|done|ok|bak|ini|db)$"
 )
-PACKED = (".gz", ".zst", ".zip")
+PACKED = (".gz", ".gzip", ".zst", ".zstd", ".zip")
 _END = f"({'|'.join(map(re.escape, PACKED))})?$"
 # In a folder, the first of these that any file has is the extension of a delivery.
 _EXTENSIONS = {
@@ -94,9 +97,18 @@ def _opened(path: Path, keys: DatasetKeys, encoding: str | None) -> Dataset:
     return dataset.with_options(ReadOptions(missing=missing))
 
 
+@contextmanager
+def plain_bytes(path: Path) -> Iterator[Blob]:
+    """The delivery itself, or what it holds if it is compressed."""
+    blob = Blob.at(path)
+    unpacked = Unpacked(blob, packing) if (packing := packing_of(blob)) else None
+    yield unpacked.blob if unpacked else blob
+
+
 def _other_encodings(path: Path) -> Iterator[str]:
     try:
-        guess = resolve_encoding(Blob.at(path), None)[0]
+        with plain_bytes(path) as blob:
+            guess = resolve_encoding(blob, None)[0]
     except InputError:
         guess = ""
     if guess.startswith(("cp125", "utf-")):

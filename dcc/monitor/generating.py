@@ -13,6 +13,7 @@ from typing import Any
 from dcc.errors import InputError
 from dcc.model.display import printable
 from dcc.monitor.config import Folder
+from dcc.monitor.deliveries import PACKED
 from dcc.monitor.keys import (
     GLOBAL_FILE,
     ColumnRules,
@@ -170,7 +171,9 @@ def generate_dataset_config(
 
     The dataset's name is by default the file's, without its extension.
     """
-    name = re.sub(r"[^A-Za-z0-9_-]", "_", name or Path(path).stem)
+    file = Path(path)
+    stem = Path(file.stem).stem if file.suffix.lower() in PACKED else file.stem
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", name or stem)
     if f"{name.lower()}.yml" == GLOBAL_FILE:
         raise InputError(
             f"'{name}' names the global config. Give the dataset another name.", "OPTION"

@@ -15,15 +15,16 @@ import numpy as np
 
 from dcc.errors import InputError
 from dcc.formats.base import MAX_RECORD, check_width
-from dcc.formats.blob import Blob
+from dcc.formats.blob import Blob, spelled
 from dcc.formats.delimited.sniff import sniff
 from dcc.formats.encoding import UTF8, resolve_encoding
 from dcc.formats.header import find_header, usual_width
+from dcc.formats.registry import format_of
 from dcc.model import arrays
 from dcc.model.numbers import matching
 from dcc.model.options import ReadOptions
 from dcc.model.schema import Column, distinct_names
-from dcc.monitor.deliveries import PACKED
+from dcc.monitor.deliveries import plain_bytes
 from dcc.monitor.keys import TableRules
 from dcc.monitor.values import Census, ColumnType, Values
 
@@ -122,13 +123,18 @@ def _with_columns(found: Sniffed, rows: Rows) -> Sniffed:
     )
 
 
+def _refuse_other_formats(name: str) -> None:
+    if (kind := format_of(name, ReadOptions())) not in ("csv", "fixed"):
+        raise InputError(f"{name} is {kind}. The monitor reads csv and fixed-width files.")
+
+
 def sniff_dataset(path: str | os.PathLike[str]) -> Sniffed:
     """The encoding of a whole file, and the layout, names and types of its first 1,000 lines."""
-    blob = Blob.at(path)
-    if blob.name.lower().endswith(PACKED):
-        raise InputError(f"{blob.name} is packed. Unpack it for this step; runs read it as it is.")
-    encoding = resolve_encoding(blob, None)[0]
-    lines = _first_lines(blob, encoding)
+    _refuse_other_formats(spelled(path))
+    with plain_bytes(Path(path)) as blob:
+        _refuse_other_formats(blob.name)
+        encoding = resolve_encoding(blob, None)[0]
+        lines = _first_lines(blob, encoding)
     filled = [line for line in lines if line.strip()]
     if not filled:
         raise InputError(f"{blob.name} has no header and no data.", "INPUT_EMPTY")

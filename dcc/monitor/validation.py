@@ -17,7 +17,7 @@ from dcc.formats.base import MAX_RECORD
 from dcc.model.display import printable
 from dcc.model.schema import Schema
 from dcc.monitor.config import Config, Finding, Folder, Severity, columns_meant, inspect_config
-from dcc.monitor.deliveries import PACKED, find_deliveries, layout, reading
+from dcc.monitor.deliveries import find_deliveries, layout, plain_bytes, reading
 from dcc.monitor.keys import DatasetKeys
 
 _Note = tuple[Severity, str, str]
@@ -44,7 +44,11 @@ class Validation:
 
 
 def _record_length(path: Path, keys: DatasetKeys) -> Iterator[_Note]:
-    with path.open(encoding=layout(keys).encoding, errors="replace") as file:
+    encoding = layout(keys).encoding
+    with (
+        plain_bytes(path) as blob,
+        open(blob.path or path, encoding=encoding, errors="replace") as file,
+    ):
         lines = islice(iter(lambda: file.readline(MAX_RECORD), ""), keys.fwf_skip, None)
         record = next((line for line in lines if line.strip()), "").rstrip("\n").lstrip("\ufeff")
     if record and (total := sum(keys.fwf_widths or ())) != len(record):
@@ -70,7 +74,7 @@ def _against_header(config: Config) -> Iterator[_Note]:
     path, _, passed_over = find_deliveries(keys)
     if passed_over:
         yield "note", "folder", f"these newer files are no deliveries: {listing(passed_over)}."
-    if keys.format == "fwf" and path.suffix.lower() not in PACKED:
+    if keys.format == "fwf":
         yield from _record_length(path, keys)
     if keys.format == "csv" and keys.col_names:
         yield from _field_count(path, keys)
