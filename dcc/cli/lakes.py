@@ -48,8 +48,16 @@ def _attach(catalog: str, **options: Any) -> Lake:
 class _Lakes(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         typed = " ".join(ctx.args)
+        servers = [word for word in ctx.args if word.startswith(("postgres", "ducklake:postgres"))]
         try:
             return super().invoke(ctx)
+        except dcc.DccError as error:
+            from dcc.lake.catalog import without_passwords
+
+            # A catalog in the place of a file or a table is repeated as that.
+            for server in servers:
+                error.message = without_passwords(error.message, server)
+            raise
         except click.UsageError as error:
             from dcc.lake.catalog import without_passwords
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
-from support import ROOT
+from support import ROOT, command
 
 import dcc
 from dcc.cli.main import cli
@@ -99,3 +99,8 @@ def test_the_password_appears_nowhere(lake, catalog):
 )
 def test_passwords_are_found_in_each_spelling(address, expected):
     assert without_passwords(address, address) == expected
+
+
+def test_a_catalog_in_the_place_of_the_file_keeps_its_password():
+    done = command("lake", "load", "cars.csv", "cars", "postgres:dbname=x password=s3cret")
+    assert (done.returncode, "password=***" in done.stderr) == (2, True)
