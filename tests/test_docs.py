@@ -117,7 +117,6 @@ def test_every_public_name_is_in_the_manual():
     assert unmentioned(dcc.__all__, PAGES) == []
 
 
-@pytest.mark.skipif(not os.environ.get("DCC_CHECK_REFERENCE"), reason="DCC_CHECK_REFERENCE unset")
 def test_the_reference_is_current():
     generator = runpy.run_path(str(ROOT / "docs" / "generate_reference.py"))
     written = generator["PAGE"].read_text(encoding="utf-8")

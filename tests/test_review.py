@@ -52,7 +52,7 @@ def test_the_loop_over_two_deliveries(write, tmp_path, suffix, first):
     run = dcc.run(write(DATA), {"id_var": "id", **CHECKS}, tmp_path / "run")
     sheet = tmp_path / f"review.{suffix}"
     assert rows(dcc.review(run.folder, sheet).table, "record_id") == ["007", "b", "c", "e", "d"]
-    fill(sheet, [("Correct", 15), ("keep", None), ("exclude", None), (None, 40), ("keep", None)])
+    fill(sheet, [("Correct", 15), ("keep", None), ("exclude", None), (None, None), ("keep", None)])
 
     again = dcc.run(tmp_path / "data.csv", rules(sheet, first), tmp_path / "again")
     assert (again.folder / "cleaned.csv").read_text() == DATA.replace("150", "15").replace(
@@ -205,7 +205,7 @@ def test_a_sheet_saved_with_semicolons_and_decimal_commas(write):
 
 def test_a_bad_sheet_is_refused_with_every_row(write):
     lines = ["a,x,1,fix,2", ",x,1,keep,", "a,y,1,keep,", "a,,,correct,2", "b,x,1,keep,2"]
-    lines += ["c,x,1,correct,2", "c,x,1,correct,3", "c,x,1,exclude,", ",nothing,,,ignored"]
+    lines += ["c,x,1,correct,2", "c,x,1,correct,3", "c,x,1,exclude,", ",ignored,,,"]
     sheet = write("\n".join(["record_id,variable,old_value,decision,new_value", *lines]), "s.csv")
     with pytest.raises(dcc.RuleError) as caught:
         dcc.corrections(write("id,x\na,1\n"), sheet, id_var="id")

@@ -80,7 +80,7 @@ class Recode(CellAction):
         index, covered = arrays.to_numpy(entry), arrays.present(entry)
         numbered = {place: typed_number(old) for place, old in enumerate(self.mapping)}
         numbers = {place: n for place, n in numbered.items() if n is not None and abs(n) < 2**53}
-        if numbers and not covered.all():
+        if numbers and not covered.all() and column.declared_type != "text":
             # The text as typed comes first; failing that, `5.0` is `5`.
             order = np.array(sorted(numbers, key=numbers.__getitem__))
             at, found = arrays.locate(
@@ -114,7 +114,13 @@ class SetValue(CellAction):
         return {self.name: self.expression.text}
 
     def bind(self, schema: Schema, cell: str) -> Self:
-        return type(self)(self.expression.bind(schema, cell))
+        try:
+            return type(self)(self.expression.bind(schema, cell))
+        except RuleError as error:
+            if not self.expression.text.isidentifier():
+                raise
+            advice = f"To write text, quote it twice: {{set: \"'{self.expression}'\"}}."
+            raise RuleError(f"{advice} As a name, {error.message}", error.code) from None
 
     def expressions(self) -> tuple[Expression, ...]:
         return (self.expression,)

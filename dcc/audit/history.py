@@ -44,6 +44,8 @@ class Trace:
     masks: Mapping[int, StepMask]
     # Why the cell is missing, where it is and that is known.
     missing: str | None = None
+    # False for an id that the run does not have, which is not the same as a clean record.
+    exists: bool = True
 
     def to_json(self) -> dict[str, Any]:
         """The trace for showing, with sensitive values masked."""
@@ -97,6 +99,10 @@ class Trace:
             [f"History of {subject}:", text_table(header, rows, 100)]
             if rows
             else [f"No finding or change names {subject}."]
+            if self.exists
+            else [
+                f"The run has no record {shown['record_id']}. Ids must match exactly, letter case too."
+            ]
         )
         missing = [f"The cell is missing: {shown['missing']}."] * bool(self.missing)
         return printable("\n".join([*lines, *self.lineage, *missing]))
@@ -153,6 +159,13 @@ class _Subject:
             findings = self.lookup("findings", *by)
         changes = self.lookup("audit", *by) if findings.num_rows else SCHEMAS["audit"].empty_table()
         return findings, changes
+
+    def exists(self) -> bool:
+        if self.findings.num_rows:
+            return True
+        if not self.id_names:
+            return self.record.isdecimal() and 0 < int(self.record[:20]) <= self.run.summary.records
+        return self.cell(self.lineage.final[self.id_names[0]]) is not None
 
     def cell(self, key: int) -> Cell | None:
         """The record's cell in the cleaned data, if it can be found there."""
@@ -226,9 +239,9 @@ def trace(
     subject = _Subject(run, _spelled(record_id))
     lineage, findings, changes = subject.lineage, subject.findings, subject.changes
     masks = {step.number: step.sensitive for step in subject.steps}
-    if variable is None:
-        return Trace(subject.record, None, findings, changes, [], masks)
-    key = lineage.key_of(variable)
+    key = None if variable is None else lineage.key_of(variable)
+    if not (exists := subject.exists()) or key is None:
+        return Trace(subject.record, variable, findings, changes, [], masks, exists=exists)
     keys = lineage.origins(key, subject.inputs_of)
     findings, changes = (_about(table, lineage, keys) for table in (findings, changes))
     events = sorted(event for known in keys for event in lineage.history.get(known, ()))

@@ -32,6 +32,8 @@ def _conclude(proof: Proof, **more: Any) -> NoReturn:
 def trace(folder: str, record: str, variable: str | None) -> None:
     """Show what was found and done in one record, or in one cell of it."""
     history = dcc.trace(folder, record, variable)
+    if not history.exists:
+        raise dcc.InputError(repr(history), "RECORD_UNKNOWN")
     finish(history, history.to_json)
 
 

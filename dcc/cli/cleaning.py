@@ -37,9 +37,13 @@ def _run_document(finished: Run) -> dict[str, Any]:
 
 
 def _warn(dataset: dcc.Dataset) -> None:
-    warnings = [note for note in dataset.layout_diagnostics if note.severity == "warn"]
+    warnings = [
+        note
+        for note in dataset.layout_diagnostics
+        if note.severity == "warn" or note.code == "TITLE_ROWS"
+    ]
     for note in warnings[:_EXAMPLES]:
-        say(f"Warning: {note}")
+        say(f"{'Warning' if note.severity == 'warn' else 'Note'}: {note}")
     if len(warnings) > _EXAMPLES:
         say(f"Warning: and {len(warnings) - _EXAMPLES} more about the file's structure.")
 

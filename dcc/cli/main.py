@@ -12,7 +12,7 @@ import click
 
 from dcc._version import __version__
 from dcc.cli.startup import tune_process
-from dcc.cli.terminal import CANNOT_RUN, fail
+from dcc.cli.terminal import CANNOT_RUN, WANTS_JSON, fail
 from dcc.errors import DccError
 
 COMMANDS = {
@@ -46,6 +46,11 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except DccError as error:
             fail(ctx, error)
+        except click.UsageError as error:
+            if "--json" not in sys.argv:
+                raise
+            ctx.meta[WANTS_JSON] = True
+            fail(ctx, DccError(error.format_message(), "USAGE"))
         except MemoryError:
             fail(
                 ctx,

@@ -48,6 +48,8 @@ def _repeated(
 def _pairs(
     context: click.Context, _: click.Parameter, values: tuple[str, ...]
 ) -> dict[str, str] | None:
+    if any("=" not in value for value in values):
+        raise click.BadParameter("write it as COLUMN=TYPE")
     return {column: kind for column, _, kind in (value.rpartition("=") for value in values)} or None
 
 

@@ -154,7 +154,7 @@ class Plan:
         return not self.summary.failing
 
     def __repr__(self) -> str:
-        return f"Plan, not applied. {self.summary}"
+        return f"Plan, not applied. {self.summary}".replace("fail left in", "fail would be left in")
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -23,6 +24,8 @@ from dcc.ruleset.convert import to_rule
 from dcc.ruleset.model import Ruleset
 from dcc.runtime.workers import Runtime
 
+_LISTED_COLUMNS = re.compile(r"(?s)The columns are: .*")
+
 
 @dataclass(frozen=True)
 class Prepared:
@@ -33,6 +36,22 @@ class Prepared:
 
 
 def prepare(
+    dataset: Dataset, ruleset: Ruleset, id_var: Sequence[str] | None, chunk_size: int | None
+) -> Prepared:
+    try:
+        return _prepare(dataset, ruleset, id_var, chunk_size)
+    except RuleError as error:
+        if all(map(dataset.schema.matches, ruleset.file.sensitive or ())):
+            raise
+        # If a record was taken for the header, the columns' names are sensitive values.
+        message, *problems = (
+            _LISTED_COLUMNS.sub("Check the header.", text)
+            for text in (error.message, *error.problems)
+        )
+        raise RuleError(message, error.code, problems) from None
+
+
+def _prepare(
     dataset: Dataset, ruleset: Ruleset, id_var: Sequence[str] | None, chunk_size: int | None
 ) -> Prepared:
     dataset = dataset.with_options(ruleset.file.read).chunked(chunk_size)

@@ -165,6 +165,8 @@ class _Parser:
         kind, text, _ = self._advance()
         if kind == "number":
             digits = text.removesuffix("L")
+            if len(digits) > 1 and digits.isdigit() and digits[0] == "0":
+                return Constant(digits)  # 01000 is a code, here as in a list of values.
             return Constant(
                 int(digits) if digits.isdigit() and len(digits) < 300 else float(digits)
             )

@@ -15,7 +15,6 @@ from dcc.expr.nodes import Call, Kind
 from dcc.model import arrays, values
 from dcc.model.arrays import Mask
 from dcc.model.batch import Batch
-from dcc.model.numbers import matching
 from dcc.model.schema import Column
 
 
@@ -56,10 +55,13 @@ def compute_text(
         )
         doubtful = ~arrays.same_text(text, values.to_text(literally))
     if expression.kind is Kind.NUMBER:
-        unusable |= matching(text, "^-?inf$") if arrays.holds_any(text, "i") else False
+        # Past 2**53 a result may have lost digits, so it is not written. A cell kept as it is may be.
+        numbers = Evaluator(batch, aggregates).read(expression.tree, Kind.NUMBER)
+        is_computed = arrays.same_text(text, arrays.number_text(numbers))
+        unusable |= is_computed & (np.abs(numbers) >= 2**53)
         if writes_comma(target):
             # A branch that keeps a cell keeps its spelling; `1.234` there is a thousand and more.
-            numbers = Evaluator(batch, aggregates).read(expression.tree, Kind.NUMBER)
-            computed = arrays.from_numpy(arrays.same_text(text, arrays.number_text(numbers)))
-            text = pc.if_else(computed, pc.replace_substring(text, ".", ","), text)
+            text = pc.if_else(
+                arrays.from_numpy(is_computed), pc.replace_substring(text, ".", ","), text
+            )
     return Computed(text, unusable, doubtful)

@@ -49,5 +49,7 @@ def decoding(blob: Blob, format_name: str) -> Iterator[None]:
             raise
         blob.confirm_unchanged()
         message = f"{blob.name} cannot be read as {format_name}: {error}"
+        if not blob.name.lower().endswith(format_name.lower()):
+            message += " The read option `format` is the input's; to convert, use `out_format`."
         raise InputError(message, "INPUT_MALFORMED") from error
     blob.confirm_unchanged()

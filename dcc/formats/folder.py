@@ -48,7 +48,13 @@ def list_files(given: str) -> tuple[str, list[str]]:
     else:
         root = os.path.dirname(re.split(r"[*?\[]", given)[0]) or "."
         found = [path for path in glob.glob(given, recursive=True) if os.path.isfile(path)]
-    shown = [path for path in found if not os.path.basename(path).startswith((".", "_", "~$"))]
+    # Hidden files, Office's locks, and markers such as Spark's _SUCCESS.
+    named = {path: os.path.basename(path) for path in found}
+    shown = [
+        path
+        for path, name in named.items()
+        if not name.startswith((".", "~$")) and (name[0] != "_" or _format(name))
+    ]
     if not shown:
         raise InputError(f"there are no data files in {given}. Check the path.", "INPUT_NOT_FOUND")
     return root, sorted(shown, key=_natural)

@@ -109,12 +109,25 @@ def _title_rows(rows: Sequence[Row]) -> int:
         ):
             if width == 2 and not row[0].strip() and filled:
                 return place  # An unnamed index column, as pandas and R write it.
+            below = [later for later in rows[place + 2 :] if _is_filled(later)]
+            if (
+                filled
+                and below
+                and not any(_is_filled(later[len(filled) :]) for later in below)
+                and _is_filled(rows[place + 1])
+                and place == first
+                and not _has_data(row)
+            ):
+                return (
+                    place  # The table is no wider than this row; the next has a note in the margin.
+                )
             continue
         if _groups_columns(*rows[place : place + 3]):
             continue
         # Numbers may be names, such as years, but only where no row above could be the header.
         above = rows[first:place]
         could_be_header = any(len(_filled(title)) > 1 or len(title) >= width - 1 for title in above)
+        could_be_header = could_be_header and (width < 3 or _is_filled(above[-1]))
         return first if _has_data(row) and could_be_header and not _names_years(row) else place
     return first
 
@@ -128,7 +141,10 @@ def _header_rows(rows: Sequence[Row]) -> tuple[int, str | None]:
         by_id = rows[0][0].replace(" ", "").lower() == "respondentid"
         if (
             not rows[1][0].strip()
-            and (by_id or _SURVEYMONKEY & set(rows[1]))
+            and (
+                by_id
+                or (_SURVEYMONKEY & set(rows[1]) and ("" in rows[0] or "Response" in rows[1][2:]))
+            )
             and not _has_data(rows[1][:4])
         ):
             return 2, "SurveyMonkey"

@@ -47,6 +47,11 @@ class MemorySource(ColumnarSource):
 def _as_table(data: Any) -> pa.Table:
     if isinstance(data, pa.Table):
         return data
+    if type(data).__name__ in ("LazyFrame", "Series"):
+        method = "collect" if type(data).__name__ == "LazyFrame" else "to_frame"
+        raise InputError(
+            f"cannot read a {type(data).__name__}. Call its .{method}() first.", "INPUT_TYPE"
+        )
     if not hasattr(data, "__arrow_c_stream__"):
         raise InputError(
             f"cannot read a {type(data).__name__}. Pass a path, or a table of pyarrow, pandas, "
@@ -55,11 +60,13 @@ def _as_table(data: Any) -> pa.Table:
         )
     if type(data).__module__.startswith("pandas"):
         data = data.copy()  # Arrow would share the frame's memory, which its owner may overwrite.
+        if data.index.names == [None] and data.index.dtype.kind == "i":
+            data = data.reset_index(
+                drop=True
+            )  # What filtering left of the row numbers is no column.
     try:
         return pa.RecordBatchReader.from_stream(data).read_all()
     except (pa.ArrowException, ValueError, TypeError) as error:
         # Arrow's first argument quotes the value, which may be sensitive; the last names the column.
-        message = (
-            f"the table does not convert to Arrow: {error.args[-1]}. Give each column one type."
-        )
+        message = f"the table does not convert to Arrow: {error.args[-1]}. Give each column one type and its own name."
         raise InputError(message, "INPUT_TYPE") from error

@@ -102,6 +102,9 @@ class ColumnarSource(Source):
         if not len(schema):
             raise InputError(f"{self.name} has no columns.", "INPUT_EMPTY")
         names = distinct_names(schema.names)
+        schema = pa.schema(
+            [field.with_type(values.workable(field.type)) for field in schema], schema.metadata
+        )
 
         def categories(key: int) -> pa.Array | None:
             if not pa.types.is_dictionary(schema.field(key).type) or first is None:

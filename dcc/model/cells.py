@@ -108,7 +108,7 @@ class Cells:
         def fetch(positions: Ints | None) -> pa.Array:
             if positions is None:
                 return values.plain(stored)
-            if stored.type in (pa.string_view(), pa.binary_view()):
+            if values.has_views(stored.type):
                 return arrays.take(values.plain(stored), positions)
             return values.plain(arrays.take(stored, positions))
 
@@ -275,11 +275,11 @@ class Cells:
 
     @_by_value
     def key(self) -> pa.Array:
-        """Text for grouping, in which `3.0` is `3`."""
+        """Text for grouping, in which `3.0` is `3` unless the column is declared as text."""
         text = self.text
         data = arrays.content(text)
         mark = "," if self.column.decimal == "," else "."
-        if not (data == ord(mark)).any():
+        if self.column.declared_type == "text" or not (data == ord(mark)).any():
             return text
         zeros = rf"^(-?\d+)(?:[{mark}]0*|([{mark}]\d*[1-9])0+)$"
         return pc.replace_substring_regex(text, zeros, r"\1\2")
@@ -386,7 +386,7 @@ class Cells:
                 others = self.text.filter(arrays.from_numpy(reading.invalid))
                 telling = matching(others, spelling.DATE_SHAPE) & ~matching(others, r"^\d{4}-")
                 self._settle_if("date_format", written is None and telling.any())
-                doubtful = matching(self.text, r"^\d\d?[/-]\d\d?[/-]\d\d")
+                doubtful = matching(self.text, r"^\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d\d")
                 self._refuse("date_format", reading.invalid & doubtful)
             return reading
         moments, valid = parse_dates(self.text, written)

@@ -54,7 +54,8 @@ def ambiguity(aspect: Aspect, column: Column, example: str) -> InputError:
             "NUMBER_AMBIGUOUS",
         )
     return InputError(
-        f"column '{column.name}': dates like {example} could be day-first or month-first. "
+        f"column '{column.name}': dates like {example} could be day-first or month-first, or "
+        "leave their century open. "
         'Set the read option `date_format`, such as "%d/%m/%Y" or "%m/%d/%Y".',
         "DATE_AMBIGUOUS",
     )
@@ -77,6 +78,10 @@ def votes(aspect: Aspect, distinct: pa.Array, weights: Ints) -> Counter[str]:
     else:
         distinct = only(distinct, matching(distinct, DATE_SHAPE))
         ballots = {spelling: parse_dates(distinct, spelling)[1] for spelling in DATE_FORMATS}
+        # A birth in '65 is 1965 and an expiry in '35 is 2035; between the two, nobody can tell.
+        ballots["open century"] = matching(
+            distinct, r"^\d\d?\D+(\d\d?\D+)?(3[6-9]|[45]\d|6[0-8])($|[T, ])"
+        )
         for day_first, month_first in _EITHER_ORDER.items():
             ballots[f"open {day_first}"] = ballots[day_first] & ballots[month_first]
     return Counter({name: int(weights[mask].sum()) for name, mask in ballots.items()})
@@ -106,6 +111,8 @@ def _decimal_mark(column: Column, tally: Counter[str]) -> str:
 
 def _date_format(tally: Counter[str]) -> str:
     best = max(DATE_FORMATS, key=tally.__getitem__)
+    if tally[best] and "%y" in best and tally["open century"]:
+        return AMBIGUOUS
     for day_first, month_first in _EITHER_ORDER.items():
         if tally[best] and best in (day_first, month_first):
             shared = tally[f"open {day_first}"]

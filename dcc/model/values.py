@@ -32,12 +32,37 @@ def has_text(kind: pa.DataType) -> bool:
     return not (kind.num_fields or "binary" in str(kind) or isinstance(kind, pa.BaseExtensionType))
 
 
+def has_views(kind: pa.DataType) -> bool:
+    return bool(workable(kind, nested=True) != kind) and not pa.types.is_dictionary(kind)
+
+
+def workable(kind: pa.DataType, nested: bool = False) -> pa.DataType:
+    """The type, less what Arrow can neither select from nor write: views and extensions inside others."""
+    if pa.types.is_dictionary(kind):
+        if isinstance(kind.value_type, pa.BaseExtensionType):
+            return kind.value_type
+        return pa.dictionary(kind.index_type, workable(kind.value_type, True), kind.ordered)
+    inner = [
+        kind.field(n).with_type(workable(kind.field(n).type, True)) for n in range(kind.num_fields)
+    ]
+    if pa.types.is_struct(kind):
+        return pa.struct(inner)
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return (pa.list_ if pa.types.is_list(kind) else pa.large_list)(inner[0])
+    if pa.types.is_fixed_size_list(kind):
+        return pa.list_(inner[0], kind.list_size)
+    views = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+    return views[kind] if nested and kind in list(views) else kind
+
+
 def plain(values: pa.Array) -> pa.Array:
     """`values` in a layout that every kernel takes: no dictionary and no views."""
     if pa.types.is_dictionary(values.type):
         return plain(values.dictionary).take(values.indices)
     if values.type == pa.binary_view():
         return values.cast(pa.binary())
+    if values.type.num_fields and has_views(values.type):
+        return values.cast(workable(values.type))
     return values.cast(TEXT) if values.type != TEXT and is_text(values.type) else values
 
 

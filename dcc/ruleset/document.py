@@ -48,7 +48,9 @@ def parse_yaml(data: bytes | str, name: str) -> Any:
             if error.context and error.context_mark
             else ""
         )
-        advice = "Check the indentation, and put expressions and text with signs in quotes."
+        advice = (
+            "Check the indentation, and put expressions and text with signs in 'single quotes'."
+        )
         raise RuleError(
             f"{name}:{line}: not valid YAML: {error.problem}{context}. {advice}", "RULE_SYNTAX"
         ) from None

@@ -14,6 +14,7 @@ from dcc.actions import Exclude, Flag, Repair
 from dcc.checks.base import Check, Context
 from dcc.checks.results import Conclusions, Hits, Unjudged, Yield
 from dcc.errors import plural
+from dcc.expr.evaluator import writes_comma
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask, from_numpy, take
 from dcc.model.batch import Batch
@@ -172,6 +173,8 @@ class Decisions(Check, frozen=True, kw_only=True, tag="corrections"):
             if sheet.commas:
                 pointed = matching(now, r"^-?\d+\.\d+$") | batch[column.name].is_typed_number
                 old, new = (_with_point(text, pointed) for text in (old, new))
+            elif writes_comma(column):
+                new = pc.replace_substring_regex(new, r"^(-?\d+)\.(\d+)$", r"\1,\2")
         other_value = ~arrays.same_text(comparable(now), comparable(old))
         stale = other_value | other_record
 

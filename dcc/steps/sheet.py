@@ -130,6 +130,12 @@ def read_sheet(file: SideFile, schema: Schema, outline: Outline) -> Sheet:
         "new_value",
         "only the decision correct takes a new value. Empty it, or change the decision.",
     )
+    table.fault(
+        ~arrays.present(table.cells("decision").text)
+        & arrays.present(table.optional("new_value").text),
+        "decision",
+        "the row has a new value but no decision. Choose correct, or empty the new value.",
+    )
     cell = arrays.concat(record, "\0", arrays.number_text(keys), "\0", comparable(old))
     table.fault(
         _disagreeing(cell, new, corrects),

@@ -117,6 +117,7 @@ class WorkbookSource(Source):
         self._header = _cut(area, slice(header.skip, start))
         self._take_records(_cut(area, slice(start, None)))
         self.columns = tuple(map(self._described, header.columns))
+        self.elsewhere = header.elsewhere
         self.options = msgspec.structs.replace(
             options,
             format=format_of(blob.name, options),
