@@ -74,7 +74,9 @@ def _create(connection: sqlite3.Connection) -> None:
 @contextmanager
 def _connected(target: Path | str, path: Path) -> Iterator[sqlite3.Connection]:
     try:
-        with closing(sqlite3.connect(target, _PATIENCE, isolation_level=None)) as connection:
+        with closing(
+            sqlite3.connect(target, timeout=_PATIENCE, isolation_level=None)
+        ) as connection:
             connection.row_factory = sqlite3.Row
             yield connection
     except sqlite3.Error as error:

@@ -117,7 +117,10 @@ def _assemble(matched: pa.StructArray) -> tuple[Ints, Mask]:
         valid &= ~twelve_hour | (hour <= 12)
         hour = np.where(twelve_hour, hour % 12 + 12 * to_mask(pc.equal(half, "pm")), hour)
     months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
-    first, following = (m.astype("datetime64[D]").astype(np.int64) for m in (months, months + 1))
+    first, following = (
+        m.astype("datetime64[D]").astype(np.int64)
+        for m in (months, months + np.timedelta64(1, "M"))
+    )
     valid &= day <= following - first
     moments = (first + day - 1) * DAY + ((hour * 60 + minute) * 60 + second) * SECOND
     if "f" in parts:
