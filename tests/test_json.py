@@ -68,7 +68,7 @@ def test_what_python_writes_for_a_missing_float(write):
         ("a.json", "[]", "no records"),
         ("a.json", "[1, 2]", "no object"),
         ("a.json", "", "no records"),
-        ("a.json", '[{"a":' + "[" * 5000 + "]" * 5000 + "}]", "line 1"),
+        ("a.json", '[{"a":' + "[" * 100_000 + "]" * 100_000 + "}]", "line 1"),
     ],
     ids=range(10),
 )
