@@ -18,8 +18,9 @@ from dcc.formats.base import MAX_RECORD, check_width
 from dcc.formats.blob import Blob, spelled
 from dcc.formats.delimited.sniff import sniff
 from dcc.formats.encoding import UTF8, resolve_encoding
-from dcc.formats.header import find_header, usual_width
+from dcc.formats.header import find_header
 from dcc.formats.registry import format_of
+from dcc.formats.rows import usual_width
 from dcc.model import arrays
 from dcc.model.numbers import matching
 from dcc.model.options import ReadOptions

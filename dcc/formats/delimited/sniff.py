@@ -14,7 +14,8 @@ from dcc.formats.blob import Blob
 from dcc.formats.delimited.grid import Lines
 from dcc.formats.delimited.quotes import CR, LF, Dialect
 from dcc.formats.encoding import to_utf8, undecodable
-from dcc.formats.header import SAMPLE_ROWS, usual_width
+from dcc.formats.header import SAMPLE_ROWS
+from dcc.formats.rows import usual_width
 from dcc.model.arrays import Bytes, Ints
 from dcc.model.options import ReadOptions
 from dcc.model.schema import Locale
