@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +25,8 @@ BOM = b"\xef\xbb\xbf"
 # Where two fit equally well, the earlier wins: a comma is the likeliest to be part of a value.
 _DELIMITERS = "\t;|,"
 _NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
+# Excel's way to name the delimiter, in a line of its own.
+_SEP_LINE = re.compile(rb'(?i)(?:\xef\xbb\xbf)?"?sep=([\t -/:-@|~^])"?[,;\t]*[\r\n]')
 _DECIMAL = re.compile(r"[+-]?[\d.,]*\d([.,])(\d{1,2}|\d{4,})")
 
 
@@ -80,48 +83,62 @@ def _best_sample(blob: Blob, data: Bytes, options: ReadOptions, encoding: str, m
     start = bytes(data[:4096])
     newline = line_end(re.sub(rb'"[^"]*"', b"", bytes(data[: 1 << 20])))
     quote = None if options.quote == "" else _byte("quote", options.quote or '"')
-    declared = re.match(rb'(?i)(?:\xef\xbb\xbf)?"?sep=([\t -/:-@|~^])"?[,;\t]*[\r\n]', start)
-    if options.delimiter is not None:
-        candidates = [_byte("delimiter", options.delimiter)]
-    elif declared:
-        candidates = [declared[1][0]]
-    else:
-        candidates = [
-            mark for mark in _DELIMITERS.encode() if mark == ord(",") or (data == mark).any()
-        ]
+    declared = _SEP_LINE.match(start)
+    candidates = _delimiters(data, options.delimiter, declared[1] if declared else None)
     if quote in candidates:
         raise InputError("the read options `quote` and `delimiter` must differ.", "OPTION")
     samples = [
         _split(blob, data, Dialect(mark, quote, newline), encoding, most) for mark in candidates
     ]
-
-    def fit(sample: Sample) -> tuple[bool, float, int]:
-        rows, sizes = sample.rows[options.skip or 0 :], np.diff(sample.offsets)[options.skip or 0 :]
-        width, count = usual_width(rows)
-        filled = [(len(row), size) for row, size in zip(rows, sizes, strict=True) if any(row)]
-        if width > 1 and (2 * count >= len(filled) or filled[0][0] == width):
-            # By bytes, since the wrong delimiter cuts quoted line breaks into many short lines.
-            return (
-                True,
-                sum(size for n, size in filled if n == width) / sizes.sum(),
-                0 if sample.dialect.delimiter == ord(",") else width,
-            )
-        # One column. A comma then makes any line with more fields an error instead of a value.
-        return False, sample.dialect.delimiter == ord(","), 0
-
-    best = max(samples, key=fit)
-    opened = re.search(rb'%s"' % re.escape(bytes([best.dialect.delimiter])), start)
-    padded = sum(any(cell.startswith(' "') for cell in row[1:]) for row in best.rows)
-    if options.quote is None and 2 * padded >= len(best.rows) > 1 and not opened:
+    best = max(samples, key=lambda sample: _fit(sample, options.skip or 0))
+    if options.quote is None and _pads_quotes(best, start):
         raise InputError(
-            f"{blob.name} has a space between its separators and its opening quotes, which makes the "
-            "quotes part of the values. Save it without those spaces, or set the read option `quote` "
-            "to keep such quotes as text.",
+            f"{blob.name} has a space between its separators and its opening quotes, which makes "
+            "the quotes part of the values. Save it without those spaces, or set the read option "
+            "`quote` to keep such quotes as text.",
             "INPUT_MALFORMED",
         )
     if declared:
         best.rows[0] = [""]
     return best
+
+
+def _delimiters(data: Bytes, option: str | None, declared: bytes | None) -> list[int]:
+    """The delimiters worth trying: the user's, else the file's own, else the usual ones."""
+    if option is not None:
+        return [_byte("delimiter", option)]
+    if declared:
+        return [declared[0]]
+    return [mark for mark in _DELIMITERS.encode() if mark == ord(",") or (data == mark).any()]
+
+
+class _Fit(NamedTuple):
+    """How well a delimiter suits a file. An earlier field outweighs the later ones."""
+
+    makes_columns: bool
+    share: float
+    # Nothing for a comma, which thus loses a tie.
+    width: int
+
+
+def _fit(sample: Sample, skip: int) -> _Fit:
+    rows, sizes = sample.rows[skip:], np.diff(sample.offsets)[skip:]
+    is_comma = sample.dialect.delimiter == ord(",")
+    width, count = usual_width(rows)
+    filled = [(len(row), size) for row, size in zip(rows, sizes, strict=True) if any(row)]
+    if width > 1 and (2 * count >= len(filled) or filled[0][0] == width):
+        # By bytes, since the wrong delimiter cuts quoted line breaks into many short lines.
+        share = sum(size for fields, size in filled if fields == width) / sizes.sum()
+        return _Fit(True, share, 0 if is_comma else width)
+    # One column. A comma then makes any line with more fields an error instead of a value.
+    return _Fit(False, float(is_comma), 0)
+
+
+def _pads_quotes(sample: Sample, start: bytes) -> bool:
+    """Whether quotes follow a space in most rows, and never follow a delimiter directly."""
+    padded = sum(any(cell.startswith(' "') for cell in row[1:]) for row in sample.rows)
+    opening = bytes([sample.dialect.delimiter]) + b'"'
+    return 2 * padded >= len(sample.rows) > 1 and opening not in start
 
 
 def _split(blob: Blob, data: Bytes, dialect: Dialect, encoding: str, most: int) -> Sample:
