@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
@@ -33,7 +34,7 @@ from dcc.runtime.output import Sink
 _COMMAS = Dialect(ord(","), ord('"'))
 
 
-class Target:
+class Target(ABC):
     """A format to write. `encode` works on any stretch of rows, so partitions do it in parallel."""
 
     libraries: tuple[str, ...] = ()
@@ -53,9 +54,9 @@ class Target:
         columns = [c.but(name=f.name, stored_as=f) for c, f in zip(columns, schema, strict=True)]
         return _CheckingWriter(self, columns, self.open(sink, columns, timestamp))
 
+    @abstractmethod
     def open(self, sink: Sink, columns: Sequence[Column], timestamp: datetime) -> Writer:
         """A writer for the parts that `encode` gives. Every column has its `stored_as`."""
-        raise NotImplementedError
 
     def encode(self, table: pa.Table, columns: Sequence[Column], rows: Ints) -> Any:
         """Raises a PlanError for a value that cannot be held. `rows` are for its message."""
