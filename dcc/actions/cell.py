@@ -17,7 +17,7 @@ from dcc.expr.verdicts import Computed, compute_text
 from dcc.model import arrays
 from dcc.model.cells import Cells, normalise
 from dcc.model.dates import ISO
-from dcc.model.numbers import typed_number
+from dcc.model.numbers import EXACT_FLOATS, typed_number
 from dcc.model.schema import Column, Schema
 from dcc.model.spelling import PLAIN
 from dcc.model.values import to_text
@@ -79,7 +79,9 @@ class Recode(CellAction):
         entry = pc.index_in(cells.text.fill_null(""), arrays.texts(list(self.mapping)))
         index, covered = arrays.to_numpy(entry), arrays.present(entry)
         numbered = {place: typed_number(old) for place, old in enumerate(self.mapping)}
-        numbers = {place: n for place, n in numbered.items() if n is not None and abs(n) < 2**53}
+        numbers = {
+            place: n for place, n in numbered.items() if n is not None and abs(n) < EXACT_FLOATS
+        }
         if numbers and not covered.all() and column.declared_type != "text":
             # The text as typed comes first; failing that, `5.0` is `5`.
             order = np.array(sorted(numbers, key=numbers.__getitem__))

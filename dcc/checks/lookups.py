@@ -19,12 +19,10 @@ from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask, present, take
 from dcc.model.batch import Batch, joined
 from dcc.model.cells import Cells
-from dcc.model.numbers import matching
+from dcc.model.numbers import EXACT_FLOATS, matching
 from dcc.model.options import doc
 from dcc.model.schema import Schema, fold
 from dcc.model.side_file import SideFile
-
-_EXACT_FLOATS = 2**53
 
 
 class _Reference(NamedTuple):
@@ -156,5 +154,5 @@ class Lookup(CellCheck, frozen=True, kw_only=True, tag="lookup"):
         if not self._table.numeric:
             return differs
         ours, theirs = cells.numbers.floats(), values.numbers.floats()[entry]
-        same = (ours == theirs) & (np.abs(theirs) < _EXACT_FLOATS)
+        same = (ours == theirs) & (np.abs(theirs) < EXACT_FLOATS)
         return np.asarray(differs & ~same & ~cells.missing & ~np.isnan(theirs))

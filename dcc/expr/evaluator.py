@@ -21,7 +21,7 @@ from dcc.model.arrays import Mask, Numbers, from_numpy, present, to_mask
 from dcc.model.batch import Batch
 from dcc.model.cells import Cells, Reading, normalise
 from dcc.model.dates import DAY, date_text, parse_dates, typed_date
-from dcc.model.numbers import matching, parse_numbers
+from dcc.model.numbers import EXACT_FLOATS, matching, parse_numbers
 from dcc.model.schema import Column
 
 _RELATIONS = dict(
@@ -312,7 +312,7 @@ def _same_cells(left: Cells, right: Cells) -> tuple[Mask, Mask]:
         first.valid
         & second.valid
         & (first.values == second.values)
-        & (np.abs(first.floats()) < 2**53)
+        & (np.abs(first.floats()) < EXACT_FLOATS)
     )
     known = (
         present(left.text)

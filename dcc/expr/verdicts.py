@@ -15,6 +15,7 @@ from dcc.expr.nodes import Call, Kind
 from dcc.model import arrays, values
 from dcc.model.arrays import Mask
 from dcc.model.batch import Batch
+from dcc.model.numbers import EXACT_FLOATS
 from dcc.model.schema import Column
 
 
@@ -58,7 +59,7 @@ def compute_text(
         # Past 2**53 a result may have lost digits, so it is not written. A cell kept as it is may be.
         numbers = Evaluator(batch, aggregates).read(expression.tree, Kind.NUMBER)
         is_computed = arrays.same_text(text, arrays.number_text(numbers))
-        unusable |= is_computed & (np.abs(numbers) >= 2**53)
+        unusable |= is_computed & (np.abs(numbers) >= EXACT_FLOATS)
         if writes_comma(target):
             # A branch that keeps a cell keeps its spelling; `1.234` there is a thousand and more.
             text = pc.if_else(

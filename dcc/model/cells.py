@@ -21,7 +21,14 @@ from dcc.model.arrays import Bytes, Ints, Mask, Numbers, only, present, to_mask,
 from dcc.model.coded import Coded
 from dcc.model.dates import ISO, parse_dates
 from dcc.model.lazy import lazy
-from dcc.model.numbers import SPELLED, matching, parse_numbers, plain_spelling, typed_number
+from dcc.model.numbers import (
+    EXACT_FLOATS,
+    SPELLED,
+    matching,
+    parse_numbers,
+    plain_spelling,
+    typed_number,
+)
 from dcc.model.schema import Column
 
 Value: TypeAlias = str | int | float
@@ -36,7 +43,6 @@ EMPTY = 10
 OTHER = 255
 # Spreadsheets in Nordic locales write negative numbers with this.
 _MINUS_SIGN = "\u2212"
-_EXACT_FLOATS = 2**53
 
 
 class Reading(NamedTuple):
@@ -397,7 +403,7 @@ class Cells:
         """Where the cell is a number that stands in this relation to `number`, judged exactly."""
         reading = self.numbers
         result: Mask = comparison(reading.values, number) & reading.valid
-        if abs(number) >= _EXACT_FLOATS and reading.values.dtype.kind == "f":
+        if abs(number) >= EXACT_FLOATS and reading.values.dtype.kind == "f":
             # Long integers that round to the same float are told apart by their digits.
             close = np.flatnonzero(reading.valid & (reading.values == float(number)))
             close_text = plain_spelling(arrays.take(self.text, close), self.column.decimal)
@@ -418,9 +424,9 @@ class Cells:
         if words:
             found |= to_mask(pc.is_in(self.text, arrays.texts(words)))
         if len(numbers) > 8:
-            short = [number for number in numbers if abs(number) < _EXACT_FLOATS]
+            short = [number for number in numbers if abs(number) < EXACT_FLOATS]
             found |= np.isin(self.numbers.values, short) & self.numbers.valid
-            numbers = [number for number in numbers if abs(number) >= _EXACT_FLOATS]
+            numbers = [number for number in numbers if abs(number) >= EXACT_FLOATS]
         for number in numbers:
             found |= self.compare(operator.eq, number)
         return found

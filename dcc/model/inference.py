@@ -15,7 +15,7 @@ from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask, Numbers, from_numpy, only, present
 from dcc.model.cells import EMPTY, Cells
 from dcc.model.dates import DAY, ISO
-from dcc.model.numbers import matching, plain_spelling
+from dcc.model.numbers import EXACT_FLOATS, matching, plain_spelling
 from dcc.model.options import TypeName
 from dcc.model.spelling import AMBIGUOUS, DATE_SHAPE
 
@@ -163,7 +163,7 @@ def convert(cells: Cells, kind: Kind) -> pa.Array:
         numbers = np.where(valid, numbers, 0)
         if kind == "number":
             converted = numbers.astype(np.float64)
-        elif numbers.dtype.kind == "f" and np.abs(numbers).max(initial=0) >= 2**53:
+        elif numbers.dtype.kind == "f" and np.abs(numbers).max(initial=0) >= EXACT_FLOATS:
             text = plain_spelling(only(cells.text, valid), cells.column.decimal)
             valid = valid & matching(text, r"^-?\d+$") & (np.abs(numbers) <= 2**63)
             converted = arrays.to_numpy(only(text, valid).cast(pa.int64()))

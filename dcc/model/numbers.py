@@ -22,6 +22,8 @@ from dcc.model.arrays import (
 )
 
 PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+# From here on, a float cannot tell neighbouring integers apart.
+EXACT_FLOATS = 2**53
 _GAP = " '\u2019\u00a0\u202f"
 # A number by its decimal mark; the other mark, a space or an apostrophe may group its thousands.
 SPELLED = {

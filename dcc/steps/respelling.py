@@ -11,7 +11,7 @@ from dcc.model import arrays
 from dcc.model.arrays import Mask
 from dcc.model.cells import Cells
 from dcc.model.dates import DAY, date_text
-from dcc.model.numbers import matching, plain_spelling
+from dcc.model.numbers import EXACT_FLOATS, matching, plain_spelling
 from dcc.model.options import TypeName
 
 
@@ -41,7 +41,7 @@ def respelled(cells: Cells, kind: TypeName) -> tuple[pa.Array, Mask]:
 def _integers(cells: Cells) -> tuple[pa.Array, Mask]:
     numbers = cells.numbers.floats()
     whole = (np.floor(numbers) == numbers) & (np.abs(numbers) < 2**63)
-    exact = np.abs(numbers) < 2**53
+    exact = np.abs(numbers) < EXACT_FLOATS
     plain = arrays.number_text(np.where(whole & exact, numbers, 0))
     if (whole & ~exact).any():
         # A float cannot hold these, so they keep their digits.

@@ -16,7 +16,7 @@ from dcc.errors import PlanError
 from dcc.formats.stat.clocks import CLOCKS, DATE, MOMENT, TIME, as_shown, clock_for
 from dcc.model import arrays, values
 from dcc.model.arrays import TEXT, Mask
-from dcc.model.numbers import matching, parse_numbers
+from dcc.model.numbers import EXACT_FLOATS, matching, parse_numbers
 from dcc.model.schema import Column
 
 # Keys of a field's metadata. TAGGED marks a numeric column that is text for its `.a` to `.z`.
@@ -104,7 +104,7 @@ def unfit(plain: pa.Array, column: Column, family: str) -> tuple[Mask, str] | No
         limits.append((odd, f"{program} does not hold times that exactly"))
     else:
         size = np.abs(arrays.to_numpy(stored))
-        if pa.types.is_integer(plain.type) and (size[valid] >= 2**53).any():
+        if pa.types.is_integer(plain.type) and (size[valid] >= EXACT_FLOATS).any():
             odd = ~arrays.same_text(values.to_text(stored), values.to_text(plain))
             limits.append((odd, f"{program} would round an integer this long"))
         limits.append((valid & (size > _LARGEST[family]), f"{program} has no such number"))
