@@ -7,7 +7,8 @@ import pyarrow as pa
 
 from dcc.model.arrays import Mask, present
 from dcc.model.batch import Batch
-from dcc.model.cells import Cells, Reading
+from dcc.model.cells import Cells
+from dcc.model.readings import Reading
 
 # Past this, a square overflows.
 _LARGEST = 1e150

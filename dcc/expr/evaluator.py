@@ -19,9 +19,10 @@ from dcc.expr.nodes import Call, Constant, Kind, Name, Node, walk
 from dcc.model import arrays, values
 from dcc.model.arrays import Mask, Numbers, from_numpy, present, to_mask
 from dcc.model.batch import Batch
-from dcc.model.cells import Cells, Reading, normalise
+from dcc.model.cells import Cells, normalise
 from dcc.model.dates import DAY, date_text, parse_dates, typed_date
 from dcc.model.numbers import EXACT_FLOATS, matching, parse_numbers
+from dcc.model.readings import Reading
 from dcc.model.schema import Column
 
 _RELATIONS = dict(

@@ -1,6 +1,6 @@
 """One column of one batch, and every way in which a check may read it.
 
-Missing, number and date are defined here, once, and cell by cell.
+Missing is defined here, and number and date in `readings`: once, and cell by cell.
 """
 
 from __future__ import annotations
@@ -9,8 +9,8 @@ import operator
 import unicodedata
 from collections.abc import Callable, Sequence
 from decimal import Decimal
-from functools import cache, partial, wraps
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from functools import partial, wraps
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -19,15 +19,20 @@ import pyarrow.compute as pc
 from dcc.model import arrays, spelling, values
 from dcc.model.arrays import Bytes, Ints, Mask, Numbers, only, present, to_mask, to_numpy
 from dcc.model.coded import Coded
-from dcc.model.dates import ISO, parse_dates
+from dcc.model.dates import ISO
+from dcc.model.digits import EMPTY, OTHER, digit_texts
 from dcc.model.lazy import lazy
 from dcc.model.numbers import (
     EXACT_FLOATS,
-    SPELLED,
-    matching,
-    parse_numbers,
     plain_spelling,
     typed_number,
+)
+from dcc.model.readings import (
+    Reading,
+    dates_from_text,
+    numbers_from_text,
+    stored_dates,
+    stored_numbers,
 )
 from dcc.model.schema import Column
 
@@ -38,28 +43,8 @@ T = TypeVar("T")
 
 TOKENS = ("NA", "N/A", "NULL", "NaN", "#N/A")
 MASKED = "***"
-# In `digits`, 0 to 9 stand for themselves, EMPTY for an empty cell, and anything else for the rest.
-EMPTY = 10
-OTHER = 255
 # Spreadsheets in Nordic locales write negative numbers with this.
 _MINUS_SIGN = "\u2212"
-
-
-class Reading(NamedTuple):
-    """Cells read as numbers or dates. `values` is undefined where `valid` is false."""
-
-    values: Numbers
-    valid: Mask
-    # Cells that hold something, but not what was asked for. None if there is no such cell.
-    invalid: Mask | None = None
-
-    @property
-    def missing(self) -> Mask:
-        return ~self.valid if self.invalid is None else ~(self.valid | self.invalid)
-
-    def floats(self) -> Numbers:
-        """The values, with NaN for every cell that has none."""
-        return np.where(self.valid, self.values, np.float64("nan"))
 
 
 def normalise(text: str) -> str:
@@ -254,9 +239,13 @@ class Cells:
         nan = ("NaN",) if storage is not None and pa.types.is_floating(storage) else ()
         return (*(self.column.missing or ()), *self.column.codes, *nan)
 
+    @property
+    def _mark(self) -> str:
+        return "," if self.column.decimal == "," else "."
+
     def spelled_as(self, codes: Sequence[str]) -> Mask:
         """Where the trimmed text is one of `codes`; `-99` also stands for `-99.0`."""
-        mark = "," if self.column.decimal == "," else "."
+        mark = self._mark
         spellings = [normalise(code) for code in codes]
         for code in spellings[:]:
             if (number := typed_number(code)) is not None:
@@ -284,7 +273,7 @@ class Cells:
         """Text for grouping, in which `3.0` is `3` unless the column is declared as text."""
         text = self.text
         data = arrays.content(text)
-        mark = "," if self.column.decimal == "," else "."
+        mark = self._mark
         if self.column.declared_type == "text" or not (data == ord(mark)).any():
             return text
         zeros = rf"^(-?\d+)(?:[{mark}]0*|([{mark}]\d*[1-9])0+)$"
@@ -304,35 +293,10 @@ class Cells:
         """The cells as numbers, in the narrowest type that came to hand."""
         if self._digits is not None:
             return self._numbers_from_digits(self._digits)
-        if self.is_typed_number:
-            numbers, valid = to_numpy(self.stored), present(self.stored)
-            if numbers.dtype.kind == "f":
-                valid = valid & ~np.isnan(numbers)
-            elif (
-                numbers[:64].max(initial=0) < 128
-                and numbers.min(initial=0) >= -128
-                and numbers.max(initial=0) < 128
-            ):
-                numbers = numbers.astype(np.int8)  # Later kernels then read an eighth as much.
-            return Reading(numbers, self._undeclared(numbers, valid))
-        mark = self.column.decimal
-        if mark is None and self.column.locale in ("comma", "unsure"):
-            has_point = arrays.holds_any(self.text, ".")
-            self._settle_if(
-                "decimal", has_point and matching(self.text, r"^[+-]?[\d.]*\.\d*$").any()
-            )
-        reading = self._reading(*parse_numbers(self.text, mark))
-        if mark is None and reading.invalid is not None:
-            others = self.text.filter(arrays.from_numpy(reading.invalid))
-            self._settle_if("decimal", matching(others, "|".join(SPELLED.values())).any())
-        if mark == spelling.AMBIGUOUS:
-            self._refuse("decimal", matching(self.text, r"^[+-]?\d+[.,]\d{3}$"))
-            if self.column.locale != "comma_separated":
-                by_comma, valid = parse_numbers(self.text, ",")
-                return self._reading(
-                    np.where(valid, by_comma, reading.values), valid | reading.valid
-                )
-        return reading
+        if not self.is_typed_number:
+            return numbers_from_text(self)
+        numbers, valid = stored_numbers(self.stored)
+        return Reading(numbers, self._undeclared(numbers, valid))
 
     def _numbers_from_digits(self, digits: Bytes) -> Reading:
         numbers: Numbers = digits.view(np.int8)
@@ -360,20 +324,6 @@ class Cells:
             valid = valid & ((numbers < bounds[0]) | (numbers > bounds[1]))
         return valid
 
-    def _reading(self, parsed: Numbers, valid: Mask) -> Reading:
-        if np.count_nonzero(valid) == self.size - self.text.null_count:
-            return Reading(parsed, valid)
-        invalid = present(self.text) & ~valid & ~self.tokens
-        return Reading(parsed, valid, invalid if invalid.any() else None)
-
-    def _settle_if(self, aspect: spelling.Aspect, needed: Any) -> None:
-        if needed:
-            raise spelling.Unsettled(aspect, self.column.key)
-
-    def _refuse(self, aspect: spelling.Aspect, doubtful: Mask) -> None:
-        if doubtful.any():
-            raise spelling.ambiguity(aspect, self.column, self.example(doubtful))
-
     def example(self, where: Mask) -> str:
         """The first of these cells, fit to be shown in a message."""
         return MASKED if self.sensitive else repr(self.text[int(where.argmax())].as_py()[:60])
@@ -381,23 +331,10 @@ class Cells:
     @_by_value
     def dates(self) -> Reading:
         """The cells as microseconds since 1970. ISO dates count in a column of any format."""
-        storage, written = self.column.storage, self.column.date_format
+        storage = self.column.storage
         if storage is not None and (pa.types.is_timestamp(storage) or pa.types.is_date(storage)):
-            moments = self.stored.cast(pa.timestamp("us", getattr(storage, "tz", None)), safe=False)
-            return Reading(to_numpy(moments.view(pa.int64())), present(moments))
-        if written in (None, ISO, spelling.AMBIGUOUS):
-            reading = self._reading(*parse_dates(self.text))
-            if written != ISO and reading.invalid is not None:
-                # A word, or an impossible ISO date, says nothing about how the column spells dates.
-                others = self.text.filter(arrays.from_numpy(reading.invalid))
-                telling = matching(others, spelling.DATE_SHAPE) & ~matching(others, r"^\d{4}-")
-                self._settle_if("date_format", written is None and telling.any())
-                doubtful = matching(self.text, r"^\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d\d")
-                self._refuse("date_format", reading.invalid & doubtful)
-            return reading
-        moments, valid = parse_dates(self.text, written)
-        in_iso, is_iso = parse_dates(only(self.text, ~valid))
-        return self._reading(np.where(valid, moments, in_iso), valid | is_iso)
+            return stored_dates(self.stored, getattr(storage, "tz", None))
+        return dates_from_text(self)
 
     def compare(self, comparison: Comparison, number: int | float) -> Mask:
         """Where the cell is a number that stands in this relation to `number`, judged exactly."""
@@ -430,8 +367,3 @@ class Cells:
         for number in numbers:
             found |= self.compare(operator.eq, number)
         return found
-
-
-@cache
-def digit_texts() -> pa.Array:
-    return arrays.texts([*"0123456789", None])

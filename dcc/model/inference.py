@@ -13,8 +13,9 @@ import pyarrow.compute as pc
 from dcc.errors import InputError
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask, Numbers, from_numpy, only, present
-from dcc.model.cells import EMPTY, Cells
+from dcc.model.cells import Cells
 from dcc.model.dates import DAY, ISO
+from dcc.model.digits import EMPTY
 from dcc.model.numbers import EXACT_FLOATS, matching, plain_spelling
 from dcc.model.options import TypeName
 from dcc.model.spelling import AMBIGUOUS, DATE_SHAPE

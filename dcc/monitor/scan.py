@@ -18,7 +18,8 @@ from dcc.engine.dataset import Dataset
 from dcc.engine.pieces import Opened
 from dcc.model import arrays
 from dcc.model.arrays import Ints
-from dcc.model.cells import EMPTY, Cells, digit_texts
+from dcc.model.cells import Cells
+from dcc.model.digits import EMPTY, digit_texts
 from dcc.model.hashing import regroup
 from dcc.model.schema import Column
 from dcc.monitor.values import Values

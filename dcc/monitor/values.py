@@ -14,10 +14,11 @@ import pyarrow.compute as pc
 
 from dcc.model import arrays, spelling
 from dcc.model.arrays import Ints, Mask
-from dcc.model.cells import Cells, Reading
+from dcc.model.cells import Cells
 from dcc.model.dates import parse_dates
 from dcc.model.lazy import lazy
 from dcc.model.numbers import candidates, matching, parse_numbers
+from dcc.model.readings import Reading
 from dcc.model.schema import Column
 
 ColumnType: TypeAlias = Literal["character", "numeric", "date", "unknown"]

@@ -15,8 +15,8 @@ from dcc.formats.delimited.quotes import CR, Dialect, find_quotes
 from dcc.model import arrays
 from dcc.model.arrays import Bytes, Ints, Mask
 from dcc.model.bits import counts_up_to, packed
-from dcc.model.cells import EMPTY, OTHER
 from dcc.model.coded import code_integers
+from dcc.model.digits import EMPTY, OTHER
 from dcc.model.lazy import lazy
 
 # In fewer rows than this, reading each distinct value once saves nothing.

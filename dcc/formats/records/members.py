@@ -14,7 +14,8 @@ import pyarrow as pa
 from dcc.model import arrays
 from dcc.model.arrays import Bytes, Ints, Mask
 from dcc.model.bits import odd_so_far, packed, unpacked
-from dcc.model.cells import EMPTY, OTHER, Cells
+from dcc.model.cells import Cells
+from dcc.model.digits import EMPTY, OTHER
 from dcc.model.lazy import lazy
 from dcc.model.numbers import matching
 from dcc.model.schema import Column
