@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 
 from dcc.actions.base import CellAction, Targets
 from dcc.errors import RuleError
-from dcc.expr.evaluator import writes_comma
 from dcc.expr.expression import Expression
 from dcc.expr.verdicts import Computed, compute_text
 from dcc.model import arrays
@@ -19,7 +18,7 @@ from dcc.model.cells import Cells, normalise
 from dcc.model.dates import ISO
 from dcc.model.numbers import EXACT_FLOATS, typed_number
 from dcc.model.schema import Column, Schema
-from dcc.model.spelling import PLAIN
+from dcc.model.spelling import PLAIN, writes_comma
 from dcc.model.values import to_text
 
 _NUMERAL = re.compile(r"-?[0-9]+(\.[0-9]+)?")

@@ -12,7 +12,6 @@ import pyarrow as pa
 from dcc.checks.base import CellCheck, Context, Fault, fault_of
 from dcc.checks.reading import filled
 from dcc.checks.results import Hits, Unjudged, Yield, on_cells
-from dcc.expr.evaluator import truths
 from dcc.expr.functions import check_regex
 from dcc.model.arrays import Mask
 from dcc.model.batch import Batch
@@ -20,6 +19,7 @@ from dcc.model.cells import Cells
 from dcc.model.dates import DAY, date_pattern, parse_dates
 from dcc.model.numbers import matching
 from dcc.model.options import doc
+from dcc.model.readings import truths
 
 
 class Required(CellCheck, frozen=True, kw_only=True, tag="required"):

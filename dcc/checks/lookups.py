@@ -13,7 +13,6 @@ import pyarrow.compute as pc
 from dcc.checks.base import CellCheck, Context, Fault, Names, listing
 from dcc.checks.reading import filled
 from dcc.checks.results import Hits, Unjudged, Yield
-from dcc.expr.evaluator import writes_comma
 from dcc.formats.side_table import SideTable
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask, present, take
@@ -23,6 +22,7 @@ from dcc.model.numbers import EXACT_FLOATS, matching
 from dcc.model.options import doc
 from dcc.model.schema import Schema, fold
 from dcc.model.side_file import SideFile
+from dcc.model.spelling import writes_comma
 
 
 class _Reference(NamedTuple):

@@ -22,8 +22,8 @@ from dcc.model.batch import Batch
 from dcc.model.cells import Cells, normalise
 from dcc.model.dates import DAY, date_text, parse_dates, typed_date
 from dcc.model.numbers import EXACT_FLOATS, matching, parse_numbers
-from dcc.model.readings import Reading
-from dcc.model.schema import Column
+from dcc.model.readings import Reading, truths
+from dcc.model.spelling import may_have_commas, writes_comma
 
 _RELATIONS = dict(
     zip(
@@ -39,7 +39,6 @@ _TEXT_RELATIONS = dict(
         strict=True,
     )
 )
-_TRUE, _FALSE = ["true", "t", "yes", "y", "1"], ["false", "f", "no", "n", "0"]
 
 
 class Evaluator:
@@ -199,7 +198,7 @@ class Evaluator:
         cells = self.cells(node)
         numbers = cells.numbers.floats()
         sources = [self.batch.schema[part.name] for part in walk(node) if isinstance(part, Name)]
-        if cells.numbers.invalid is None or not any(map(_may_have_commas, sources)):
+        if cells.numbers.invalid is None or not any(map(may_have_commas, sources)):
             return numbers
         # Text cut from a cell, like the 12,5 of "12,5 kg", is in its file's spelling.
         text = cells.text
@@ -287,22 +286,6 @@ class Evaluator:
                 _as_kind(self.read(side, kind), kind, Kind.NUMBER) for side in (first, second)
             )
         return from_numpy(relation(left, right), ~(np.isnan(left) | np.isnan(right)))
-
-
-def _may_have_commas(column: Column) -> bool:
-    return column.decimal == "," or column.locale not in ("comma_separated", "point")
-
-
-def writes_comma(column: Column) -> bool:
-    """Whether a new number in this column takes a decimal comma."""
-    return column.decimal == "," or (column.decimal != "." and column.locale == "comma")
-
-
-def truths(cells: Cells) -> Reading:
-    """The cells as true or false, in any letter case and the usual spellings."""
-    lowered = pc.utf8_lower(cells.key)
-    true, false = (to_mask(pc.is_in(lowered, arrays.texts(words))) for words in (_TRUE, _FALSE))
-    return Reading(true, true | false, ~(true | false | cells.missing))
 
 
 def _same_cells(left: Cells, right: Cells) -> tuple[Mask, Mask]:

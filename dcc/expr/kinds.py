@@ -81,17 +81,15 @@ def comparison_kind(node: Call) -> Kind:
     for side in node.arguments:
         if isinstance(side, Constant) and side.value is None:
             raise _error("a comparison with a missing value is never true. Use is_missing().")
-        if (
-            ordered
-            and is_cell
-            and isinstance(side, Constant)
-            and isinstance(side.value, str)
-            and typed_number(side.value) is not None
-        ):
+        if ordered and is_cell and isinstance(side, Constant) and _is_quoted_number(side):
             raise _error(
                 f"'{side.value}' in quotes would be ordered as text. Drop the quotes, or wrap the column in text()."
             )
     return kind
+
+
+def _is_quoted_number(constant: Constant) -> bool:
+    return isinstance(constant.value, str) and typed_number(constant.value) is not None
 
 
 def listed(node: Node) -> list[bool | int | float | str | None]:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dcc.expr.evaluator import Evaluator, writes_comma
+from dcc.expr.evaluator import Evaluator
 from dcc.expr.expression import Expression
 from dcc.expr.nodes import Call, Kind
 from dcc.model import arrays, values
@@ -17,6 +17,7 @@ from dcc.model.arrays import Mask
 from dcc.model.batch import Batch
 from dcc.model.numbers import EXACT_FLOATS
 from dcc.model.schema import Column
+from dcc.model.spelling import writes_comma
 
 
 class Verdict(NamedTuple):

@@ -1,4 +1,4 @@
-"""Reads cells as numbers or dates, in the spelling of their column. `Cells` keeps the results."""
+"""Reads cells as numbers, dates or truths, in the spelling of their column."""
 
 from __future__ import annotations
 
@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dcc.model import arrays, spelling
-from dcc.model.arrays import Mask, Numbers, only, present, to_numpy
+from dcc.model.arrays import Mask, Numbers, only, present, to_mask, to_numpy
 from dcc.model.dates import ISO, parse_dates
 from dcc.model.numbers import SPELLED, matching, parse_numbers
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 _WITH_POINT = r"^[+-]?[\d.]*\.\d*$"
 _DECIMAL_OR_THOUSANDS = r"^[+-]?\d+[.,]\d{3}$"
 _YEAR_LAST = r"^\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d\d"
+_TRUE, _FALSE = ["true", "t", "yes", "y", "1"], ["false", "f", "no", "n", "0"]
 
 
 class Reading(NamedTuple):
@@ -86,6 +88,13 @@ def dates_from_text(cells: Cells) -> Reading:
     moments, valid = parse_dates(text, written)
     in_iso, is_iso = parse_dates(only(text, ~valid))
     return _reading(cells, np.where(valid, moments, in_iso), valid | is_iso)
+
+
+def truths(cells: Cells) -> Reading:
+    """The cells as true or false, in any letter case and the usual spellings."""
+    lowered = pc.utf8_lower(cells.key)
+    true, false = (to_mask(pc.is_in(lowered, arrays.texts(words))) for words in (_TRUE, _FALSE))
+    return Reading(true, true | false, ~(true | false | cells.missing))
 
 
 def _reading(cells: Cells, parsed: Numbers, valid: Mask) -> Reading:

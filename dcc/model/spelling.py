@@ -61,6 +61,15 @@ def ambiguity(aspect: Aspect, column: Column, example: str) -> InputError:
     )
 
 
+def may_have_commas(column: Column) -> bool:
+    return column.decimal == "," or column.locale not in ("comma_separated", "point")
+
+
+def writes_comma(column: Column) -> bool:
+    """Whether a new number in this column takes a decimal comma."""
+    return column.decimal == "," or (column.decimal != "." and column.locale == "comma")
+
+
 def votes(aspect: Aspect, distinct: pa.Array, weights: Ints) -> Counter[str]:
     """What some values say, each as often as its weight. Votes of several stretches add up."""
     if aspect == "decimal":

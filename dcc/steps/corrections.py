@@ -14,7 +14,6 @@ from dcc.actions import Exclude, Flag, Repair
 from dcc.checks.base import Check, Context
 from dcc.checks.results import Conclusions, Hits, Unjudged, Yield
 from dcc.errors import plural
-from dcc.expr.evaluator import writes_comma
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask, from_numpy, take
 from dcc.model.batch import Batch
@@ -22,6 +21,7 @@ from dcc.model.numbers import matching
 from dcc.model.options import doc
 from dcc.model.schema import Schema
 from dcc.model.side_file import SideFile
+from dcc.model.spelling import writes_comma
 from dcc.runtime.summaries import Summaries
 from dcc.steps.base import Outline, Step
 from dcc.steps.sheet import (

@@ -6,13 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dcc.expr.evaluator import truths
 from dcc.model import arrays
 from dcc.model.arrays import Mask
 from dcc.model.cells import Cells
 from dcc.model.dates import DAY, date_text
 from dcc.model.numbers import EXACT_FLOATS, matching, plain_spelling
 from dcc.model.options import TypeName
+from dcc.model.readings import truths
 
 
 def respelled(cells: Cells, kind: TypeName) -> tuple[pa.Array, Mask]:

@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dcc.errors import RuleError
-from dcc.expr.evaluator import truths
 from dcc.formats.side_table import SideTable
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask
+from dcc.model.readings import truths
 from dcc.model.schema import Schema
 
 BLANK = -1
