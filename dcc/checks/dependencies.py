@@ -120,7 +120,7 @@ class Dependency(CellCheck, frozen=True, kw_only=True, tag="dependency"):
         return ByRow.of(map(self._dissent, summaries.buckets("group")), summaries.store)
 
     def _dissent(self, table: pa.Table) -> pa.Table:
-        """The records that differ from their winner and, with a null for it, those that have none."""
+        """The records that differ from their winner, and (with a null) those that have none."""
         groups, names = arrays.encode(table["group"])
         values, standing = arrays.encode(table["value"])[0], to_numpy(table["standing"])
         needed = np.full(len(names), _VOTER, np.int8)

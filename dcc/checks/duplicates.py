@@ -120,7 +120,7 @@ def _repeated(hashes: pa.ChunkedArray) -> pa.Array:
 
 
 def _digits_text(columns: Sequence[Cells]) -> pa.Array:
-    """Columns of one-digit answers, joined as `_keys` would join them, without making text of each."""
+    """Columns of one-digit answers, joined as by `_keys`, without making text of each."""
     size, width = columns[0].size, 2 * len(columns) - 1
     letters = np.full((width, size), ord("|"), np.uint8)
     for place, cells in enumerate(columns):

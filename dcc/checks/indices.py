@@ -67,7 +67,7 @@ def consistency(scales: Sequence[Answers]) -> Numbers:
 
 
 def distance(answers: Answers, means: Sequence[float], precision: Numbers) -> Numbers:
-    """Squared Mahalanobis distances. A missing answer counts as the mean; no answer at all is NaN."""
+    """Squared Mahalanobis distances. A missing answer counts as the mean; none at all is NaN."""
     offsets = [_or_zero(item - mean) for item, mean in zip(answers, means, strict=True)]
     total, inner, term = np.zeros((3, len(offsets[0])))
     # The matrix is symmetric, so one triangle of it, doubled, does for both.

@@ -49,7 +49,7 @@ class Hits(_Findings):
 
 @dataclass(kw_only=True, slots=True)
 class Conclusions(_Findings):
-    """Findings without a row: one per group, one per id that the data lacks, or one on the table."""
+    """Findings without a row: one per group, one per id the data lacks, or one on the table."""
 
     groups: pa.Array | None = None
     record_ids: pa.Array | None = None

@@ -186,7 +186,7 @@ class Evaluator:
         return np.trunc(numbers) if name == "integer" else numbers
 
     def _leniently(self, node: Node, wanted: Kind) -> Numbers:
-        """Cells, each in its own column's spelling; NaN, and no finding, for one that is no such value."""
+        """Cells, each in its column's spelling. An unreadable one is NaN, and no finding."""
         if isinstance(node, Call):
             self.read(node, Kind.TEXT)  # Its conditions still need what they need.
         with self._only_where(np.zeros(self.size, bool)):

@@ -57,7 +57,8 @@ def compute_text(
         )
         doubtful = ~arrays.same_text(text, values.to_text(literally))
     if expression.kind is Kind.NUMBER:
-        # Past 2**53 a result may have lost digits, so it is not written. A cell kept as it is may be.
+        # Past 2**53 a result may have lost digits, so it is not written. A cell kept as it is may
+        # be.
         numbers = Evaluator(batch, aggregates).read(expression.tree, Kind.NUMBER)
         is_computed = arrays.same_text(text, arrays.number_text(numbers))
         unusable |= is_computed & (np.abs(numbers) >= EXACT_FLOATS)

@@ -18,7 +18,7 @@ from dcc.model.provenance import Provenance
 
 
 class ColumnarFile(ColumnarSource):
-    """A subclass names its `format` and usual `suffix`, and calls `describe` once it has a schema."""
+    """A subclass names its `format` and usual `suffix`, and calls `describe` with its schema."""
 
     format: str
 

@@ -196,7 +196,7 @@ class FixedWidthSource(TextSource):
         return Sample(dialect, data, offsets, rows)
 
     def _refuse_byte_widths(self, lines: list[str]) -> None:
-        """Lines that are equally long in bytes only were laid out in bytes, and would be misread."""
+        """Lines equally long in bytes only were laid out in bytes, and would be misread."""
         sizes = {len(line.encode(self._encoding)) for line in lines}
         if len(sizes) == 1 and len(set(map(len, lines))) > 1:
             raise InputError(

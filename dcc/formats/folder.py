@@ -1,4 +1,4 @@
-"""A folder or a glob of CSV, Parquet or Feather files, read as one table in the order of their names."""
+"""A folder or a glob of CSV, Parquet or Feather files, read as one table in name order."""
 
 from __future__ import annotations
 

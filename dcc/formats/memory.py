@@ -67,6 +67,7 @@ def _as_table(data: Any) -> pa.Table:
     try:
         return pa.RecordBatchReader.from_stream(data).read_all()
     except (pa.ArrowException, ValueError, TypeError) as error:
-        # Arrow's first argument quotes the value, which may be sensitive; the last names the column.
+        # Arrow's first argument quotes the value, which may be sensitive; the last names the
+        # column.
         message = f"the table does not convert to Arrow: {error.args[-1]}. Give each column one type and its own name."
         raise InputError(message, "INPUT_TYPE") from error

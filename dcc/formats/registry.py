@@ -1,4 +1,4 @@
-"""The formats, by name and by file extension. A format's module is imported when it is first used."""
+"""The formats, by name and by file extension. A format's module is imported on first use."""
 
 from __future__ import annotations
 

@@ -219,7 +219,7 @@ def locate(haystack: Ints, needles: Ints) -> tuple[Ints, Mask]:
 
 
 def holds_any(text: pa.Array, characters: str) -> bool:
-    """Whether any of these ASCII characters occurs at all; far cheaper than a regular expression."""
+    """Whether any of these ASCII characters occurs; far cheaper than a regular expression."""
     data = content(text)
     return any((data == ord(character)).any() for character in characters)
 

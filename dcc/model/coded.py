@@ -35,7 +35,10 @@ def code_integers(words: Ints) -> tuple[Ints, Ints] | None:
 
 
 class Coded(NamedTuple):
-    """Every entry of `distinct` is used, so what holds for it holds for some cell. A few may repeat."""
+    """Every entry of `distinct` is used, so what holds for it holds for some cell.
+
+    A few entries may repeat.
+    """
 
     codes: Ints
     distinct: pa.Array

@@ -14,7 +14,7 @@ from dcc.model.cells import MASKED
 
 
 class StepMask(msgspec.Struct, frozen=True, omit_defaults=True):
-    """What is sensitive in one step: record ids, columns, and the checks that read those columns."""
+    """What is sensitive in one step: record ids, columns, and the checks that read them."""
 
     ids: bool = False
     variables: tuple[str, ...] = ()

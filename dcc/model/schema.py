@@ -33,7 +33,8 @@ class Column(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     label: str | None = None
     value_labels: dict[str, str] = {}
-    # The Arrow field of a typed column; None for a column of text whose cells are judged one by one.
+    # The Arrow field of a typed column; None for a column of text whose cells are judged one by
+    # one.
     stored_as: Any = None
     # The dictionary of a categorical column, kept so that its order survives cleaning.
     categories: Any = None
@@ -186,7 +187,8 @@ class Schema:
     def _matching(self, pattern: str) -> list[str]:
         from fnmatch import translate
 
-        # As with a plain name, the spelling as typed wins; letter case is ignored only failing that.
+        # As with a plain name, the spelling as typed wins; letter case is ignored only failing
+        # that.
         for spell in (str, fold):
             glob = re.compile(translate(re.sub(r"([\[?])", r"[\1]", spell(pattern))))
             if found := [name for name in self.names if glob.match(spell(name))]:

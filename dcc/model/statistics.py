@@ -56,7 +56,8 @@ class Sorted:
     @lazy
     def mean(self) -> Numbers:
         rough = self.sum / self.counts
-        # The second term takes out the rounding of the first, so equal values have themselves as mean.
+        # The second term takes out the rounding of the first, so equal values have themselves as
+        # mean.
         exact = rough + self._add(self.values - np.repeat(rough, self.counts)) / self.counts
         return np.where(np.isfinite(rough), exact, rough)
 

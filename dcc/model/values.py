@@ -37,7 +37,7 @@ def has_views(kind: pa.DataType) -> bool:
 
 
 def workable(kind: pa.DataType, nested: bool = False) -> pa.DataType:
-    """The type, less what Arrow can neither select from nor write: views and extensions inside others."""
+    """The type without the nested views and extensions that Arrow cannot select from or write."""
     if pa.types.is_dictionary(kind):
         if isinstance(kind.value_type, pa.BaseExtensionType):
             return kind.value_type

@@ -264,7 +264,8 @@ def _scalar(node: Any, options: list[inspect.Type]) -> Any:
             if text.lower() in _INFINITIES and (not takes_text or "." in text)
             else typed_number(text)
         )
-        # In a list of values, 12E3 and +49 are more likely codes than numbers; a bound reads them again.
+        # In a list of values, 12E3 and +49 are more likely codes than numbers; a bound reads them
+        # again.
         if takes_text and (text.startswith("+") or ("e" in text.lower() and "." not in text)):
             number = None
     if number is not None and number == number:

@@ -89,12 +89,12 @@ class Ruleset:
         return written
 
     def to_yaml(self) -> bytes:
-        """The rule file as it was written; for rules given as a mapping, one that means the same."""
+        """The rule file as written; for rules given as a mapping, one that means the same."""
         return dump_yaml(self.to_dict(defaults=False)).encode() if self.text is None else self.text
 
     @lazy
     def hash(self) -> str:
-        """SHA-256 of the rules' meaning and of their side files. Comments and layout do not count."""
+        """SHA-256 of the rules' meaning and side files. Comments and layout do not count."""
         used = {
             name: file.sha256
             for name, file in sorted(self.side_files.items())

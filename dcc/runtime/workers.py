@@ -110,7 +110,7 @@ class Runtime:
         items: Iterable[T],
         join: Callable[[Iterator[Any]], R],
     ) -> R:
-        """`join(map(task, items))`, where the results are too large to send to a cluster's client."""
+        """`join(map(task, items))`, for results too large to send to a cluster's client."""
         if not self.remote:
             with closing(self.map(stage, task, items)) as results:
                 return join(results)

@@ -16,7 +16,7 @@ from dcc.model.schema import Column, Schema, fold
 
 @dataclass(frozen=True)
 class NewColumn:
-    """A column that one of the step's checks fills, by yielding `Produced`. Its key is set for it."""
+    """A column that one of the step's checks fills, by yielding `Produced`; dcc sets its key."""
 
     column: Column
     # The columns that it is computed from, and how: for `trace` and the audit log.

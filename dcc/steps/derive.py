@@ -66,7 +66,7 @@ class Derivation(Check, frozen=True, kw_only=True, tag="derive"):
 
 
 def _expanded(expression: Expression, earlier: Mapping[str, Node]) -> Expression:
-    """The expression with the step's earlier columns spelled out, so that one pass does them all."""
+    """The expression with the step's earlier columns spelled out, so that one pass does all."""
 
     def expand(node: Node) -> Node:
         if isinstance(node, Call):

@@ -240,7 +240,8 @@ class Grid:
 
     @lazy
     def _digits(self) -> Bytes:
-        # Each byte is coded as if it were a field's last. One gather then reads all columns at once.
+        # Each byte is coded as if it were a field's last. One gather then reads all columns at
+        # once.
         data, is_separator = self.lines.data, self.lines.separators
         codes = np.empty(len(data) + 1, np.uint8)
         codes[0], last, empty = EMPTY, codes[1:], is_separator

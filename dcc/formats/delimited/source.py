@@ -49,7 +49,7 @@ class DelimitedSource(TextSource):
         return sniff(self._text, options, UTF8)
 
     def _may_split_at_a_letter(self, options: ReadOptions) -> bool:
-        """Whether a separator may be a byte that double-byte encodings also use inside characters."""
+        """Whether a separator may be a byte that double-byte encodings use inside characters."""
         if options.delimiter is not None:
             return len(options.delimiter) == 1 and options.delimiter >= "@"
         start = bytes(self._file.read(0, 1 << 16))

@@ -121,7 +121,7 @@ def _one_byte(stored: pa.Array) -> Bytes | None:
 
 
 def _narrow_fields(columns: Bytes, delimiter: int) -> pa.Array:
-    """Each record's one-byte fields with their delimiters; far cheaper than joining them as text."""
+    """Each record's one-byte fields with their delimiters; far cheaper than joining text."""
     pairs = (np.ascontiguousarray(columns.T).astype("<u2") << 8) | delimiter
     lengths = len(columns) + (columns > 0).sum(axis=0, dtype=np.int32)
     offsets = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32)
@@ -149,7 +149,7 @@ def as_fields(text: pa.Array, dialect: Dialect, quoted: Mask | bool = False) -> 
 
 
 def apply_edits(data: Bytes, edits: list[Edit], encoding: str) -> Bytes:
-    """`data` with byte ranges replaced. Edits that start at one byte keep the order they come in."""
+    """`data` with byte ranges replaced. Edits that start at one byte keep their order."""
     starts = np.concatenate([edit.starts for edit in edits])
     if not len(starts):
         return data

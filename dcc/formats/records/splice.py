@@ -1,4 +1,4 @@
-"""Writes a block of JSON by copying its bytes and rebuilding only the records that the plan names."""
+"""Writes a block of JSON by copying its bytes and rebuilding only the planned records."""
 
 from __future__ import annotations
 

@@ -103,7 +103,8 @@ class SheetRows:
     def __init__(self, name: str, width: int, path: str | None, frozen: bool = False) -> None:
         self.name = re.sub(r"[\[\]:*?/\\]", "_", name)[:31].strip("'") or "data"
         self.width, self.path, self.frozen, self.rows = width, path, frozen, 0
-        # By column, the words of a drop-down. Such a sheet is a form, whose empty cells are text too.
+        # By column, the words of a drop-down. Such a sheet is a form, whose empty cells are text
+        # too.
         self.choices: Mapping[int, Sequence[str]] = {}
 
     def append(self, part: pa.Table) -> None:
