@@ -11,9 +11,9 @@ from typing import Any
 import click
 
 from dcc._version import __version__
-from dcc.cli.startup import tune_process
 from dcc.cli.terminal import CANNOT_RUN, WANTS_JSON, fail
 from dcc.errors import DccError
+from dcc.runtime.startup import tune_process
 
 COMMANDS = {
     "demo": "dcc.cli.cleaning:demo",

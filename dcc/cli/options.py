@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 import click
 
-from dcc.cli.startup import load_arrow
 from dcc.cli.terminal import WANTS_JSON
+from dcc.runtime.startup import load_arrow
 
 F = TypeVar("F", bound=Callable[..., Any])
 

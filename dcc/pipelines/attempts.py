@@ -23,7 +23,7 @@ _PUBLISHED = re.compile(r"::dcc-output name=([\w.-]+)::([^\0\r\n]*)")
 _LONGEST_OUTPUT = 32 << 10
 # A built-in step's process starts as the `dcc` command's does.
 _WORKER = (
-    "from dcc.cli.startup import load_arrow, tune_process; tune_process(); load_arrow()\n"
+    "from dcc.runtime.startup import load_arrow, tune_process; tune_process(); load_arrow()\n"
     "from dcc.pipelines.builtin import main; main()"
 )
 

@@ -1,4 +1,4 @@
-"""Settings for the whole process, which the command may make but a library may not."""
+"""Settings for the whole process, which dcc makes only in a process of its own."""
 
 from __future__ import annotations
 
@@ -9,7 +9,9 @@ import signal
 import sys
 import warnings
 
-from dcc.cli.terminal import say
+import click
+
+from dcc.model.display import printable
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
 
@@ -19,12 +21,16 @@ def tune_process() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)
     _reuse_memory()
-    warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+    warnings.showwarning = _show_warning
     # Termination then unwinds like Ctrl-C, which removes unfinished output.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    click.echo(printable(f"Warning: {message}"), err=True)
 
 
 def _reuse_memory() -> None:
@@ -45,7 +51,7 @@ class _WithoutPandas:
 
 
 def load_arrow() -> None:
-    """Imports pyarrow, hiding pandas while it looks for it: loading that takes a third of a second."""
+    """Imports pyarrow, hiding pandas from it: loading that takes a third of a second."""
     if "pyarrow" in sys.modules:
         return
     sys.meta_path.insert(0, hider := _WithoutPandas())
