@@ -179,6 +179,11 @@ class Result(Plan):
         return str(self.summary)
 
 
+def adopt_summary(result: Result, summary: Summary) -> None:
+    """Spares `result` the counting, which a worker or its twin has done already."""
+    object.__setattr__(result, "summary", summary)
+
+
 def _reviewed(outcomes: Sequence[Outcome]) -> int:
     reviews = [outcome for outcome in outcomes if outcome.detection.stage.step.reviews]
     # A corrections step flags nothing but its `keep` decisions.

@@ -12,7 +12,7 @@ from typing import Any
 
 from dcc.audit.manifests import REPORT, Manifest
 from dcc.engine.api import IdVar, clean, open_dataset
-from dcc.engine.results import Result
+from dcc.engine.results import Result, adopt_summary
 from dcc.reports.language import language
 from dcc.ruleset.load import RulesLike, read_options
 from dcc.ruleset.load import rules as load_rules
@@ -87,5 +87,5 @@ def run(
             result = clean(dataset, ruleset, id_var, actions, timestamp, runtime)
         manifest = fill_folder(result, draft, Path(out), runtime, Presentation(lang, out_format))
     finished = Run(result.output, Path(out), manifest)
-    vars(finished)["summary"] = result.summary
+    adopt_summary(finished, result.summary)
     return finished

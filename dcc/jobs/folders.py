@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from dcc.audit.manifests import MANIFEST, REPORT, Manifest, current_versions
 from dcc.audit.outputs import conversion_losses, write_tables
 from dcc.audit.recording import Copies, describe, saved_fits
-from dcc.engine.results import Result
+from dcc.engine.results import Result, adopt_summary
 from dcc.reports.run_report import prepare, render_report
 from dcc.runtime.workers import Runtime
 
@@ -36,7 +36,7 @@ def fill_folder(
     A replay passes the original manifest as `like`, for what depends on how the input was named.
     """
     draft.mkdir()
-    vars(result)["summary"] = runtime.call(attrgetter("summary"), result)
+    adopt_summary(result, runtime.call(attrgetter("summary"), result))
     page = runtime.submit(prepare, result, presentation.lang)
     tables, files = write_tables(result, draft, runtime, presentation.out_format)
     copies = Copies(draft)
