@@ -1,4 +1,4 @@
-"""Auditable data cleaning: find faults by rule, repair them, log every cell, and prove the result."""
+"""Auditable data cleaning: find faults by rule, repair them, log each cell, prove the result."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from dcc.errors import RuleError as RuleError
 # Public names and their modules, which are imported on first use so that start-up stays short.
 _PUBLIC = {
     "Dataset": "engine.dataset",
-    "Difference": "audit.compared",
+    "Difference": "audit.comparing.compared",
     "Findings": "engine.results",
     "Manifest": "audit.manifests",
     "Plan": "engine.results",
@@ -26,15 +26,15 @@ _PUBLIC = {
     "Ruleset": "ruleset.model",
     "Run": "jobs.cleaning",
     "Starter": "profiling.starter",
-    "Trace": "audit.history",
-    "Verification": "audit.verification",
+    "Trace": "audit.tracing.history",
+    "Verification": "audit.verifying.verification",
     "codebook": "jobs.single_steps",
     "corrections": "jobs.single_steps",
     "demo": "jobs.example",
     "derive": "jobs.single_steps",
     "detect": "engine.api",
     "detect_chunked": "engine.api",
-    "diff": "audit.comparison",
+    "diff": "audit.comparing.comparison",
     "execute": "engine.api",
     "export": "reports.exporting",
     "indices": "jobs.careless",
@@ -50,8 +50,8 @@ _PUBLIC = {
     "rules": "ruleset.load",
     "run": "jobs.cleaning",
     "score": "jobs.single_steps",
-    "trace": "audit.history",
-    "verify": "audit.verification",
+    "trace": "audit.tracing.history",
+    "verify": "audit.verifying.verification",
 }
 _SUBPACKAGES = ("lake", "monitor", "pipelines")
 
@@ -66,14 +66,14 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from dcc.audit.compared import Difference as Difference
-    from dcc.audit.comparison import diff as diff
-    from dcc.audit.history import Trace as Trace
-    from dcc.audit.history import trace as trace
+    from dcc.audit.comparing.compared import Difference as Difference
+    from dcc.audit.comparing.comparison import diff as diff
     from dcc.audit.manifests import Manifest as Manifest
     from dcc.audit.recording import manifest as manifest
-    from dcc.audit.verification import Verification as Verification
-    from dcc.audit.verification import verify as verify
+    from dcc.audit.tracing.history import Trace as Trace
+    from dcc.audit.tracing.history import trace as trace
+    from dcc.audit.verifying.verification import Verification as Verification
+    from dcc.audit.verifying.verification import verify as verify
     from dcc.engine.api import detect as detect
     from dcc.engine.api import detect_chunked as detect_chunked
     from dcc.engine.api import execute as execute

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from dcc.audit.snapshots import Snapshot
+from dcc.audit.comparing.snapshots import Snapshot
 from dcc.model import arrays
 from dcc.model.arrays import Ints
 

@@ -16,7 +16,7 @@ from dcc.audit.logs import SCHEMAS, open_log
 from dcc.audit.manifests import Manifest, load_manifest
 from dcc.audit.proofs import open_delivered
 from dcc.audit.recording import step_record
-from dcc.audit.records import Cell, cell_of
+from dcc.audit.tracing.records import Cell, cell_of
 from dcc.engine.ledger import joined
 from dcc.engine.results import Result
 from dcc.model import arrays

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from dcc.audit.differences import differences
 from dcc.audit.expectation import unexpected
 from dcc.audit.lineage import Lineage
 from dcc.audit.manifests import Manifest, load_manifest
@@ -19,9 +18,10 @@ from dcc.audit.proofs import (
     open_delivered,
     unchecked_files,
 )
-from dcc.audit.reconcile import reconcile
-from dcc.audit.replay import apply_log
 from dcc.audit.sources import UNREACHABLE, input_problem, reopen
+from dcc.audit.verifying.differences import differences
+from dcc.audit.verifying.reconcile import reconcile
+from dcc.audit.verifying.replay import apply_log
 from dcc.engine.dataset import Dataset
 from dcc.errors import InputError, PlanError, ReplayError
 from dcc.model.tables import FORMAT_LOSS

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from dcc.audit.proofs import Problem
-from dcc.audit.replay import MOST_NAMED
+from dcc.audit.verifying.replay import MOST_NAMED
 from dcc.engine.dataset import Dataset
 from dcc.engine.pieces import Opened
 from dcc.errors import plural

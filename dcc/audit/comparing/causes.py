@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dcc.audit.comparing.snapshots import Snapshot
 from dcc.audit.manifests import Manifest
-from dcc.audit.snapshots import Snapshot
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask
 from dcc.model.hashing import hash_texts

@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dcc.audit.causes import CAUSES, INPUT, RULES, Causes, cause_names
-from dcc.audit.compared import Difference
+from dcc.audit.comparing.causes import CAUSES, INPUT, RULES, Causes, cause_names
+from dcc.audit.comparing.compared import Difference
+from dcc.audit.comparing.matching import match_columns, match_records
+from dcc.audit.comparing.snapshots import RECORD, Snapshot, read_log
 from dcc.audit.manifests import load_manifest
-from dcc.audit.matching import match_columns, match_records
-from dcc.audit.snapshots import RECORD, Snapshot, read_log
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask
 from dcc.model.cells import MASKED

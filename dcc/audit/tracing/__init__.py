@@ -1,0 +1,1 @@
+"""`trace`: what happened to one record or one cell."""
