@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask
+from dcc.model.batch import joined
 from dcc.model.cells import MASKED
 from dcc.model.display import clipped
 from dcc.model.hashing import hash_texts
@@ -45,7 +46,7 @@ class Culprits:
                 arrays.take(part.values(schema[name]).raw, part.codes(schema[name])[found])
                 for name in self.names
             ]
-            shown = _joined(texts) if texts else pa.nulls(len(found), arrays.TEXT)
+            shown = joined(texts) if texts else pa.nulls(len(found), arrays.TEXT)
             if self.delivery.hidden.intersection(self.names):
                 shown = pc.if_else(shown.is_valid(), MASKED, shown)
             yield found + part.first_row, shown
@@ -62,13 +63,6 @@ class Culprits:
                 break
         more = f" and {self.count - _EXAMPLES:,} more" if self.count > _EXAMPLES else ""
         return f"{'Row' if self.count == 1 else 'Rows'} {', '.join(shown[:_EXAMPLES])}{more}."
-
-
-def _joined(texts: Sequence[pa.Array]) -> pa.Array:
-    if len(texts) == 1:
-        return texts[0]
-    escaped = (arrays.escape(text, "\\|") for text in texts)
-    return pc.binary_join_element_wise(*escaped, "|", null_handling="replace")
 
 
 def cells_where(
@@ -111,7 +105,7 @@ def _suspects(
         arrays.take(part.values(column).filled, part.codes(column)[found])
         for column in (columns if len(found) else ())
     ]
-    keys = _joined(texts) if texts else arrays.texts([])
+    keys = joined(texts) if texts else arrays.texts([])
     return store.put(pa.table({"key": keys, "position": arrays.from_numpy(found)}))
 
 
