@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from typing import Literal
 
 import msgspec
@@ -14,6 +15,7 @@ from dcc.audit.outputs import log_writer, write_data
 from dcc.checks.base import listing
 from dcc.engine.api import open_dataset
 from dcc.engine.dataset import Dataset
+from dcc.errors import InputError
 from dcc.model.display import printable
 from dcc.model.options import ReadOptions
 from dcc.runtime.output import Sink, file_sha256
@@ -126,3 +128,22 @@ def log_content_hash(manifest: Manifest, table: str) -> str:
     for block in log_blocks(manifest, table):
         writer.write(block)
     return writer.close()
+
+
+def unexpected(manifest: Manifest, expect: str | None) -> list[Problem]:
+    """Holds a manifest to the hash that `run` printed, which alone shows a consistent forgery."""
+    if expect is None:
+        return []
+    if not re.fullmatch("[0-9a-f]{64}", expect := expect.strip().lower()):
+        raise InputError(
+            "the expected hash must be all 64 hex digits that `run` printed.", "OPTION"
+        )
+    if manifest.sha256 == expect:
+        return []
+    return [
+        Problem(
+            "manifest",
+            f"{MANIFEST} has the hash {manifest.sha256}, not the expected {expect}.",
+            MANIFEST,
+        )
+    ]

@@ -11,7 +11,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from dcc.audit.expectation import unexpected
 from dcc.audit.manifests import MANIFEST, JobRecord, Manifest, load_manifest
 from dcc.audit.outputs import write_tables
 from dcc.audit.proofs import (
@@ -23,6 +22,7 @@ from dcc.audit.proofs import (
     log_content_hash,
     open_delivered,
     unchecked_files,
+    unexpected,
 )
 from dcc.audit.recording import describe
 from dcc.audit.sources import UNREACHABLE, input_problem, reopen

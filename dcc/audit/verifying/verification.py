@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from dcc.audit.expectation import unexpected
 from dcc.audit.lineage import Lineage
 from dcc.audit.manifests import Manifest, load_manifest
 from dcc.audit.outputs import converted_to, write_data
@@ -17,6 +16,7 @@ from dcc.audit.proofs import (
     file_problems,
     open_delivered,
     unchecked_files,
+    unexpected,
 )
 from dcc.audit.sources import UNREACHABLE, input_problem, reopen
 from dcc.audit.verifying.differences import differences
