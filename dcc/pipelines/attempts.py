@@ -13,8 +13,9 @@ from threading import Event
 
 import msgspec
 
-from dcc.pipelines.definition import Pipeline, Step, variable_name
+from dcc.pipelines.definition import Pipeline, variable_name
 from dcc.pipelines.jobs import JOB_VARIABLE, Job, Outcome
+from dcc.pipelines.keys import Step
 from dcc.pipelines.processes import INTERRUPTED, run_process, shell
 from dcc.pipelines.records import StepRun, log_path
 from dcc.pipelines.timing import seconds

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import msgspec
 
-from dcc.pipelines.definition import Step
+from dcc.pipelines.keys import Step
 
 JOB_VARIABLE = "DCC_STEP_JOB"
 

@@ -13,7 +13,8 @@ import msgspec
 from dcc.errors import InputError, suggest
 from dcc.history.database import History, Row, reading, writing
 from dcc.model.display import printable, text_table
-from dcc.pipelines.definition import HOOKS, Pipeline, PipelineLike, load
+from dcc.pipelines.definition import Pipeline, PipelineLike, load
+from dcc.pipelines.keys import HOOKS
 from dcc.pipelines.processes import INTERRUPTED
 
 DROPPED, RUNNING, PENDING = "dropped", "running", "pending"
