@@ -1,8 +1,8 @@
 """Checks each delivery of a recurring dataset, and keeps a history of what changed."""
 
-from dcc.monitor.config import Finding
 from dcc.monitor.drift import Drift, compare_snapshots
 from dcc.monitor.generating import generate_dataset_config, generate_global_config
+from dcc.monitor.loading import Finding
 from dcc.monitor.results import CheckResult
 from dcc.monitor.rulesets import ruleset
 from dcc.monitor.running import MonitorRun, run_check

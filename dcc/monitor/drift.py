@@ -14,9 +14,10 @@ from dcc.errors import InputError, plural
 from dcc.history.database import History, Row, reading
 from dcc.model.display import printable, text_table
 from dcc.monitor import pages, snapshots
-from dcc.monitor.config import Config, Folder, load_config, schema_of
+from dcc.monitor.config import Config, schema_of
 from dcc.monitor.distributions import shift
 from dcc.monitor.figures import Figures, beyond, relative, rises
+from dcc.monitor.loading import Folder, load_config
 from dcc.monitor.snapshots import Snapshot
 
 _ROWS_SHOWN = 10

@@ -12,7 +12,6 @@ from typing import Any
 
 from dcc.errors import InputError
 from dcc.model.display import printable
-from dcc.monitor.config import Folder
 from dcc.monitor.deliveries import PACKED
 from dcc.monitor.keys import (
     GLOBAL_FILE,
@@ -23,6 +22,7 @@ from dcc.monitor.keys import (
     TableRules,
     keys_of,
 )
+from dcc.monitor.loading import Folder
 from dcc.monitor.sniffing import Sniffed, sniff_dataset
 from dcc.runtime.output import staged
 

@@ -14,9 +14,10 @@ from dcc.model.arrays import Mask
 from dcc.model.batch import Batch, Overlay
 from dcc.model.cells import TOKENS
 from dcc.model.schema import Schema
-from dcc.monitor.config import Config, Folder, load_config
+from dcc.monitor.config import Config
 from dcc.monitor.deliveries import layout
 from dcc.monitor.keys import ColumnRules
+from dcc.monitor.loading import Folder, load_config
 from dcc.monitor.values import Values
 from dcc.ruleset.model import RuleFile, Ruleset
 

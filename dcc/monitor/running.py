@@ -24,9 +24,10 @@ from dcc.model.lazy import lazy
 from dcc.monitor import pages, snapshots
 from dcc.monitor.changes import ColumnChanges, change_checks
 from dcc.monitor.cleaning import clean
-from dcc.monitor.config import Config, Folder, refuse_errors
+from dcc.monitor.config import Config
 from dcc.monitor.custom import custom_results
 from dcc.monitor.deliveries import find_deliveries, reading
+from dcc.monitor.loading import Folder, refuse_errors
 from dcc.monitor.profiles import Delivery, profile
 from dcc.monitor.quality import against_schema, encoding_check, quality_checks
 from dcc.monitor.results import RESULTS, STATUSES, Status, Verdict, finding_tables, verdict

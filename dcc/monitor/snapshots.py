@@ -13,9 +13,10 @@ import pyarrow as pa
 
 from dcc.history.database import History, Row, reading, writing
 from dcc.monitor.cleaning import Repair
-from dcc.monitor.config import Config, Folder, load_config, load_places, schema_of
+from dcc.monitor.config import Config, schema_of
 from dcc.monitor.distributions import Summary
 from dcc.monitor.figures import Figures, concealed
+from dcc.monitor.loading import Folder, load_config, load_places
 from dcc.monitor.results import CheckResult
 
 # The fields of `Figures`, by the names under which they are stored.

@@ -16,9 +16,10 @@ from dcc.errors import InputError, plural, suggest
 from dcc.formats.base import MAX_RECORD
 from dcc.model.display import printable
 from dcc.model.schema import Schema
-from dcc.monitor.config import Config, Finding, Folder, Severity, columns_meant, inspect_config
+from dcc.monitor.config import Config, columns_meant
 from dcc.monitor.deliveries import find_deliveries, layout, plain_bytes, reading
 from dcc.monitor.keys import DatasetKeys
+from dcc.monitor.loading import Finding, Folder, Severity, inspect_config
 
 _Note = tuple[Severity, str, str]
 # With a mistake in one of these, the header would be misread.
