@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 import dcc
-from dcc.cli.options import json_option, read_options, runtime_options
+from dcc.cli.options import id_option, json_option, read_options, runtime_options
 from dcc.cli.terminal import finish, showing_progress
 
 if TYPE_CHECKING:
@@ -18,13 +18,6 @@ _catalog = click.argument("catalog")
 _table = click.argument("table")
 _schema = click.option(
     "--schema", default="checks", metavar="NAME", help="The schema of the checks (default: checks)."
-)
-_id = click.option(
-    "--id",
-    "id_var",
-    multiple=True,
-    metavar="COLUMN",
-    help="The id column; repeat for a composite key.",
 )
 _author = click.option("--author", metavar="NAME", help="The commit's author.")
 _message = click.option("--message", metavar="TEXT", help="The commit's message.")
@@ -144,7 +137,7 @@ def _commit(
 @_table
 @click.argument("file")
 @click.option("--rules", metavar="FILE", help="Clean FILE by these rules first.")
-@_id
+@id_option
 @click.option("--create", is_flag=True, help="Make the lake and the table, where there is none.")
 @click.option("--data-path", metavar="DIR", help="Where a new lake keeps its data files.")
 @_gate("block", "block")
@@ -172,7 +165,7 @@ def load(catalog: str, table: str, file: str, data_path: str | None, **options: 
 @_catalog
 @_table
 @click.option("--rules", metavar="FILE", help="The YAML rule file (default: the table's checks).")
-@_id
+@id_option
 @click.option(
     "--action",
     multiple=True,
@@ -201,7 +194,7 @@ def clean(catalog: str, table: str, action: tuple[str, ...], **options: Any) -> 
 @_table
 @click.argument("record_id", metavar="RECORD")
 @click.argument("variable", required=False)
-@_id
+@id_option
 @click.option("--sensitive", multiple=True, metavar="COLUMN", help="A column to mask; repeatable.")
 @json_option
 def trace(catalog: str, **options: Any) -> None:

@@ -86,16 +86,17 @@ cluster_options = _group(
     ),
 )
 
+id_option = click.option(
+    "--id",
+    "id_var",
+    multiple=True,
+    metavar="COLUMN",
+    help="The id column; repeat for a composite key.",
+)
 rule_options = _group(
     click.argument("data"),
     click.option("--rules", required=True, metavar="FILE", help="The YAML rule file."),
-    click.option(
-        "--id",
-        "id_var",
-        multiple=True,
-        metavar="COLUMN",
-        help="The id column; repeat for a composite key.",
-    ),
+    id_option,
 )
 
 read_options = _group(
