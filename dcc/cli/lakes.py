@@ -54,7 +54,7 @@ class _Lakes(click.Group):
         except click.UsageError as error:
             from dcc.lake.catalog import without_passwords
 
-            # A connection string without its quotes arrives as extra arguments, which click repeats.
+            # An unquoted connection string arrives as extra arguments, which click repeats.
             if (safe := without_passwords(error.message, typed)) != error.message:
                 raise click.UsageError(f"{safe} Put the catalog in quotes.", error.ctx) from None
             raise
@@ -99,7 +99,7 @@ def check(catalog: str, schema: str, **pin: Any) -> None:
 @_schema
 @json_option
 def create_check(catalog: str, listing: tuple[str, ...], **check: Any) -> None:
-    """Store the check NAME: RULE is SQL that is true for the good rows of SOURCE, a table or query."""
+    """Store the check NAME: RULE is SQL that holds for good rows of SOURCE, a table or query."""
     with _attach(catalog) as opened:
         opened.create_check(listing=listing or None, **check)
         snapshot = opened.snapshot

@@ -202,7 +202,7 @@ class Dataset:
 
     @lazy
     def table(self) -> pa.Table:
-        """All the data, in memory. A column of a text file has the type that fits all its values."""
+        """All the data, in memory. A text file's column has the type that fits all its values."""
         from dcc.engine.typed import typed_table
 
         return typed_table(self, Runtime())

@@ -18,7 +18,7 @@ from dcc.model.schema import Column
 def fitted(
     text: pa.Array, usable: Mask, findings: Ints, column: Column, opened: Opened, faults: Faults
 ) -> pa.Array:
-    """The new text of these findings as the column will hold it; a fault for each that it cannot."""
+    """These findings' new text as the column will hold it; a fault for each that it cannot."""
     limits = [opened.piece.partition.unfit(column, text)]
     if column.storage is not None:
         kind = f"{column.storage}{'' if column.stored_as.nullable else ' and may not be empty'}"

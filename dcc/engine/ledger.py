@@ -191,7 +191,7 @@ def column_changes(outcome: Outcome, losses: Sequence[Diagnostic] = ()) -> pa.Ta
 
 
 def pages(step: Detection | Outcome, most_per_check: int | None = None) -> Iterator[Page]:
-    """A step's findings in order, a bounded number at a time; or only the first few of each check."""
+    """A step's findings in order, a bounded number at a time; or each check's first few."""
     outcome = step if isinstance(step, Outcome) else None
     detection = step.detection if isinstance(step, Outcome) else step
     counts = np.array([found.counts.sum(axis=1) for found in detection.found])
@@ -219,7 +219,8 @@ def pages(step: Detection | Outcome, most_per_check: int | None = None) -> Itera
             sizes = counts[:, checks].sum(axis=1)
             parts = (part(int(number), checks) for number in np.flatnonzero(sizes))
             if np.count_nonzero(counts[:, checks].sum(axis=0)) == 1:
-                yield from parts  # Only a check that is alone in its batch can be too large to hold.
+                # Only a check that is alone in its batch can be too large to hold.
+                yield from parts
             else:
                 raw = pa.concat_tables(parts)
                 yield raw.take(from_numpy(np.argsort(arrays.to_numpy(raw["check"]), kind="stable")))

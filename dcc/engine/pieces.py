@@ -157,7 +157,7 @@ class Opened:
         )
 
     def release(self) -> None:
-        """Drops the block now; cached views refer to each other, so it would wait for the collector."""
+        """Drops the block now: its cached views form a cycle, which would await the collector."""
         self.__dict__.clear()
 
 

@@ -119,7 +119,7 @@ def plan_step(detection: Detection, job: Job, runtime: Runtime) -> tuple[Dataset
 def _bind_actions(
     detection: Detection, actions: Sequence[Action | None]
 ) -> tuple[dict[tuple[int, int], CellAction], dict[int, str]]:
-    """Cell actions bound to their columns, and the faults that show without looking at a finding."""
+    """Cell actions bound to their columns, and the faults that show before any finding."""
     schema, bound, problems = detection.dataset.schema, {}, {}
     for unit in detection.stage.units:
         action, check = actions[unit.index], unit.check

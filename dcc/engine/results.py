@@ -200,7 +200,7 @@ def _fates(decided: Stored) -> tuple[arrays.Ints, arrays.Ints]:
 
 
 def _failures_left(step: int, opened: Opened, found: Found, decided: Stored) -> int:
-    """The `fail` findings of a step that no review kept, whose record stays and whose cell is unchanged."""
+    """A step's `fail` findings that no review kept, no exclusion removed and no change settled."""
     table = found.stored.get()
     status, reason = _fates(decided)
     is_open = (status > Status.excluded) & (reason != KEPT)

@@ -105,7 +105,7 @@ def _detect(dataset: Dataset, stage: Stage, prepared: Prepared, runtime: Runtime
 
 
 def detect_all(prepared: Prepared, job: Job, runtime: Runtime) -> list[Detection]:
-    """The findings of every step. All but the last are planned, since the next must see their output."""
+    """Every step's findings. All but the last are planned, since the next must see their output."""
     dataset, detections = prepared.dataset, []
     for stage in prepared.stages:
         detections.append(_detect(dataset, stage, prepared, runtime))

@@ -39,7 +39,7 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     failing: int
     statuses: dict[str, int]
     checks: tuple[CheckSummary, ...]
-    # The flagged findings that need no further look: `keep` decisions, and the flags that they keep.
+    # Flagged findings that need no further look: `keep` decisions, and the flags that they keep.
     reviewed: int = 0
 
     @property

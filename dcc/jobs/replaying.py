@@ -124,7 +124,7 @@ def rerun(
     allow_plugins: Collection[str] = (),
     **how: Any,
 ) -> Reproduction:
-    """Replay a run into a temporary folder, and compare it with the manifest and the delivered files.
+    """Replay a run in a temporary folder, and compare it with the manifest and delivered files.
 
     `run` is a run folder, a manifest or a manifest's path. `data` is the raw data, where it has
     moved or was a table in memory. `expect` is the manifest's hash, as `run` printed it.

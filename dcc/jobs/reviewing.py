@@ -129,7 +129,8 @@ def review(run: Any, out: str | os.PathLike[str] | None = None, *, data: Any = N
     """The flagged and unhandled findings of a run, as a sheet for a `corrections` step.
 
     `run` is a Result or a run folder, and `out` a new `.xlsx` or `.csv` file. A decision on a whole
-    record is tied to that record's raw values, so `data` says where the raw data is if it has moved.
+    record is tied to that record's raw values, so `data` says where the raw data is if it has
+    moved.
     """
     write, runtime = None if out is None else sheet_writer(out), Runtime()
     if isinstance(run, Result):

@@ -21,7 +21,7 @@ from dcc.steps.registry import STEPS, step_class
 Json: TypeAlias = dict[str, Any]
 
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"
-# Where text is wanted, dcc takes `2024` and `NO` as typed, while an editor sees a number or a truth.
+# Where text is wanted, dcc takes `2024` and `NO` as typed, but an editor sees a number or a truth.
 _TEXT = ["string", "number", "boolean"]
 _BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
 

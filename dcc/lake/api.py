@@ -45,7 +45,8 @@ def attach(
     """Open a lake, to be used in a `with` block or closed with `close`.
 
     `catalog` is a DuckLake's file, `sqlite:PATH`, `postgres:SETTINGS` or a plain DuckDB file. Only
-    `create` makes a new lake. At a snapshot the lake is read-only, with that time's checks and data.
+    `create` makes a new lake. At a snapshot the lake is read-only, with that time's checks and
+    data.
     """
     pins = [pin for pin in (snapshot_version, snapshot_time) if pin is not None]
     if len(pins) > 1:

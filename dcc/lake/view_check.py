@@ -24,7 +24,7 @@ _CODE = "LAKE_VIEW"
 
 
 class LakeView(Check, frozen=True, kw_only=True, tag="lake_view"):
-    """Finds the records that a view lists, in the lake and at the snapshot that the data is from."""
+    """Finds the records that a view lists, in the lake and snapshot that the data is from."""
 
     view: Annotated[
         str | None, doc("The view, as `name` or `schema.name`; by default `checks.` and the id.")

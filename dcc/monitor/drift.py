@@ -203,7 +203,7 @@ def compare_snapshots(
     report: bool = True,
     open_report: bool = False,
 ) -> Drift:
-    """Compare two snapshots of a dataset, older first: by default the last two. Reads no delivery."""
+    """Compare a dataset's snapshots, older first (default: the last two). Reads no delivery."""
     config = load_config(name, config_dir)
     with reading(config.keys.snapshot_db) as history:
         old, new = (snapshots.load(history, row, config) for row in _chosen(history, name, ids))

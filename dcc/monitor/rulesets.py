@@ -43,7 +43,7 @@ def cell_checks(column: str, rules: ColumnRules) -> dict[str, Check]:
 
 
 def breaking(check: Check, values: Values) -> Mask:
-    """The values that a cell check finds. Those that are missing or no numbers have other checks."""
+    """The values that a cell check finds. Missing ones and non-numbers have other checks."""
     column = values.column
     batch = Batch(Schema((column,), column.key + 1), lambda _: values, Overlay(), 1, values.size)
     found = np.zeros(values.size, bool)

@@ -82,7 +82,7 @@ class MonitorRun:
 
     @lazy
     def findings(self) -> pa.Table:
-        """Every row that a failing or warning check blames, with its value unless that is sensitive."""
+        """Every row that a failing or warning check blames, with its value unless sensitive."""
         return ledger.joined(self.finding_tables(), tables.FINDINGS)
 
     def __repr__(self) -> str:

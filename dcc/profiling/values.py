@@ -66,7 +66,7 @@ def answers(profile: Profile) -> Counter[str | float]:
 
 
 def _bare(word: str) -> str:
-    """Without letter case, accents, and punctuation that carries no meaning, as that in `A-` does."""
+    """Without letter case, accents, and punctuation that means nothing (in `A-` it does)."""
     letters = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", word.casefold()))
     return re.sub(r"(?<!\d)[\s.,_'’]|[\s.,_'’](?!\d)|(?<=[^\W\d])-(?=[^\W\d])", "", letters)
 

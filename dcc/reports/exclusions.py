@@ -60,7 +60,7 @@ def _combinations(
 
 
 def _tally(result: Result, named: Sequence[CheckRow], runtime: Runtime) -> Counter[int]:
-    """Records per set of reasons. Each of `named` has a bit, and all other checks share the next."""
+    """Records per set of reasons. Each of `named` has a bit, and other checks share the next."""
     outcomes = {o.detection.stage.number: o for o in result.outcomes if o.excluded}
     bits = {n: np.full(len(o.actions), 1 << len(named), np.int16) for n, o in outcomes.items()}
     for place, row in enumerate(named):

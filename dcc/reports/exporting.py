@@ -27,8 +27,9 @@ _TIME = "%Y-%m-%dT%H:%M:%SZ"
 def export(run: Any, out: str | os.PathLike[str], tables: str | Sequence[str] = TABLES) -> Path:
     """Write a run folder's `summary`, `checks`, `findings` and `log`, with sensitive values masked.
 
-    The extension of `out` names the format: `.xlsx` has a sheet for each table; `.csv`, `.jsonl` and
-    `.parquet` say in a `table` column which one a row is from. An existing file is never replaced.
+    The extension of `out` names the format: `.xlsx` has a sheet for each table; `.csv`, `.jsonl`
+    and `.parquet` say in a `table` column which one a row is from. An existing file is never
+    replaced.
     """
     names = list(dict.fromkeys([tables] if isinstance(tables, str) else tables or TABLES))
     if unknown := next((name for name in names if name not in TABLES), None):

@@ -46,7 +46,7 @@ def defused(text: pa.Array) -> pa.Array:
 
 
 def _united(parts: Sequence[Part]) -> Part:
-    """Several tables as one with all their columns. The first, `table`, says which a row is from."""
+    """Several tables as one with all their columns. The first, `table`, names a row's own."""
     if len(parts) == 1:
         return parts[0]
     schema = pa.unify_schemas([pa.schema({"table": arrays.TEXT}), *(part.schema for part in parts)])

@@ -54,7 +54,7 @@ class Prepared:
 def _check_tables(
     checks: Sequence[model.CheckRow], several_steps: bool, most: int, say: Language
 ) -> dict[str, object]:
-    """Checks that found nothing are folded away if they are many, and a step's own are not listed."""
+    """Checks that found nothing are folded away if many, and a step's own are not listed."""
     quiet = [row for row in checks if row.written and not (row.figures.findings or row.idle)]
     folded = quiet if len(quiet) > _QUIET_CHECKS_SHOWN else []
     apart = set(folded)

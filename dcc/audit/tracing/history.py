@@ -186,7 +186,7 @@ class _Subject:
         return [row for row in rows if row["old_value"] != row["new_value"]]
 
     def _form(self, copied: Copied) -> Cell | None:
-        """The record's form at that step: what a later change replaced, or else what is there now."""
+        """The record's form at that step: what a later change replaced, or what is there now."""
         later = [row for row in self._writes(copied.form_key) if row["step"] > copied.step]
         return Cell(later[0]["old_value"], None) if later else self.cell(copied.form_key)
 

@@ -71,7 +71,7 @@ def differences(
     excluded: bool,
     runtime: Runtime,
 ) -> list[Problem]:
-    """Compares cell by cell. With `excluded`, against the excluded records as the source has them."""
+    """Compares cell by cell. With `excluded`, against the source's excluded records."""
     names, schema = expected.columns, expected.schema
     skip_empty = delivered.source.skips_empty_rows
     if converted:

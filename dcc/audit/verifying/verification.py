@@ -44,10 +44,11 @@ class Verification(Proof, frozen=True, kw_only=True):
 
 
 def verify(run: Any, data: Any = None, *, expect: str | None = None, **how: Any) -> Verification:
-    """Check a run folder: every file against its hash, and the cleaned data against raw data and log.
+    """Check a run folder: each file against its hash, and the cleaned data against input and log.
 
     `data` is the raw data, where it has moved or was a table in memory. `expect` is the manifest's
-    hash, as `run` printed it. `chunk_size`, `threads`, `executor` and `progress` are those of `run`.
+    hash, as `run` printed it. `chunk_size`, `threads`, `executor` and `progress` are those of
+    `run`.
     """
     manifest, runtime = load_manifest(run), Runtime(**how)
     if not manifest.files:
