@@ -127,7 +127,10 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
         hashes = "".join(
             f"\n  {name:<9}{table.content_hash}" for name, table in self.tables.items()
         )
-        return f"Manifest of {self.input_name or 'a table in memory'}\n  {'input':<9}{self.input.digest}{hashes}"
+        return (
+            f"Manifest of {self.input_name or 'a table in memory'}\n  "
+            f"{'input':<9}{self.input.digest}{hashes}"
+        )
 
 
 def current_versions(*libraries: str) -> dict[str, str]:

@@ -31,12 +31,16 @@ def reopen_file(manifest: Manifest, given: Any) -> Any:
     recorded = manifest.input.path or ""
     # Only the user may send a replay to another machine, be it by URI or by network share.
     if is_uri(recorded) or PureWindowsPath(recorded).anchor:
-        message = f"the raw data was at {recorded}. To read it from there, name it with --input or `data=`."
+        message = (
+            f"the raw data was at {recorded}. To read it from there, "
+            "name it with --input or `data=`."
+        )
         raise ReplayError(message, "INPUT_NOT_FOUND")
     path = manifest.path(recorded)
     if not os.path.exists(path) and not glob.has_magic(recorded):
         raise ReplayError(
-            f"the raw data is not at {os.path.normpath(path)}. Say where it is, with --input or `data=`.",
+            f"the raw data is not at {os.path.normpath(path)}. Say where it is, "
+            "with --input or `data=`.",
             "INPUT_NOT_FOUND",
         )
     return path
@@ -70,7 +74,10 @@ def reopen(manifest: Manifest, given: Any, runtime: Runtime) -> Dataset:
 def input_problem(manifest: Manifest, dataset: Dataset) -> str | None:
     found, recorded, name = dataset.provenance, manifest.input, dataset.source.name
     if found.digest != recorded.digest:
-        return f"{name} is not the input of this run: its hash is {found.digest}, not {recorded.digest}."
+        return (
+            f"{name} is not the input of this run: its hash is {found.digest}, "
+            f"not {recorded.digest}."
+        )
     if found.sha256 and found.size != recorded.size:
         return f"{name} has {found.size} bytes, but the manifest says {recorded.size}."
     return None

@@ -26,7 +26,8 @@ def init(data: str, out: str, **options: Any) -> None:
         starter = dcc.init(data, out, progress=progress, **options)
     found = ("records", "id_var", "duration", "batteries", "sensitive", "warnings")
     finish(
-        f"{starter} Read it, then:\n  {shlex.join(['dcc', 'run', data, '--rules', out, '--out', 'run'])}",
+        f"{starter} Read it, "
+        f"then:\n  {shlex.join(['dcc', 'run', data, '--rules', out, '--out', 'run'])}",
         {
             "ok": True,
             "out": out,

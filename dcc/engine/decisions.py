@@ -116,7 +116,8 @@ class _Planner:
         self.faults.note(
             np.flatnonzero(doubtful & (self.status <= Status.excluded)),
             "would exclude or change records because a token such as NA is taken as missing",
-            "Say what it means with the read option `missing`: [NA] if it is missing, [] if it is a value.",
+            "Say what it means with the read option `missing`: [NA] if it is missing, "
+            "[] if it is a value.",
         )
         _settle(kept, written, self.status, self.reason)
         return self._result(new)

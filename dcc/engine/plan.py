@@ -127,7 +127,8 @@ def _bind_actions(
             continue
         if isinstance(action, Repair) and not check.suggests:
             problems[unit.index] = (
-                f"a {check.type} check suggests no value, so it cannot repair. Use set_na, recode or set."
+                f"a {check.type} check suggests no value, so it cannot repair. Use set_na, "
+                "recode or set."
             )
         elif check.cell is not None:
             try:
@@ -139,7 +140,8 @@ def _bind_actions(
                 ", or give the check a `variable`." if hasattr(check, "variable") else "."
             )
             problems[unit.index] = (
-                f"{action.name} changes a cell, but this check's findings are on whole records. {advice}"
+                f"{action.name} changes a cell, but this check's findings are on whole records. "
+                f"{advice}"
             )
     return bound, problems
 

@@ -165,9 +165,11 @@ def _id_problems(dataset: Dataset, runtime: Runtime) -> list[str]:
             for i in repeated[:3]
         )
         problems.append(
-            f"the id ({listed}) is repeated in {plural(len(repeated), 'kept record')}, such as {examples}. "
+            f"the id ({listed}) is repeated in {plural(len(repeated), 'kept record')}, "
+            f"such as {examples}. "
             "Choose another id_var, or keep one of each:\n"
-            f"- {{id: DUPLICATE, type: unique, variables: [{listed}], keep: first, action: exclude}}"
+            "- "
+            f"{{id: DUPLICATE, type: unique, variables: [{listed}], keep: first, action: exclude}}"
         )
     return problems
 

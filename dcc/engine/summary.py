@@ -54,7 +54,8 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
         lines = [f"{plural(self.findings, 'finding')} in {plural(self.records, 'record')}."]
         if self.statuses:
             lines[0] += (
-                f" {self.kept:,} kept, {self.excluded:,} excluded; {plural(self.statuses['changed'], 'cell')} changed."
+                f" {self.kept:,} kept, {self.excluded:,} excluded; "
+                f"{plural(self.statuses['changed'], 'cell')} changed."
             )
         found = [check for check in self.checks if check.findings]
         used = [status for status, count in self.statuses.items() if count]

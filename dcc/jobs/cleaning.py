@@ -36,7 +36,10 @@ class Run(Result):
         return str(self.folder)
 
     def __repr__(self) -> str:
-        return f"{self.summary}\n\nWritten to {self.folder}; the report is {self.folder / REPORT}.\nManifest SHA-256: {self.manifest_hash}"
+        return (
+            f"{self.summary}\n\nWritten to {self.folder}; "
+            f"the report is {self.folder / REPORT}.\nManifest SHA-256: {self.manifest_hash}"
+        )
 
 
 def run(

@@ -23,7 +23,8 @@ def demo(folder: str | os.PathLike[str]) -> Run:
     for name in (*_FILES, "run"):
         if os.path.lexists(folder / name):
             raise InputError(
-                f"{folder / name} already exists, and dcc never replaces anything. Choose another folder.",
+                f"{folder / name} already exists, and dcc never replaces anything. "
+                "Choose another folder.",
                 "OUTPUT_EXISTS",
             )
     try:

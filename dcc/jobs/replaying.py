@@ -166,7 +166,8 @@ def rerun(
     problems += _manifest_problems(recorded, again)
     if other_versions:
         notes += (
-            f"Replayed with {', '.join(other_versions)}, so tables were compared by content and the report only against its hash.",
+            f"Replayed with {', '.join(other_versions)}, "
+            "so tables were compared by content and the report only against its hash.",
         )
         differing += (
             _stale_content(recorded, result, runtime) if recorded.files and not problems else []

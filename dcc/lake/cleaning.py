@@ -32,7 +32,8 @@ def source_of(session: Session, result: Result) -> LakeSource:
         raise PlanError("the result was not made from a table of this lake. Use `load` for it.")
     if "rowid" in map(str.lower, [*source.sql_types, *result.cleaned.columns]):
         raise PlanError(
-            f"{source.table_name} has a column called rowid, which hides the lake's row ids. Rename it."
+            f"{source.table_name} has a column called rowid, which hides the lake's row ids. "
+            "Rename it."
         )
     return source
 
@@ -114,7 +115,8 @@ def _update(session: Session, table: str, changed: Mapping[str, NewValues]) -> N
         patch[f"new{n}"] = arrays.scatter(new, places, len(ids))
         patch[f"set{n}"] = arrays.from_numpy(np.bincount(places, minlength=len(ids)) > 0)
         settings.append(
-            f"{column} = CASE WHEN p.set{n} THEN cast_to_type(p.new{n}, t.{column}) ELSE t.{column} END"
+            f"{column} = CASE WHEN p.set{n} THEN cast_to_type(p.new{n}, "
+            f"t.{column}) ELSE t.{column} END"
         )
     with session.lent(pa.table(patch)) as rows:
         session.rows(

@@ -35,7 +35,10 @@ def told(checks: pa.Table) -> str:
     if not rows:
         return "There are no checks."
     verdict = f"FAIL: {len(failing(checks))} of" if failing(checks) else "Passed:"
-    return f"{text_table(['check', 'n_fail', 'label'], rows)}\n\n{verdict} {plural(len(rows), 'check')}."
+    return (
+        f"{text_table(['check', 'n_fail', 'label'], rows)}\n\n{verdict} "
+        f"{plural(len(rows), 'check')}."
+    )
 
 
 class ChecksFailed(DccError):

@@ -106,7 +106,8 @@ def cleanings(session: Session, table: Name | None = None) -> list[Cleaning]:
     rows = session.arrow(f"FROM {session.full(CLEANINGS)} ORDER BY lake_snapshot").to_pylist()
     if any(row.get("format_version") != FORMAT_VERSION for row in rows):
         raise InputError(
-            f"{CLEANINGS} is not in format {FORMAT_VERSION}. If a later release wrote it, upgrade dcc.",
+            f"{CLEANINGS} is not in format {FORMAT_VERSION}. If a later release wrote it, "
+            "upgrade dcc.",
             "LAKE_VERSION",
         )
     found = msgspec.convert(rows, list[Cleaning])

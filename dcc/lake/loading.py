@@ -100,7 +100,8 @@ def append(session: Session, table: Name, dataset: Dataset, create: bool) -> lis
             if count:
                 shown = MASKED if dataset.schema.is_sensitive([own]) else repr(clipped(example, 60))
                 problems.append(
-                    f"column '{name}' is {types[name]}, which cannot hold {plural(count, 'value')}, such as {shown}."
+                    f"column '{name}' is {types[name]}, "
+                    f"which cannot hold {plural(count, 'value')}, such as {shown}."
                 )
         if problems:
             raise InputError(

@@ -26,7 +26,8 @@ def reopen(manifest: Manifest, given: Any) -> Any:
     number = None if snapshot is None else int(snapshot)
     if given is None:
         raise ReplayError(
-            f"the run was made from the table {table} of a lake. Name its catalog, with --input or `data=`.",
+            f"the run was made from the table {table} of a lake. Name its catalog, "
+            "with --input or `data=`.",
             "INPUT_NOT_FOUND",
         )
     if isinstance(given, Lake):
@@ -54,7 +55,8 @@ def _pinned(session: Session, table: Name, snapshot: int | None) -> LakeSource:
         )[0]
     if snapshot > latest:
         raise ReplayError(
-            f"{session.catalog.name} has not reached snapshot {snapshot}, so it is not the run's lake.",
+            f"{session.catalog.name} has not reached snapshot {snapshot}, "
+            "so it is not the run's lake.",
             "INPUT_NOT_FOUND",
         )
     if not kept:

@@ -100,7 +100,8 @@ class LakeSource(ColumnarSource):
         was = self._fingerprint or self._fingerprinted(session, self.snapshot)
         if self._fingerprinted(session, None) != was:
             raise InputError(
-                f"{self.table_name} has changed since it was read. Detect again on the table as it is now.",
+                f"{self.table_name} has changed since it was read. "
+                "Detect again on the table as it is now.",
                 "TABLE_CHANGED",
             )
 

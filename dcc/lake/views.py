@@ -87,7 +87,8 @@ def create_check(
 ) -> None:
     if not isinstance(source, str):
         raise RuleError(
-            f"a check's source is the name of a lake table, or a query, not a {type(source).__name__}."
+            "a check's source is the name of a lake table, or a query, "
+            f"not a {type(source).__name__}."
         )
     for key, text in (("rule", rule), ("label", label)):
         if not isinstance(text, str) or not text.strip():

@@ -65,7 +65,8 @@ def clean(delivery: Delivery, rules: Ruleset, folder: Path, timestamp: datetime)
         )
     message = (
         f"Cleaning changed {plural(summary.statuses['changed'], 'cell')}, excluded "
-        f"{plural(summary.excluded, 'record')} and left {plural(summary.failing, 'failing finding')}."
+        f"{plural(summary.excluded, 'record')} and left "
+        f"{plural(summary.failing, 'failing finding')}."
     )
     found = verdict("CL-01", None, when(summary.failing), message, summary.failing, 0)
     return Cleaned(found, folder, tuple(repairs))

@@ -85,7 +85,8 @@ def for_battery(battery: Battery, number: int, records: int) -> Iterator[Proposa
     if unanswered < 0.5:
         yield Proposal(
             _check(f"INCOMPLETE_{number}", "missing_items", items=names, max_prop=0.5),
-            f"{unanswered:.1%} of battery {number} is unanswered. This finds records that lack over half of it.",
+            f"{unanswered:.1%} of battery {number} is unanswered. "
+            "This finds records that lack over half of it.",
             "exclude",
         )
     # On fewer items or points, attentive people give equal answers too.
@@ -173,7 +174,8 @@ def _numbers(profile: Profile) -> Iterator[Proposal]:
         examples = f": {_counted(profile.words)}" if profile.words else ""
         yield Proposal(
             _check(f"NUMBER_{profile.name}", "type", **_on([profile]), **{"as": "number"}),
-            f"{quoted(profile.name)} holds numbers, but for {plural(profile.textual, 'cell')}{examples}.",
+            f"{quoted(profile.name)} holds numbers, "
+            f"but for {plural(profile.textual, 'cell')}{examples}.",
             "set_na",
         )
 

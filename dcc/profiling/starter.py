@@ -130,8 +130,10 @@ def _heading(dataset: Dataset) -> Iterator[str]:
     yield f"# For completion in an editor, run `dcc schema --out {SCHEMA_FILE}` in this folder."
     yield "#"
     yield from comment(
-        f"Proposed from {quoted(Path(dataset.source.name).name)}: {plural(dataset.n_rows, 'record')}, "
-        f"{plural(len(dataset.schema), 'column')}. Numbers in brackets count cells. Every check only "
+        f"Proposed from {quoted(Path(dataset.source.name).name)}: "
+        f"{plural(dataset.n_rows, 'record')}, "
+        f"{plural(len(dataset.schema), 'column')}. Numbers in brackets count cells. "
+        "Every check only "
         "flags. To act on one, delete its `action: flag` and uncomment the action below that."
     )
 
@@ -162,7 +164,8 @@ def _read_lines(dataset: Dataset, profiles: Sequence[Profile]) -> Iterator[str]:
     if codes and "missing" not in given:
         indent = "  " if given else ""
         yield from comment(
-            "These values look like missing codes. Uncomment this, and checks take them as missing; "
+            "These values look like missing codes. Uncomment this, "
+            "and checks take them as missing; "
             "the cleaned file keeps them.",
             indent,
         )

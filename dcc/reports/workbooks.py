@@ -40,7 +40,8 @@ def _sheets(
         for heading, column in zip(schema.names, columns, strict=True):
             if (long := writer.too_long(column.text)).any():
                 raise InputError(
-                    f"row {written + long.argmax() + 1:,} of the {name} has too long a `{heading}`: "
+                    f"row {written + long.argmax() + 1:,} of the {name} has too long a "
+                    f"`{heading}`: "
                     f"{writer.LONG_TEXT}. Write a .csv or .jsonl file instead.",
                     "VALUE_UNFIT",
                 )

@@ -101,7 +101,8 @@ class Trace:
             else [f"No finding or change names {subject}."]
             if self.exists
             else [
-                f"The run has no record {shown['record_id']}. Ids must match exactly, letter case too."
+                f"The run has no record {shown['record_id']}. Ids must match exactly, "
+                "letter case too."
             ]
         )
         missing = [f"The cell is missing: {shown['missing']}."] * bool(self.missing)

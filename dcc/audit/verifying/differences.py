@@ -124,7 +124,10 @@ def differences(
                 )
             )
     if counts[0] != counts[1]:
-        message = f"{file} has {plural(int(counts[1]), 'record')}, but the raw data and the log give {counts[0]:,}."
+        message = (
+            f"{file} has {plural(int(counts[1]), 'record')}, "
+            f"but the raw data and the log give {counts[0]:,}."
+        )
         return [Problem("output", message, file), *problems[:1]]
     if differing > len(problems):
         problems.append(Problem("output", f"{file}: {differing:,} cells differ in all.", file))

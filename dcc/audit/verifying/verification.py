@@ -191,7 +191,8 @@ def _compare(
             return [
                 Problem(
                     "output",
-                    f"{file} differs outside its cells: in its header, quoting, line ends or types.",
+                    f"{file} differs outside its cells: in its header, quoting, "
+                    "line ends or types.",
                     file,
                 )
             ]
