@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -67,7 +66,7 @@ def _summary(manifest: Manifest) -> pa.Table:
         "input": manifest.input_name,
         "input_hash": manifest.input.digest,
         "ruleset_hash": ", ".join(job.ruleset_hash for job in manifest.jobs),
-        "manifest_hash": hashlib.sha256(manifest.to_json()).hexdigest(),
+        "manifest_hash": manifest.sha256,
         **{f"sha256 of {name}": digest for name, digest in manifest.files.items()},
     }
     values = [None if value in (None, "") else str(value) for value in facts.values()]
