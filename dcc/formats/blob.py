@@ -20,7 +20,7 @@ from dcc.model.arrays import Bytes
 
 # Blocks are read, not mapped: mapped pages count as resident, and a file that shrinks under a
 # mapping kills the process.
-CHUNK = 4 << 20
+CHUNK = 6 << 20
 
 
 def spelled(path: str | os.PathLike[str]) -> str:

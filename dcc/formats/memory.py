@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
@@ -25,7 +26,13 @@ class MemorySource(ColumnarSource):
     slow_to_load = False
 
     def __init__(self, data: Any, options: ReadOptions) -> None:
-        self.table, self.options = _as_table(data), ReadOptions()
+        self._frame = (
+            _own_frame(data)
+            if type(data).__module__.startswith("pandas") and hasattr(data, "index")
+            else None
+        )
+        self.table = _as_table(data if self._frame is None else self._frame)
+        self.options = ReadOptions()
         self.describe(self.table.schema, self.table)
 
     def partitions(self, chunk_size: int | None, store: Store) -> Iterator[Partition]:
@@ -44,6 +51,15 @@ class MemorySource(ColumnarSource):
         return ParquetWriter(sink, self.output_schema(schema), schema.columns)
 
 
+def _own_frame(frame: Any) -> Any:
+    """A pandas frame that its owner cannot overwrite, since Arrow will share its memory."""
+    # From version 3 pandas copies on writing, for as long as a shallow copy is alive.
+    frame = frame.copy(deep=int(sys.modules["pandas"].__version__.partition(".")[0]) < 3)
+    if hasattr(frame, "columns") and frame.index.names == [None] and frame.index.dtype.kind == "i":
+        return frame.reset_index(drop=True)  # What filtering left of the row numbers is no column.
+    return frame
+
+
 def _as_table(data: Any) -> pa.Table:
     if isinstance(data, pa.Table):
         return data
@@ -58,12 +74,6 @@ def _as_table(data: Any) -> pa.Table:
             "Polars or DuckDB.",
             "INPUT_TYPE",
         )
-    if type(data).__module__.startswith("pandas"):
-        data = data.copy()  # Arrow would share the frame's memory, which its owner may overwrite.
-        if data.index.names == [None] and data.index.dtype.kind == "i":
-            data = data.reset_index(
-                drop=True
-            )  # What filtering left of the row numbers is no column.
     try:
         return pa.RecordBatchReader.from_stream(data).read_all()
     except (pa.ArrowException, ValueError, TypeError) as error:

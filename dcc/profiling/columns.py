@@ -16,7 +16,7 @@ from dcc.engine.settling import settling
 from dcc.errors import InputError
 from dcc.model import arrays
 from dcc.model.cells import Cells
-from dcc.model.numbers import matching
+from dcc.model.numbers import EXACT_FLOATS, matching
 from dcc.model.schema import Column
 from dcc.runtime.workers import Runtime
 
@@ -121,7 +121,7 @@ def _profile(cells: Cells) -> Profile:
 
 
 def _plain(number: float) -> float:
-    return int(number) if abs(number) < 2**53 and number == int(number) else number
+    return int(number) if abs(number) < EXACT_FLOATS and number == int(number) else number
 
 
 def _of_partition(opened: Opened) -> list[Profile]:

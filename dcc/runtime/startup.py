@@ -42,6 +42,8 @@ def _reuse_memory() -> None:
             (_ARENA_MAX, 1),
         ):
             mallopt(setting, value)
+        # With Arrow on the same heap as NumPy, each reuses what the other has freed.
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 
 
 class _WithoutPandas:
