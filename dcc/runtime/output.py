@@ -13,6 +13,15 @@ from typing import Any
 
 from dcc.errors import InputError
 
+_PIECE = 256 << 10
+
+
+def _pieces(data: Any) -> Iterator[memoryview]:
+    """Bytes in pieces that stay in the processor's cache, and need only small runs of file cache."""
+    view = memoryview(data)
+    for start in range(0, view.nbytes, _PIECE):
+        yield view.cast("B")[start : start + _PIECE]
+
 
 class Sink(io.RawIOBase):
     """A write-only file with a running SHA-256. Without a path it only hashes."""
@@ -31,12 +40,13 @@ class Sink(io.RawIOBase):
         return self.size
 
     def write(self, data: Any) -> int:
-        self._hash.update(data)
-        if self._file:
-            self._file.write(data)
-        size = memoryview(data).nbytes
-        self.size += size
-        return size
+        before = self.size
+        for piece in _pieces(data):
+            self._hash.update(piece)
+            if self._file:
+                self._file.write(piece)
+            self.size += len(piece)
+        return self.size - before
 
     def close(self) -> None:
         if self._file:
