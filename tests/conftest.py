@@ -1,5 +1,8 @@
 import pytest
 from hypothesis import HealthCheck, settings
+from support import rows
+
+import dcc
 
 settings.register_profile(
     "seeded",
@@ -23,3 +26,19 @@ def write(tmp_path):
         return path
 
     return write_file
+
+
+@pytest.fixture
+def found(write):
+    """Some columns of the findings in a CSV text, which must be the same whole and in chunks."""
+
+    def detect(text, *checks, columns=("row",), **top):
+        path = write(text)
+        whole, single = (
+            dcc.detect(path, {"checks": list(checks), **top}, chunk_size=size).table
+            for size in (None, 1)
+        )
+        assert whole.equals(single)
+        return rows(whole, *columns)
+
+    return detect

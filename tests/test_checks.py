@@ -9,20 +9,6 @@ from support import check, rows
 import dcc
 
 
-@pytest.fixture
-def found(write):
-    def detect(text, *checks, columns=("row",), **top):
-        path = write(text)
-        whole, single = (
-            dcc.detect(path, {"checks": list(checks), **top}, chunk_size=size).table
-            for size in (None, 1)
-        )
-        assert whole.equals(single)
-        return rows(whole, *columns)
-
-    return detect
-
-
 def test_range_judges_each_cell(found):
     text = "id,x\na,5\nb,11\nc,\nd,NA\ne,many\nf,0x1\ng, 10.0 \nh,inf\ni,-1e1\n"
     assert found(

@@ -20,20 +20,6 @@ SKIP = check("skip_logic", "SKIP", when={"variable": "g", "equals": "no"}, then_
 
 
 @pytest.fixture
-def found(write):
-    def detect(text, *checks, columns=("row",), **top):
-        path = write(text)
-        whole, single = (
-            dcc.detect(path, {"checks": list(checks), **top}, chunk_size=size).table
-            for size in (None, 1)
-        )
-        assert whole.equals(single)
-        return rows(whole, *columns)
-
-    return detect
-
-
-@pytest.fixture
 def clean(write):
     def execute(text, *checks, **top):
         path = write(text)

@@ -57,8 +57,8 @@ def by_key(stored: Stored | None) -> dict[int, pa.Array]:
     }
 
 
-def overlay_of(edits: Iterable[Edit], patches: Iterable[pa.Table] = ()) -> Overlay:
-    """The sum of some edits and further patches. The last change of a cell stands."""
+def overlay_of(edits: Iterable[Edit]) -> Overlay:
+    """The sum of some edits. The last change of a cell stands."""
     added: dict[int, pa.Array] = {}
     skipped: dict[int, arrays.Mask] = {}
     causes = []
@@ -72,7 +72,7 @@ def overlay_of(edits: Iterable[Edit], patches: Iterable[pa.Table] = ()) -> Overl
                 edit.explained.get() if edit.explained else None,
             )
         )
-    tables = [*(patch for patch, _ in causes if patch is not None), *patches]
+    tables = [patch for patch, _ in causes if patch is not None]
     if not sum(map(len, tables)):
         return Overlay(added=added, not_administered=skipped, causes=causes)
     patch = pa.concat_tables(tables)

@@ -20,11 +20,8 @@ class Sorted:
     counts: Ints
 
     @classmethod
-    def of(cls, values: pa.ChunkedArray, groups: Ints | None = None) -> Sorted:
+    def of(cls, values: pa.ChunkedArray, groups: Ints) -> Sorted:
         """`groups` holds a code per value, from 0 and without gaps."""
-        if groups is None:
-            ordered = np.sort(arrays.to_numpy(values))
-            return cls(ordered, np.array([len(ordered)] if len(ordered) else [], np.int64))
         # One sort of integers that hold group and rank is far quicker than a sort by two keys.
         codes, distinct = arrays.encode(values)
         numbers = arrays.to_numpy(distinct)
@@ -73,10 +70,3 @@ class Sorted:
 
     def _add(self, terms: Numbers) -> Numbers:
         return np.add.reduceat(terms, self.starts) if len(terms) else terms
-
-    def figure(self, name: str) -> float:
-        """One statistic of ungrouped values, by its name in the expression language."""
-        if not len(self.values):
-            return 0.0 if name == "sum" else float("nan")
-        shares = {"min": 0.0, "median": 0.5, "max": 1.0}
-        return float((self.quantile(shares[name]) if name in shares else getattr(self, name))[0])

@@ -33,7 +33,9 @@ def has_text(kind: pa.DataType) -> bool:
 
 
 def has_views(kind: pa.DataType) -> bool:
-    return bool(workable(kind, nested=True) != kind) and not pa.types.is_dictionary(kind)
+    if kind.num_fields:
+        return bool(workable(kind) != kind)
+    return bool(pa.types.is_string_view(kind) or pa.types.is_binary_view(kind))
 
 
 def workable(kind: pa.DataType, nested: bool = False) -> pa.DataType:
