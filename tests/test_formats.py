@@ -215,6 +215,20 @@ def test_conversion_changes_no_value(write, tmp_path):
     assert dcc.verify(folder).ok
 
 
+@pytest.mark.parametrize("chunk_size", [None, 1])
+@pytest.mark.parametrize("read", [{}, {"missing": ["NA", "N/A"]}])
+def test_conversion_logs_the_tokens_that_it_empties(read, chunk_size, write, tmp_path):
+    path = write("id,n,land,full\na,NA,NA,1\nb,,DE,2\nc,N/A,FR,3\nd,40,NA,4\n")
+    rules = {"id_var": "id", "read": read, "checks": [check("required", variable="id")]}
+    run = dcc.run(path, rules, tmp_path / "run", out_format="parquet", chunk_size=chunk_size)
+    ((action, name, method),) = rows(
+        pq.read_table(run.folder / "audit.parquet"), "action", "variable", "method"
+    )
+    assert (action, name) == ("lose", "n")
+    assert "2 cells of 'n'" in method
+    assert dcc.verify(run).problems == dcc.rerun(run).problems == ()
+
+
 @pytest.mark.parametrize(
     ("target", "cells", "why"),
     [

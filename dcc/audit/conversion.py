@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from dcc.engine.dataset import Dataset
 from dcc.engine.pieces import Opened, Piece
-from dcc.engine.typed import lossless_kinds
+from dcc.engine.typed import column_kinds
 from dcc.errors import plural
 from dcc.formats.base import Rendered, Source, Writer, format_loss
 from dcc.formats.parquet import ParquetWriter
@@ -50,7 +50,7 @@ def excludes_to_parquet(pinned: ReadOptions, target: Target | None) -> bool:
     return bool(target and written_format(pinned) in needs_extra and target.name not in needs_extra)
 
 
-def losses(source: Source, target: Target) -> list[Diagnostic]:
+def _undeclared(source: Source, target: Target) -> list[Diagnostic]:
     """What the input says besides its values, and the target will not."""
     found = []
     for what, keeps in (("labels", target.keeps_labels), ("missing codes", target.keeps_codes)):
@@ -64,6 +64,18 @@ def losses(source: Source, target: Target) -> list[Diagnostic]:
     return list(map(format_loss, found))
 
 
+def _emptied(tokens: dict[str, int], target: Target) -> list[Diagnostic]:
+    return [
+        format_loss(
+            f"The {target.name} file leaves {plural(count, 'cell')} of '{name}' empty that held "
+            "a token such as NA.",
+            name,
+        )
+        for name, count in tokens.items()
+        if count
+    ]
+
+
 @dataclass(frozen=True)
 class Conversion:
     target: Target
@@ -73,6 +85,8 @@ class Conversion:
     # The columns as they are written.
     columns: tuple[Column, ...]
     original: Schema
+    # What the input holds and the new file lacks. The audit log records it.
+    losses: tuple[Diagnostic, ...]
 
     def values(self, batch: Batch, column: Column) -> pa.Array:
         cells, kind = batch[column.name], self.kinds.get(column.name)
@@ -102,7 +116,10 @@ class Conversion:
             opened.release()
 
 
-def conversion(dataset: Dataset, target: Target, runtime: Runtime) -> Conversion:
+def conversion(
+    dataset: Dataset, target: Target, runtime: Runtime, format_version: int
+) -> Conversion:
+    """`format_version` is that of the run folder, which for a replay may be an earlier one."""
     first = dataset.history[0].detection.dataset if dataset.history else dataset
     as_given = Dataset.of(dataset.source, dataset.provenance.options).schema.by_key
 
@@ -121,8 +138,11 @@ def conversion(dataset: Dataset, target: Target, runtime: Runtime) -> Conversion
 
     schema = replace(dataset.schema, columns=tuple(map(as_read, dataset.schema)))
     kinds: dict[str, Kind] = {}
+    losses = _undeclared(dataset.source, target)
     if target.name != "csv":
-        schema, kinds = lossless_kinds(replace(dataset, schema=schema), runtime)
+        schema, kinds, tokens = column_kinds(replace(dataset, schema=schema), runtime)
+        # The log of a format 1 folder has no row for these.
+        losses += _emptied(tokens, target) if format_version > 1 else []
     columns = tuple(
         column.but(
             stored_as=pa.field(
@@ -133,4 +153,4 @@ def conversion(dataset: Dataset, target: Target, runtime: Runtime) -> Conversion
         )
         for column in dataset.schema
     )
-    return Conversion(target, schema, kinds, columns, dataset.source.schema)
+    return Conversion(target, schema, kinds, columns, dataset.source.schema, tuple(losses))

@@ -19,7 +19,7 @@ from dcc.formats.blob import spelled
 from dcc.model.masks import StepMask
 from dcc.model.provenance import Diagnostic, Provenance
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST, FINDINGS, AUDIT, REPORT = (
     "manifest.json",
     "findings.parquet",

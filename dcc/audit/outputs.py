@@ -15,7 +15,7 @@ from dcc.engine import ledger
 from dcc.engine.dataset import Dataset
 from dcc.engine.pieces import render
 from dcc.engine.results import Result
-from dcc.formats.base import Rendered, Source, Writer
+from dcc.formats.base import Rendered, Writer
 from dcc.formats.parquet import ParquetWriter
 from dcc.model import tables
 from dcc.model.provenance import Diagnostic
@@ -76,22 +76,15 @@ def write_data(
     return runtime.gather("Writing", task, dataset.pieces(runtime), partial(_join, files, folder))
 
 
-def converted_to(out_format: str | None, dataset: Dataset, runtime: Runtime) -> Conversion | None:
+def converted_to(
+    out_format: str | None, dataset: Dataset, runtime: Runtime, format_version: int
+) -> Conversion | None:
     if out_format is None:
         return None
     from dcc.audit.conversion import conversion, target_of
 
     target = target_of(dataset.source.options, out_format)
-    return conversion(dataset, target, runtime) if target else None
-
-
-def conversion_losses(out_format: str | None, source: Source) -> tuple[Diagnostic, ...]:
-    if out_format is None:
-        return ()
-    from dcc.audit.conversion import losses, target_of
-
-    target = target_of(source.options, out_format)
-    return tuple(losses(source, target)) if target else ()
+    return conversion(dataset, target, runtime, format_version) if target else None
 
 
 def log_writer(sink: Sink, schema: pa.Schema) -> ParquetWriter:
@@ -130,16 +123,13 @@ def _write_logs(
 
 
 def write_tables(
-    result: Result, folder: Path | None, runtime: Runtime, out_format: str | None = None
+    result: Result, folder: Path | None, runtime: Runtime, converted: Conversion | None = None
 ) -> tuple[dict[str, TableRecord], dict[str, str]]:
     """Each table's record, and the SHA-256 of its file. The logs are written beside the data."""
     dataset = result.cleaned
-    logs = runtime.submit(
-        _write_logs, result, folder, conversion_losses(out_format, dataset.source)
-    )
+    logs = runtime.submit(_write_logs, result, folder, converted.losses if converted else ())
     try:
         timestamp = result.outcomes[-1].job.timestamp
-        converted = converted_to(out_format, dataset, runtime)
         cleaned, excluded = write_data(dataset, timestamp, folder, runtime, converted)
     finally:
         logs.exception()  # It must have stopped writing before a failed folder is removed.

@@ -38,10 +38,13 @@ def _typed(cells: Cells, kind: Kind | None) -> Stretch:
     return kind, inference.convert(cells, kind)
 
 
-def _lossless_kind(cells: Cells, kind: Kind | None) -> Kind:
-    found = inference.infer(inference.with_digits(cells))
-    has_zone = found == "datetime" and matching(cells.text, r":.*[Zz+-]").any()
-    return "text" if has_zone else found
+def _kind_and_tokens(cells: Cells, kind: Kind | None) -> tuple[Kind, int]:
+    cells = inference.with_digits(cells)
+    found = inference.infer(cells)
+    if found == "text" or (found == "datetime" and matching(cells.text, r":.*[Zz+-]").any()):
+        return "text", 0
+    tokens = cells.take(np.flatnonzero(cells.missing)).trimmed
+    return found, len(tokens) - tokens.null_count
 
 
 def _read(
@@ -78,11 +81,18 @@ def _by_column(
     return dataset, done
 
 
-def lossless_kinds(dataset: Dataset, runtime: Runtime) -> tuple[Schema, dict[str, Kind]]:
-    """The kind of each column of text, and the schema that reads it so. It keeps no values."""
+def column_kinds(
+    dataset: Dataset, runtime: Runtime
+) -> tuple[Schema, dict[str, Kind], dict[str, int]]:
+    """The schema that reads each column of text as its kind, and those kinds. It keeps no values.
+
+    Last comes, for each column that gets a type, the number of tokens such as `NA` that it loses.
+    """
     untyped = dict.fromkeys(column.name for column in dataset.schema if column.stored_as is None)
-    dataset, kinds = _by_column(_lossless_kind, dataset, untyped, runtime)
-    return dataset.schema, {name: inference.common(found) for name, found in kinds.items()}
+    dataset, found = _by_column(_kind_and_tokens, dataset, untyped, runtime)
+    kinds = {name: inference.common(kind for kind, _ in found[name]) for name in untyped}
+    typed = (name for name, kind in kinds.items() if kind in ARROW_TYPES)
+    return dataset.schema, kinds, {name: sum(count for _, count in found[name]) for name in typed}
 
 
 def typed_table(dataset: Dataset, runtime: Runtime) -> pa.Table:

@@ -131,9 +131,9 @@ def file_provenance(blob: Blob, sha256: str, options: ReadOptions) -> Provenance
     )
 
 
-def format_loss(message: str) -> Diagnostic:
+def format_loss(message: str, column: str | None = None) -> Diagnostic:
     """Something in the input that the cleaned file will lack. The audit log records it."""
-    return Diagnostic("FORMAT_LOSS", message, "warn")
+    return Diagnostic("FORMAT_LOSS", message, "warn", column)
 
 
 def name_diagnostics(written: Sequence[str], names: Sequence[str]) -> list[Diagnostic]:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from dcc.audit.manifests import MANIFEST, REPORT, Manifest, current_versions
-from dcc.audit.outputs import conversion_losses, write_tables
+from dcc.audit.manifests import FORMAT_VERSION, MANIFEST, REPORT, Manifest, current_versions
+from dcc.audit.outputs import converted_to, write_tables
 from dcc.audit.recording import Copies, describe, saved_fits
 from dcc.engine.results import Result, adopt_summary
 from dcc.reports.run_report import prepare, render_report
@@ -38,7 +38,9 @@ def fill_folder(
     draft.mkdir()
     adopt_summary(result, runtime.call(attrgetter("summary"), result))
     page = runtime.submit(prepare, result, presentation.lang)
-    tables, files = write_tables(result, draft, runtime, presentation.out_format)
+    version = like.format_version if like else FORMAT_VERSION
+    converted = converted_to(presentation.out_format, result.cleaned, runtime, version)
+    tables, files = write_tables(result, draft, runtime, converted)
     copies = Copies(draft)
     manifest = describe(result, tables, final, copies)
     manifest = replace(manifest, language=presentation.lang, output_format=presentation.out_format)
@@ -46,7 +48,7 @@ def fill_folder(
         from dcc.formats.targets import target_for
 
         libraries = target_for(presentation.out_format).libraries
-        losses = conversion_losses(presentation.out_format, result.cleaned.source)
+        losses = converted.losses if converted else ()
         manifest = replace(
             manifest,
             versions=manifest.versions | current_versions(*libraries),

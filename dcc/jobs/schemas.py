@@ -37,7 +37,7 @@ def _manifest() -> Json:
     definitions = msgspec.json.schema(Manifest)["$defs"]
     root = definitions.pop("Manifest")
     del root["properties"]["folder"]
-    root["properties"]["format_version"] = {"const": FORMAT_VERSION}
+    root["properties"]["format_version"] = {"enum": list(range(1, FORMAT_VERSION + 1))}
     return {**root, "title": "dcc manifest", "$defs": definitions}
 
 

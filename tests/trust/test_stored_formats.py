@@ -40,6 +40,11 @@ def test_a_stored_run(stored, suffix):
     assert rows(dcc.trace(run, "S04").changes, "check_id", "action") == [("FAST", "exclude")]
 
 
+def test_a_converted_run_of_format_1_has_no_row_for_its_tokens():
+    run = FIXTURES / "format-1" / "converted" / "run"
+    assert dcc.verify(run).problems == dcc.rerun(run).problems == ()
+
+
 def test_a_stored_history_is_read_and_added_to(stored):
     assert rows(monitor.list_runs("visits"), "id", "row_count") == [(2, 4), (1, 3)]
     assert monitor.compare_snapshots("visits").report_path.is_file()
