@@ -66,5 +66,5 @@ def test_coded_columns_read_like_plain_ones(records, encoding):
         path.write_bytes(text.encode())
         plain = outcome(path, "utf-8")
         path.write_bytes(text.encode(encoding))
-        patch.setattr("dcc.formats.delimited.grid._WORTH_CODING", 2 * len(records))
+        patch.setattr("dcc.formats.delimited.columns._WORTH_CODING", 2 * len(records))
         assert outcome(path, encoding) == plain

@@ -127,7 +127,7 @@ def write_tables(
 ) -> tuple[dict[str, TableRecord], dict[str, str]]:
     """Each table's record, and the SHA-256 of its file. The logs are written beside the data."""
     dataset = result.cleaned
-    logs = runtime.submit(_write_logs, result, folder, converted.losses if converted else ())
+    logs = runtime.beside(_write_logs, result, folder, converted.losses if converted else ())
     try:
         timestamp = result.outcomes[-1].job.timestamp
         cleaned, excluded = write_data(dataset, timestamp, folder, runtime, converted)

@@ -58,14 +58,20 @@ def _partitions(source: Source, scan: Scan, runtime: Runtime) -> Iterable[Partit
     return partitions
 
 
-def _visit(task: Callable[..., R], schema: Schema, item: tuple[Any, ...]) -> tuple[int, int, R]:
+def _visit(task: Callable[..., R], schema: Schema, item: tuple[Any, ...]) -> R:
     piece, *extras = item
     opened = Opened(piece, schema)
     try:
-        result = task(opened, *extras)
-        return opened.size, opened.block.blank_rows if piece.size is None else 0, result
+        return task(opened, *extras)
     finally:
         opened.release()
+
+
+def _scanning(task: Callable[..., R], store: Store | None, opened: Opened) -> tuple[Piece, int, R]:
+    """The piece as it is now known, its blank rows, and the task's result."""
+    result, block = task(opened), opened.block
+    partition = opened.piece.partition.knowing(block, store) if store else opened.piece.partition
+    return Piece(partition, size=block.size), block.blank_rows, result
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,22 +137,18 @@ class Dataset:
         self, runtime: Runtime, stage: str, task: Callable[..., R], *extras: Sequence[Any]
     ) -> Iterator[R]:
         """`task(opened, *extras[i])` for each partition, in order. `task` must be picklable."""
-        visit, scan = partial(_visit, task, self.schema), self.scan
+        scan = self.scan
         if scan.pieces is not None:
             items = list(zip(scan.pieces, *extras, strict=True))
-            yield from (result for _, _, result in runtime.map(stage, visit, items))
+            yield from runtime.map(stage, partial(_visit, task, self.schema), items)
             return
-        pieces: list[Piece] = []
-
-        def unscanned() -> Iterator[tuple[Piece]]:
-            for partition in _partitions(self.source, scan, runtime):
-                pieces.append(Piece(partition))
-                yield (pieces[-1],)
-
-        first_row, blank_rows = 1, 0
-        for number, (size, blanks, result) in enumerate(runtime.map(stage, visit, unscanned())):
-            pieces[number] = replace(pieces[number], first_row=first_row, size=size)
-            first_row, blank_rows = first_row + size, blank_rows + blanks
+        store = runtime.store if runtime.will_write else None
+        visit = partial(_visit, partial(_scanning, task, store), self.schema)
+        unscanned = ((Piece(part),) for part in _partitions(self.source, scan, runtime))
+        pieces, first_row, blank_rows = [], 1, 0
+        for piece, blanks, result in runtime.map(stage, visit, unscanned):
+            pieces.append(replace(piece, first_row=first_row))
+            first_row, blank_rows = first_row + (piece.size or 0), blank_rows + blanks
             yield result
         scan.pieces, scan.blank_rows, scan.stores = (
             pieces,
@@ -164,7 +166,7 @@ class Dataset:
 
     def pieces(self, runtime: Runtime | None = None) -> Sequence[Piece]:
         if self.scan.pieces is None:
-            for _ in self.map(runtime or Runtime(), "Reading", _nothing):
+            for _ in self.map(runtime or Runtime(), "Reading", _outline):
                 pass
         return self.scan.pieces or ()
 
@@ -260,8 +262,8 @@ class Dataset:
         return printable("\n".join(lines + [f"  {note}" for note in self.layout_diagnostics[:10]]))
 
 
-def _nothing(opened: Opened) -> None:
-    return None
+def _outline(opened: Opened) -> None:
+    opened.block = opened.piece.partition.outline()
 
 
 def _filled_columns(candidates: set[str], opened: Opened) -> list[str]:

@@ -23,14 +23,14 @@ from dcc.checks.results import (
 from dcc.engine import found as found_tables
 from dcc.engine.found import Entry, Found, Mode
 from dcc.engine.ids import hash_ids
-from dcc.engine.pieces import Edit, Opened, by_key, patch_table, store_by_key
+from dcc.engine.pieces import Edit, Opened, patch_table
 from dcc.engine.stages import Stage, Unit
 from dcc.expr.nodes import Call
 from dcc.expr.verdicts import judge
 from dcc.model import arrays
 from dcc.model.arrays import Mask
 from dcc.model.batch import Batch
-from dcc.runtime.store import Store, Stored
+from dcc.runtime.store import Store, Stored, by_key, store_by_key
 
 
 @dataclass(frozen=True)

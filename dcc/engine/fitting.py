@@ -8,11 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from dcc.engine.faults import Faults, PlanFault
-from dcc.engine.pieces import Edit, Opened, by_key
+from dcc.engine.pieces import Edit, Opened
 from dcc.engine.stages import Stage
 from dcc.model import arrays, values
 from dcc.model.arrays import TEXT, Ints, Mask
 from dcc.model.schema import Column
+from dcc.runtime.store import by_key
 
 
 def fitted(

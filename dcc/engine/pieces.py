@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from dcc.model.batch import Batch, Block, Overlay
 from dcc.model.cells import Cells
 from dcc.model.lazy import lazy
 from dcc.model.schema import Column, Schema
-from dcc.runtime.store import Store, Stored
+from dcc.runtime.store import Store, Stored, by_key, store_by_key
 
 # In a patch, this stands where a column's key would, for a record that is excluded.
 EXCLUDED = -1
@@ -37,24 +37,6 @@ class Edit(NamedTuple):
 def patch_table(positions: Ints, keys: Ints, text: pa.Array) -> pa.Table:
     columns = [arrays.from_numpy(numbers.astype(np.int32)) for numbers in (positions, keys)]
     return pa.table([*columns, text], ["position", "key", "text"])
-
-
-def store_by_key(store: Store, columns: Mapping[int, pa.Array]) -> Stored | None:
-    return (
-        store.put(pa.table({str(key): column for key, column in columns.items()}))
-        if columns
-        else None
-    )
-
-
-def by_key(stored: Stored | None) -> dict[int, pa.Array]:
-    if stored is None:
-        return {}
-    table = stored.get()
-    return {
-        int(name): arrays.single(column)
-        for name, column in zip(table.column_names, table.columns, strict=True)
-    }
 
 
 def overlay_of(edits: Iterable[Edit]) -> Overlay:

@@ -267,7 +267,7 @@ class Evaluator:
         if kind is Kind.NUMBER and isinstance(first, Name) and isinstance(second, Constant):
             cells = self.batch[first.name]
             self._note(first.name, kind, cells.numbers.invalid)
-            return from_numpy(cells.compare(relation, second.value), cells.numbers.valid)  # type: ignore[arg-type]
+            return cells.relation(relation, second.value)  # type: ignore[arg-type]
         if kind is Kind.TEXT:
             left, right = (
                 arrays.literal(normalise(str(side.value)))

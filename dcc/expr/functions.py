@@ -19,6 +19,7 @@ from dcc.errors import RuleError
 from dcc.expr.nodes import Kind
 from dcc.model import arrays
 from dcc.model.arrays import Numbers
+from dcc.model.numbers import matching
 
 NUMBER, TEXT, TRUTH = Kind.NUMBER, Kind.TEXT, Kind.TRUTH
 AGGREGATES = ("mean", "sum", "min", "max", "median", "sd")
@@ -112,6 +113,13 @@ def named_groups(pattern: str) -> tuple[str, int]:
     return f"(?P<g0>{renamed})", count
 
 
+def _matches(text: pa.Array, pattern: str) -> pa.Array:
+    is_plain = pattern and not re.search(r"[][\\.^$*+?{}()|]", pattern)
+    return arrays.from_numpy(
+        arrays.contains(text, pattern) if is_plain else matching(text, pattern)
+    )
+
+
 def _extract(text: pa.Array, pattern: str, group: int | None = None) -> pa.Array:
     named, count = named_groups(pattern)
     return pc.struct_field(pc.extract_regex(text, named), min(count, 1) if group is None else group)
@@ -146,11 +154,7 @@ FUNCTIONS: dict[str, Function] = {
     "upper": Function((TEXT,), TEXT, pc.utf8_upper),
     "text": Function((TEXT,), TEXT, lambda text: text),
     "paste": Function((str, TEXT), TEXT, _paste, variadic=True),
-    "matches": Function(
-        (TEXT, str),
-        TRUTH,
-        lambda text, regex: pc.match_substring_regex(text, regex).fill_null(False),
-    ),
+    "matches": Function((TEXT, str), TRUTH, _matches),
     "replace": Function((TEXT, str, str), TEXT, pc.replace_substring_regex),
     "extract": Function((TEXT, str, int), TEXT, _extract, optional=1),
 }

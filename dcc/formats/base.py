@@ -36,6 +36,14 @@ class Partition(ABC):
     @abstractmethod
     def load(self) -> Block: ...
 
+    def outline(self) -> Block:
+        """A block that is checked like any other, but will not be asked for cells."""
+        return self.load()
+
+    def knowing(self, block: Block, store: Store) -> Partition:
+        """This partition with whatever its block found out that saves `render` some work."""
+        return self
+
     @abstractmethod
     def render(self, schema: Schema, overlay: Overlay) -> Rendered:
         """The kept records with the columns of `schema`, and the excluded ones as they were."""

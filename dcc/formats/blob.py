@@ -8,7 +8,6 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,10 +16,13 @@ import xxhash
 
 from dcc.errors import InputError
 from dcc.model.arrays import Bytes
+from dcc.model.lazy import lazy
 
 # Blocks are read, not mapped: mapped pages count as resident, and a file that shrinks under a
 # mapping kills the process.
 CHUNK = 6 << 20
+# Bytes that are looked at only once are read in pieces that fit the processor's cache.
+_PIECE = 1 << 20
 
 
 def spelled(path: str | os.PathLike[str]) -> str:
@@ -63,7 +65,7 @@ class Blob:
         with suppress(InputError):
             replace(self, held=None).confirm_unchanged()
             fields["held"] = None if self.path else self.held
-        return partial(Blob, **fields), ()
+        return Blob, (self.name, self.size), fields
 
     def open(self) -> pa.NativeFile:
         with _reading(self.name):
@@ -83,9 +85,10 @@ class Blob:
 
     def chunks(self, start: int = 0, stop: int | None = None) -> Iterator[Bytes]:
         stop = self.size if stop is None else stop
-        for offset in range(start, stop, CHUNK):
-            yield self.read(offset, min(CHUNK, stop - offset))
+        for offset in range(start, stop, _PIECE):
+            yield self.read(offset, min(_PIECE, stop - offset))
 
+    @lazy
     def sha256(self) -> str:
         digest = hashlib.sha256()
         for chunk in self.chunks():

@@ -133,7 +133,7 @@ def is_single_bytes(data: Bytes, encoding: str) -> bool:
     if not _SINGLE_BYTE.fullmatch(encoding):
         return False
     return not any(
-        (data == int(byte)).any() for byte in np.flatnonzero(_utf8_lengths(encoding) == 0)
+        arrays.holds_byte(data, int(b)) for b in np.flatnonzero(_utf8_lengths(encoding) == 0)
     )
 
 

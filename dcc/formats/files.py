@@ -12,7 +12,6 @@ from dcc.errors import InputError
 from dcc.formats.base import Source, file_provenance
 from dcc.formats.blob import Blob
 from dcc.formats.tables import ColumnarSource
-from dcc.model.lazy import lazy
 from dcc.model.options import ReadOptions
 from dcc.model.provenance import Provenance
 
@@ -28,12 +27,8 @@ class ColumnarFile(ColumnarSource):
         if options.format is None:
             self.suffix = os.path.splitext(blob.name)[1].lower()
 
-    @lazy
-    def _sha256(self) -> str:
-        return self.blob.sha256()
-
     def provenance(self) -> Provenance:
-        return file_provenance(self.blob, self._sha256, self.options)
+        return file_provenance(self.blob, self.blob.sha256, self.options)
 
     def reopen(self, options: ReadOptions) -> Source:
         return type(self)(self.blob, options)

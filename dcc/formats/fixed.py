@@ -143,9 +143,11 @@ class FixedPartition(Partition):
     def render(self, schema: Schema, overlay: Overlay) -> Rendered:
         lines = Lines(self.layout.decoded(self.span), self.layout.dialect)
         records, encoding = lines.records(len(self.widths)), self.layout.file_encoding
+        gone = records[overlay.excluded]
+        stops = np.minimum(lines.breaks[gone] + 1, lines.size)
         return Rendered(
             _recoded(_splice(lines, records, self.widths, schema, overlay), encoding),
-            _recoded(lines.joined(records[overlay.excluded]), encoding),
+            _recoded(arrays.content(arrays.spans(lines.data, lines.starts[gone], stops)), encoding),
         )
 
     def unfit(self, column: Column, text: pa.Array) -> tuple[Mask, str] | None:

@@ -12,13 +12,16 @@ import pyarrow as pa
 from dcc.errors import InputError
 from dcc.formats.base import Partition, Writer
 from dcc.formats.tables import ColumnarSource
-from dcc.model.hashing import content_hash
+from dcc.model.hashing import BLOCK_ROWS, content_hash
 from dcc.model.lazy import lazy
 from dcc.model.options import ReadOptions
 from dcc.model.provenance import Provenance
 from dcc.model.schema import Schema
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store
+from dcc.runtime.workers import even_share
+
+_LONGEST_ROWS, _LONGEST_BYTES = 8 * BLOCK_ROWS, 256 << 20
 
 
 class MemorySource(ColumnarSource):
@@ -36,7 +39,10 @@ class MemorySource(ColumnarSource):
         self.describe(self.table.schema, self.table)
 
     def partitions(self, chunk_size: int | None, store: Store) -> Iterator[Partition]:
-        return self.sliced(self.table, chunk_size)
+        # Slices cost no memory, and long ones keep the threads out of each other's way.
+        rows, size = self.table.num_rows, max(1, self.table.get_total_buffer_size())
+        longest = min(max(rows * _LONGEST_BYTES // size, BLOCK_ROWS), _LONGEST_ROWS)
+        return self.sliced(self.table, chunk_size or even_share(rows, BLOCK_ROWS, longest))
 
     @lazy
     def _content_hash(self) -> str:

@@ -25,7 +25,6 @@ from dcc.formats.base import (
 )
 from dcc.formats.blob import CHUNK, Blob
 from dcc.formats.registry import BY_SUFFIX, open_blob, open_plain
-from dcc.model.lazy import lazy
 from dcc.model.options import ReadOptions
 from dcc.model.provenance import Provenance
 from dcc.model.schema import Schema
@@ -135,12 +134,8 @@ class PackedSource(Wrapper):
     def partitions(self, chunk_size: int | None, store: Store) -> Iterator[Partition]:
         return self.inner.partitions(chunk_size, store)
 
-    @lazy
-    def _sha256(self) -> str:
-        return self._blob.sha256()
-
     def provenance(self) -> Provenance:
-        return file_provenance(self._blob, self._sha256, self.options)
+        return file_provenance(self._blob, self._blob.sha256, self.options)
 
     def reopen(self, options: ReadOptions) -> Source:
         return open_blob(self._blob, options)

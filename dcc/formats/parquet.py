@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import islice
 from typing import Any
@@ -18,11 +19,13 @@ from dcc.formats.tables import PARTITION_ROWS, ColumnarPartition, TableWriter
 from dcc.model import arrays
 from dcc.model.batch import Block
 from dcc.model.cells import Cells
+from dcc.model.hashing import BLOCK_ROWS
 from dcc.model.lazy import lazy
 from dcc.model.options import ReadOptions
+from dcc.model.readings import as_bytes
 from dcc.model.schema import Column, Schema
 from dcc.runtime.output import Sink
-from dcc.runtime.store import Store
+from dcc.runtime.store import Store, Stored, by_key, store_by_key
 
 # A row group with more values than this is streamed instead of being loaded whole.
 _MOST_VALUES = 12_000_000
@@ -37,12 +40,18 @@ class RowGroups(ColumnarPartition):
     columns: tuple[Column, ...]
     # Parsed once for all threads; a copy in another process reads the footer again.
     metadata: Any = None
+    # By key, the columns of small integers that a pass has read. Decoding them again costs more.
+    narrow: Stored | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return RowGroups, (self.blob, self.groups, self.size, self.columns)
+        return RowGroups, (self.blob, self.groups, self.size, self.columns, None, self.narrow)
 
     def load(self) -> Block:
         return _RowGroupBlock(self)
+
+    def knowing(self, block: Block, store: Store) -> Partition:
+        assert isinstance(block, _RowGroupBlock)
+        return replace(self, narrow=store_by_key(store, block.narrow))
 
 
 class _RowGroupBlock:
@@ -50,6 +59,7 @@ class _RowGroupBlock:
 
     def __init__(self, partition: RowGroups) -> None:
         self._partition, self.size = partition, partition.size
+        self.narrow = by_key(partition.narrow)
 
     @lazy
     def _reader(self) -> tuple[Any, dict[str, list[int]]]:
@@ -60,6 +70,15 @@ class _RowGroupBlock:
         return file.reader, leaves
 
     def cells(self, column: Column) -> Cells:
+        key = column.key
+        if key not in self.narrow:
+            stored = self._read(column)
+            if (narrow := as_bytes(stored)) is None:
+                return Cells.of(arrays.single(stored), column)
+            self.narrow[key] = narrow
+        return Cells.of_bytes(self.narrow[key], self._partition.columns[key].stored_as.type, column)
+
+    def _read(self, column: Column) -> pa.ChunkedArray:
         partition = self._partition
         name = partition.columns[column.key].stored_as.name
         with decoding(partition.blob, "Parquet"):
@@ -70,7 +89,7 @@ class _RowGroupBlock:
         place = (
             sum(c.stored_as.name == name for c in partition.columns[: column.key]) if twins else 0
         )
-        return Cells.of(arrays.single(table.column(place)), column)
+        return table.column(place)
 
 
 class ParquetSource(ColumnarFile):
@@ -126,13 +145,37 @@ class ParquetWriter(TableWriter):
     ) -> None:
         super().__init__(sink, target, columns, unhashed)
         self._options = options
+        # A file's encoding is serial and the longest part, so it has a thread to itself.
+        self._encoder = ThreadPoolExecutor(1, "dcc-parquet")
+        self._encoding: Future[None] | None = None
+
+    @lazy
+    def _buffered(self) -> pa.NativeFile:
+        """Spares the encoder from waiting for the interpreter at each page."""
+        return pa.output_stream(self.sink, compression=None, buffer_size=1 << 20)
 
     @lazy
     def _file(self) -> pq.ParquetWriter:
-        return pq.ParquetWriter(self.sink, self.target, **self._options)
+        return pq.ParquetWriter(
+            self._buffered,
+            self.target,
+            # A dictionary of values that seldom repeat is given up early.
+            dictionary_pagesize_limit=1 << 18,
+            max_rows_per_page=BLOCK_ROWS,
+            **self._options,
+        )
 
     def emit(self, block: pa.Table) -> None:
-        self._file.write_table(block)
+        earlier, self._encoding = (
+            self._encoding,
+            self._encoder.submit(self._file.write_table, block),
+        )
+        if earlier:
+            earlier.result()
 
     def finish(self) -> None:
+        self._encoder.shutdown()
+        if self._encoding:
+            self._encoding.result()
         self._file.close()
+        self._buffered.flush()

@@ -18,6 +18,7 @@ from dcc.model import arrays, values
 from dcc.model.batch import Batch, Block, Overlay
 from dcc.model.cells import Cells
 from dcc.model.hashing import BLOCK_ROWS, ContentHash, Regrouper, regroup
+from dcc.model.readings import as_bytes
 from dcc.model.schema import Column, Schema, distinct_names
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store, Stored
@@ -35,7 +36,11 @@ class TableBlock:
         return int(self.table.num_rows)
 
     def cells(self, column: Column) -> Cells:
-        return Cells.of(arrays.single(self.table.column(column.key)), column)
+        stored = self.table.column(column.key)
+        # Joining the chunks would copy them, and the copy may as well be narrow.
+        if stored.num_chunks > 1 and (narrow := as_bytes(stored)) is not None:
+            return Cells.of_bytes(narrow, stored.type, column)
+        return Cells.of(arrays.single(stored), column)
 
 
 def compactly(partition: Partition) -> tuple[Any, ...]:
@@ -73,9 +78,7 @@ class ColumnarPartition(Partition):
         def as_read(column: Column) -> Cells:
             return source[self.columns[column.key].name]
 
-        cleaned = Batch.over(
-            lambda column: Cells.of(as_read(column).stored, column), schema, overlay, 0, block.size
-        )
+        cleaned = Batch.over(as_read, schema, overlay, 0, block.size)
         return Rendered(stored_table(cleaned), stored_table(source.take(overlay.excluded)))
 
 

@@ -16,7 +16,7 @@ import xxhash
 
 from dcc.errors import InputError
 from dcc.formats.base import MAX_RECORD, Partition, Source, Writer, check_width, file_provenance
-from dcc.formats.blob import CHUNK, Blob, Span
+from dcc.formats.blob import Blob, Span
 from dcc.formats.delimited.grid import Lines
 from dcc.formats.delimited.partition import Layout, locating
 from dcc.formats.delimited.quotes import last_boundary
@@ -30,8 +30,11 @@ from dcc.model.provenance import Diagnostic, Provenance
 from dcc.model.schema import Schema
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store
+from dcc.runtime.workers import even_share
 
-# Each column costs a few calls per block, so wide files get longer blocks.
+# Each check costs some calls per block, so blocks are long, and in a wide file longer.
+BLOCK = 12 << 20
+_FIRST_BLOCK, _SHORTEST_SHARE = 4 << 20, 1 << 20
 _BYTES_PER_COLUMN = 8 << 10
 _LONGEST_CHUNK = 4 * MAX_RECORD
 _MAGIC = {
@@ -131,10 +134,17 @@ class TextSource(Source):
                 "RECORD_TOO_LARGE",
             )
 
+    def _block_length(self, total: int) -> int:
+        longest = max(BLOCK, _BYTES_PER_COLUMN * len(self.columns))
+        share = even_share(total, _SHORTEST_SHARE, longest)
+        # A cut falls short of the length, so without some slack a sliver would be left over.
+        return min(share + share // 64, MAX_RECORD)
+
     def _blocks(self) -> Iterator[Bytes]:
         offset, stop = self._start, self._text.size - len(self._trailer)
-        usual = min(max(CHUNK, _BYTES_PER_COLUMN * len(self.columns)), MAX_RECORD)
-        length = usual
+        usual = self._block_length(stop - offset)
+        # The report reads the first block again, and a pass that must restart loses it.
+        length = min(usual, _FIRST_BLOCK)
         while offset < stop:
             data = self._text.read(offset, min(length, stop - offset))
             is_last = offset + len(data) == stop and len(data) <= MAX_RECORD

@@ -81,6 +81,7 @@ def run(
             executor=executor,
             progress=progress,
             scratch=scratch,
+            will_write=True,
         )
         dataset = open_dataset(data, read_options(options), ruleset, runtime)
         with dataset.hashing(runtime):

@@ -37,7 +37,7 @@ def fill_folder(
     """
     draft.mkdir()
     adopt_summary(result, runtime.call(attrgetter("summary"), result))
-    page = runtime.submit(prepare, result, presentation.lang)
+    page = runtime.beside(prepare, result, presentation.lang)
     version = like.format_version if like else FORMAT_VERSION
     converted = converted_to(presentation.out_format, result.cleaned, runtime, version)
     tables, files = write_tables(result, draft, runtime, converted)

@@ -131,7 +131,7 @@ def rerun(
     A custom check is imported only if `allow_plugins` names its distribution or its type.
     `chunk_size`, `threads`, `executor` and `progress` are those of `run`.
     """
-    recorded, runtime = load_manifest(run), Runtime(**how)
+    recorded, runtime = load_manifest(run), Runtime(**how, will_write=True)
     # Emptying the manifest's list of files must not let a folder's files go unchecked.
     is_folder = recorded.files or (isinstance(run, str | os.PathLike) and os.path.isdir(run))
     problems = file_problems(recorded, delivered_hashes(recorded, runtime)) if is_folder else []

@@ -46,7 +46,7 @@ def single(values: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 
 @cache
-def _dtype(kind: pa.DataType) -> np.dtype[Any]:
+def dtype_of(kind: pa.DataType) -> np.dtype[Any]:
     # Not `to_pandas_dtype`, which needs pandas in some releases of pyarrow.
     code = "f" if pa.types.is_floating(kind) else "u" if pa.types.is_unsigned_integer(kind) else "i"
     return np.dtype(f"{code}{kind.byte_width}")
@@ -55,7 +55,7 @@ def _dtype(kind: pa.DataType) -> np.dtype[Any]:
 def to_numpy(values: pa.Array | pa.ChunkedArray) -> Numbers:
     """The values of a numeric array without a copy. What stands under a null is undefined."""
     values = single(values)
-    dtype = _dtype(values.type)
+    dtype = dtype_of(values.type)
     if not len(values):
         return np.empty(0, dtype)
     return np.frombuffer(values.buffers()[1], dtype, len(values), values.offset * dtype.itemsize)
@@ -88,11 +88,14 @@ def bitmap(mask: Mask) -> pa.Buffer:
     return pa.py_buffer(np.packbits(mask, bitorder="little"))
 
 
+_arrow_type = cache(pa.from_numpy_dtype)
+
+
 def from_numpy(values: Numbers, valid: Mask | None = None) -> pa.Array:
     """An Arrow array over `values`, null where `valid` is false."""
     data = bitmap(values) if values.dtype == bool else pa.py_buffer(np.ascontiguousarray(values))
     validity = None if valid is None else bitmap(valid)
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [validity, data])
+    return pa.Array.from_buffers(_arrow_type(values.dtype), len(values), [validity, data])
 
 
 def take(values: pa.Array, positions: Ints, valid: Mask | None = None) -> pa.Array:
@@ -153,6 +156,17 @@ def spans(data: Bytes, starts: Ints, stops: Ints, valid: Mask | None = None) -> 
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
     with_gaps = pa.Array.from_buffers(TEXT, len(offsets) - 1, buffers)
     return take(with_gaps, np.arange(0, len(offsets), 2, dtype=np.int32), valid)
+
+
+def without_bytes(text: pa.Array, at: Ints) -> pa.Array:
+    """`text` without the bytes at these ascending places of its `layout`."""
+    if not len(at):
+        return text
+    offsets, data = layout(text)
+    kept = content(spans(data, np.append(0, at + 1), np.append(at, offsets[-1])))
+    offsets = offsets - np.searchsorted(at, offsets).astype(np.int32)
+    buffers = [bitmap(present(text)), pa.py_buffer(offsets), pa.py_buffer(kept)]
+    return pa.Array.from_buffers(TEXT, len(text), buffers)
 
 
 def concat(*parts: str | pa.Array) -> pa.Array:
@@ -218,10 +232,32 @@ def locate(haystack: Ints, needles: Ints) -> tuple[Ints, Mask]:
     return index, haystack[index] == needles
 
 
+def holds_byte(data: Bytes, byte: int) -> bool:
+    # NumPy takes the bytes for one long string, and searches that without making a mask.
+    return bool(len(data) and np.strings.find(data.view(f"S{len(data)}"), bytes([byte]))[0] >= 0)
+
+
 def holds_any(text: pa.Array, characters: str) -> bool:
     """Whether any of these ASCII characters occurs; far cheaper than a regular expression."""
     data = content(text)
-    return any((data == ord(character)).any() for character in characters)
+    return any(holds_byte(data, ord(character)) for character in characters)
+
+
+def contains(text: pa.Array, part: str) -> Mask:
+    """Which texts contain `part`. On long ones this is many times quicker than Arrow's search."""
+    wanted, data, (offsets, _) = part.encode(), content(text), layout(text)
+    room = max(0, len(data) - len(wanted) + 1)
+    likely = data[:room] == wanted[0]
+    likely &= data[len(wanted) - 1 :] == wanted[-1]
+    if np.count_nonzero(likely) * len(wanted) > room // 8:
+        return to_mask(pc.match_substring(text, part))
+    at = np.flatnonzero(likely)
+    for step, byte in enumerate(wanted[1:-1], 1):
+        at = at[data.take(at + step) == byte]
+    at = (at + offsets[0]).astype(np.int32)
+    cells, found = np.searchsorted(offsets, at, "right") - 1, np.zeros(len(text), bool)
+    found[cells[at + len(wanted) <= offsets[cells + 1]]] = True
+    return found & present(text)
 
 
 def escape(text: pa.Array, characters: str, prefix: str = "\\") -> pa.Array:

@@ -29,6 +29,7 @@ from dcc.model.numbers import (
 )
 from dcc.model.readings import (
     Reading,
+    as_bytes,
     dates_from_text,
     numbers_from_text,
     stored_dates,
@@ -106,6 +107,24 @@ class Cells:
         is_coded = pa.types.is_dictionary(stored.type) and column.holds_text
         return cls(column, len(stored), fetch, code=partial(Coded.of, stored) if is_coded else None)
 
+    @classmethod
+    def of_bytes(cls, narrow: pa.Array, kind: pa.DataType, column: Column) -> Cells:
+        """Cells of the integer type `kind`, over what `as_bytes` made of them."""
+
+        def fetch(positions: Ints | None) -> pa.Array:
+            numbers, valid = to_numpy(narrow), present(narrow)
+            if positions is not None:
+                numbers, valid = numbers.take(positions), valid.take(positions)
+            return arrays.from_numpy(numbers.astype(arrays.dtype_of(kind)), valid)
+
+        cells = cls(column, len(narrow), fetch)
+        cells._bytes = narrow
+        return cells
+
+    @lazy
+    def _bytes(self) -> pa.Array | None:
+        return as_bytes(self.stored)
+
     def packed(self) -> pa.Array:
         """The cells in their smallest form, to be kept for a later pass."""
         if self._digits is not None and self.only_digits and self.column.stored_as is None:
@@ -124,8 +143,13 @@ class Cells:
         return cls(column, len(digits), fetch, digits)
 
     @lazy
-    def coded(self) -> Coded | None:
+    def _codes(self) -> Coded | None:
         return None if self._code is None or self._digits is not None else self._code()
+
+    @lazy
+    def coded(self) -> Coded | None:
+        """The cells as distinct values, each of which is some cell's."""
+        return self._codes and self._codes.pruned()
 
     @lazy
     def distinct(self) -> Cells:
@@ -156,7 +180,7 @@ class Cells:
 
         def code() -> Coded | None:
             # Coding the whole column pays only if a good part of it is wanted.
-            coded = self.coded if 8 * len(positions) > self.size else None
+            coded = self._codes if 8 * len(positions) > self.size else None
             return coded and coded.take(positions)
 
         return Cells(self.column, len(positions), fetch, digits, self.sensitive, code)
@@ -176,7 +200,7 @@ class Cells:
             return arrays.replace(base, index[hit], arrays.take(new, np.flatnonzero(hit)))
 
         def code() -> Coded | None:
-            return self.coded and self.coded.patched(positions, text)
+            return self._codes and self._codes.patched(positions, text)
 
         return Cells(self.column, self.size, fetch, digits, self.sensitive, code)
 
@@ -295,7 +319,7 @@ class Cells:
             return self._numbers_from_digits(self._digits)
         if not self.is_typed_number:
             return numbers_from_text(self)
-        numbers, valid = stored_numbers(self.stored)
+        numbers, valid = stored_numbers(self.stored if self._bytes is None else self._bytes)
         return Reading(numbers, self._undeclared(numbers, valid))
 
     def _numbers_from_digits(self, digits: Bytes) -> Reading:
@@ -339,7 +363,8 @@ class Cells:
     def compare(self, comparison: Comparison, number: int | float) -> Mask:
         """Where the cell is a number that stands in this relation to `number`, judged exactly."""
         reading = self.numbers
-        result: Mask = comparison(reading.values, number) & reading.valid
+        result: Mask = comparison(reading.values, number)
+        result &= reading.valid
         if abs(number) >= EXACT_FLOATS and reading.values.dtype.kind == "f":
             # Long integers that round to the same float are told apart by their digits.
             close = np.flatnonzero(reading.valid & (reading.values == float(number)))
@@ -348,6 +373,17 @@ class Cells:
             exact = [comparison(Decimal(d.as_py()), Decimal(str(number))) for d in distinct]
             result[close] = np.array(exact, bool)[codes]
         return result
+
+    def relation(self, comparison: Comparison, number: int | float) -> pa.Array:
+        """`compare` as truths, null where the cell is no number. Rules often ask the same twice."""
+        if (comparison, number) not in self._relations:
+            found = arrays.from_numpy(self.compare(comparison, number), self.numbers.valid)
+            self._relations[comparison, number] = found
+        return self._relations[comparison, number]
+
+    @lazy
+    def _relations(self) -> dict[tuple[Comparison, int | float], pa.Array]:
+        return {}
 
     def among(self, listed: Sequence[Value]) -> Mask:
         """Where the cell is one of `listed`: numbers compare as numbers, text as text."""

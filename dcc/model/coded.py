@@ -35,21 +35,22 @@ def code_integers(words: Ints) -> tuple[Ints, Ints] | None:
 
 
 class Coded(NamedTuple):
-    """Every entry of `distinct` is used, so what holds for it holds for some cell.
-
-    A few entries may repeat.
-    """
+    """A few entries of `distinct` may repeat."""
 
     codes: Ints
     distinct: pa.Array
+    # Whether every entry is known to be used, so that what holds for it holds for some cell.
+    is_pruned: bool = False
 
-    @classmethod
-    def pruned(cls, codes: Ints, entries: pa.Array) -> Coded:
-        used = np.zeros(len(entries), bool)
+    def pruned(self) -> Coded:
+        if self.is_pruned:
+            return self
+        codes, entries, used = self.codes, self.distinct, np.zeros(len(self.distinct), bool)
         used[codes] = True
-        if used.all():
-            return cls(codes, entries)
-        return cls((np.cumsum(used) - 1).take(codes), arrays.take(entries, np.flatnonzero(used)))
+        if not used.all():
+            codes = (np.cumsum(used) - 1).take(codes)
+            entries = arrays.take(entries, np.flatnonzero(used))
+        return Coded(codes, entries, True)
 
     @classmethod
     def of(cls, stored: pa.DictionaryArray) -> Coded:
@@ -60,15 +61,15 @@ class Coded(NamedTuple):
         if stored.indices.null_count:
             codes[~arrays.present(stored.indices)] = len(entries)
             entries = pa.concat_arrays([entries, pa.nulls(1, entries.type)])
-        return cls.pruned(codes, entries)
+        return cls(codes, entries)
 
     def take(self, positions: Ints) -> Coded:
-        return self.pruned(self.codes.take(positions), self.distinct)
+        return Coded(self.codes.take(positions), self.distinct)
 
     def patched(self, positions: Ints, new: pa.Array) -> Coded:
         codes, (more, entries) = self.codes.copy(), arrays.encode(new)
         codes[positions] = more + len(self.distinct)
-        return self.pruned(codes, pa.concat_arrays([self.distinct, entries]))
+        return Coded(codes, pa.concat_arrays([self.distinct, entries]))
 
     def to_arrow(self) -> pa.DictionaryArray:
         narrow = self.codes.astype(np.min_scalar_type(-len(self.distinct) - 1))

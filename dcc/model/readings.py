@@ -42,15 +42,22 @@ class Reading(NamedTuple):
 def stored_numbers(stored: pa.Array) -> tuple[Numbers, Mask]:
     """The values of a typed column, and where it has one. Missing codes are still among them."""
     numbers, valid = to_numpy(stored), present(stored)
-    if numbers.dtype.kind == "f":
-        valid = valid & ~np.isnan(numbers)
-    elif (
-        numbers[:64].max(initial=0) < 128
-        and numbers.min(initial=0) >= -128
-        and numbers.max(initial=0) < 128
-    ):
-        numbers = numbers.astype(np.int8)  # Later kernels then read an eighth as much.
-    return numbers, valid
+    return numbers, valid & ~np.isnan(numbers) if numbers.dtype.kind == "f" else valid
+
+
+def as_bytes(stored: pa.Array | pa.ChunkedArray) -> pa.Array | None:
+    """A column of small integers with a byte for each, so that kernels read an eighth as much."""
+    if not pa.types.is_integer(stored.type):
+        return None
+    narrow = []
+    for chunk in getattr(stored, "chunks", [stored]):
+        numbers = to_numpy(chunk)
+        if any(part.max(initial=0) > 127 for part in (numbers[:64], numbers)):
+            return None
+        if numbers.min(initial=0) < -128:
+            return None
+        narrow.append(arrays.from_numpy(numbers.astype(np.int8), present(chunk)))
+    return arrays.single(pa.chunked_array(narrow, pa.int8()))
 
 
 def stored_dates(stored: pa.Array, zone: str | None) -> Reading:

@@ -125,7 +125,7 @@ def _row(path: Path, new: Delivery | None, old: Delivery | None, verdicts: list[
     counts = Counter(found.result.status for found in verdicts)
     row: Row = {
         "file_name": printable(path.name),
-        "file_sha256": new.scan.dataset.provenance.digest if new else Blob.at(path).sha256(),
+        "file_sha256": new.scan.dataset.provenance.digest if new else Blob.at(path).sha256,
         "row_count": new.rows if new else None,
         "col_count": len(new.columns) if new else None,
         **{f"check_{status.lower()}_count": counts[status] for status in STATUSES},

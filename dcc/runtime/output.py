@@ -43,10 +43,19 @@ class Sink(io.RawIOBase):
         before = self.size
         for piece in _pieces(data):
             self._hash.update(piece)
-            if self._file:
-                self._file.write(piece)
+            if file := self._file:
+                file.write(piece)
             self.size += len(piece)
         return self.size - before
+
+    def __exit__(self, *error: Any) -> None:
+        try:
+            self.close()
+        except OSError:
+            self._file = None
+            raise
+        if error[0] is not None:
+            self._file = None  # A writer that was given up still flushes when it is collected.
 
     def close(self) -> None:
         if self._file:

@@ -20,6 +20,8 @@ def tune_process() -> None:
     # dcc brings its own threads; starting those of NumPy's BLAS would only cost time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)
+    # A thread that returns from a kernel should not wait 5 ms for one that renders the report.
+    sys.setswitchinterval(0.0002)
     _reuse_memory()
     warnings.showwarning = _show_warning
     # Termination then unwinds like Ctrl-C, which removes unfinished output.

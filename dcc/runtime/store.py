@@ -7,13 +7,14 @@ import shutil
 import tempfile
 import threading
 import weakref
+from collections.abc import Mapping
 from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from dcc.model.arrays import Ints, from_numpy
+from dcc.model.arrays import Ints, from_numpy, single
 
 MEMORY_BUDGET = 128 << 20
 # Set while a cluster's worker runs a task, so that whatever it stores, the others can read.
@@ -101,6 +102,24 @@ class Store:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _borrowed, (self.folder,)
+
+
+def store_by_key(store: Store, columns: Mapping[int, pa.Array]) -> Stored | None:
+    return (
+        store.put(pa.table({str(key): column for key, column in columns.items()}))
+        if columns
+        else None
+    )
+
+
+def by_key(stored: Stored | None) -> dict[int, pa.Array]:
+    if stored is None:
+        return {}
+    table = stored.get()
+    return {
+        int(name): single(column)
+        for name, column in zip(table.column_names, table.columns, strict=True)
+    }
 
 
 def _release(reference: weakref.ref[Store], size: int) -> None:

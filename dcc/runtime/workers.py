@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import pickle
 from collections import deque
@@ -24,6 +25,13 @@ Progress: TypeAlias = Callable[[str, int, int | None], None]
 
 def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def even_share(total: int, shortest: int, longest: int) -> int:
+    """A length for the partitions of `total` that gives each core the same number of them."""
+    cores = available_cores()
+    count = cores * max(1, math.ceil(total / longest / cores))
+    return max(math.ceil(total / count), min(shortest, longest))
 
 
 def _perform(folder: str | None, task: Callable[..., R], *arguments: Any) -> R:
@@ -67,6 +75,7 @@ class Runtime:
         executor: Any = None,
         progress: Progress | None = None,
         scratch: str | os.PathLike[str] | None = None,
+        will_write: bool = False,
     ) -> None:
         for name, count in (("chunk_size", chunk_size), ("threads", threads)):
             if count is not None and (not isinstance(count, int | np.integer) or count < 1):
@@ -79,6 +88,9 @@ class Runtime:
         self.chunk_size, self.progress = chunk_size, progress
         self.threads = threads or min(available_cores(), 16)
         self.executor: Executor = executor or ThreadPoolExecutor(self.threads, "dcc")
+        # Whether the job will write the data, so that its first pass should leave what helps there.
+        self.will_write = will_write
+        self._owns_executor = executor is None
         self.remote = not isinstance(self.executor, ThreadPoolExecutor)
         self.store = Store(
             os.path.abspath(scratch) if scratch else None, 0 if self.remote else None
@@ -94,6 +106,16 @@ class Runtime:
         """Start one task on a worker. It must not wait for other tasks."""
         folder = self.store.folder if self.remote else None
         return self.executor.submit(_perform, folder, task, *arguments)
+
+    def beside(self, task: Callable[..., R], *arguments: Any) -> Future[R]:
+        """`submit`, for a long task behind which the partitions should not queue."""
+        if self.remote or self.threads == 1 or not self._owns_executor:
+            return self.submit(task, *arguments)
+        own = ThreadPoolExecutor(1, "dcc-beside")
+        try:
+            return own.submit(_perform, None, task, *arguments)
+        finally:
+            own.shutdown(wait=False)
 
     def call(self, task: Callable[..., R], *arguments: Any) -> R:
         """Do something that reads data: on a cluster's worker, or else right here."""
@@ -112,7 +134,7 @@ class Runtime:
     ) -> R:
         """`join(map(task, items))`, for results too large to send to a cluster's client."""
         if not self.remote:
-            with closing(self.map(stage, task, items)) as results:
+            with closing(self.map(stage, task, items, ahead=self.threads)) as results:
                 return join(results)
         paths = list(self.map(stage, partial(_to_file, task, self.store), items))
         joined: R = self.call(_join_files, join, paths)
@@ -121,9 +143,9 @@ class Runtime:
         return joined
 
     def map(
-        self, stage: str, task: Callable[[T], R], items: Iterable[T]
+        self, stage: str, task: Callable[[T], R], items: Iterable[T], ahead: int | None = None
     ) -> Generator[R, None, None]:
-        """The results in the order of the items, with only a few tasks under way at a time."""
+        """The results in the order of the items, with only `ahead` tasks, or a few, started early."""
         total = len(items) if isinstance(items, Sized) else None
         pending: deque[Future[R]] = deque()
         done = 0
@@ -140,7 +162,7 @@ class Runtime:
             try:
                 for item in items:
                     pending.append(self.submit(task, item))
-                    if len(pending) > 2 * self.threads:
+                    if len(pending) > (ahead or 2 * self.threads):
                         yield oldest()
             except InputError as error:
                 # Cutting runs ahead of parsing, but the fault to tell is the first in the file.

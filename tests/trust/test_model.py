@@ -4,6 +4,7 @@ import csv
 import math
 import tempfile
 from collections import Counter
+from contextlib import nullcontext
 from pathlib import Path
 from unittest.mock import patch
 
@@ -17,7 +18,7 @@ from trust.oracle.cells import StoredFloat
 from trust.oracle.cleaning import Refused, clean
 
 import dcc
-from dcc.formats.delimited import grid
+from dcc.formats.delimited import columns
 
 PLACE = ("step", "check_id", "row", "variable")
 MISSING = st.sampled_from([None, None, [], ["NA", "-99"]])
@@ -95,8 +96,8 @@ def test_delimited_files(job, missing, dialect, chunk_size, as_if_long):
     text = title + "".join(lines)
     text = text if dialect["last_ending"] else text.removesuffix(dialect["ending"])
     options = {"encoding": dialect["encoding"], "chunk_size": chunk_size}
-    # Long blocks are read by a shortcut, which short ones can be made to take.
-    shortcut = patch.object(grid, "_WORTH_CODING", 2 if as_if_long else grid._WORTH_CODING)
+    # Long blocks are read in slices and by a shortcut, which short ones can be made to take.
+    shortcut = patch.multiple(columns, _WORTH_CODING=2, SLICE=24) if as_if_long else nullcontext()
     with tempfile.TemporaryDirectory() as folder, shortcut:
         (path := Path(folder, "raw.csv")).write_bytes(text.encode(dialect["encoding"]))
         note(repr(text))

@@ -50,7 +50,7 @@ def verify(run: Any, data: Any = None, *, expect: str | None = None, **how: Any)
     hash, as `run` printed it. `chunk_size`, `threads`, `executor` and `progress` are those of
     `run`.
     """
-    manifest, runtime = load_manifest(run), Runtime(**how)
+    manifest, runtime = load_manifest(run), Runtime(**how, will_write=True)
     if not manifest.files:
         raise ReplayError(
             "this result was never written, so there is nothing to verify. Use `rerun`.",

@@ -5,17 +5,18 @@ from __future__ import annotations
 import codecs
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 
+import numpy as np
 import pyarrow as pa
 
 from dcc.errors import InputError
 from dcc.formats.base import Partition, Rendered
 from dcc.formats.blob import Blob, Span
-from dcc.formats.delimited.grid import Grid, Lines, Malformed
+from dcc.formats.delimited.columns import Columns, Records
+from dcc.formats.delimited.grid import Malformed
 from dcc.formats.delimited.quotes import Dialect
-from dcc.formats.delimited.splice import needs_quotes, splice
+from dcc.formats.delimited.splice import Spliced, needs_quotes
 from dcc.formats.encoding import (
     UTF8,
     is_single_bytes,
@@ -24,11 +25,13 @@ from dcc.formats.encoding import (
     undecodable,
     unencodable,
 )
+from dcc.model import arrays
 from dcc.model.arrays import Bytes, Ints, Mask
 from dcc.model.batch import Block, Overlay
 from dcc.model.cells import Cells
 from dcc.model.coded import Coded
 from dcc.model.schema import Column, Schema
+from dcc.runtime.store import Store, Stored
 
 
 @dataclass(frozen=True)
@@ -74,62 +77,70 @@ def locating(blob: Blob, offset: int, data: Bytes, dialect: Dialect) -> Iterator
         raise InputError(f"{blob.name}, line {line}: {fault.message}", fault.code) from None
 
 
-@dataclass(frozen=True)
-class GridBlock:
-    grid: Grid
-    size: int
-    blank_rows: int
-    # Which of the block's lines are records.
-    records: Ints
-
-    # The encoding of the grid's bytes: UTF-8, or one with a byte per character.
-    encoding: str
-
-    def _text(self, key: int, rows: Ints | None) -> pa.Array:
-        return single_bytes_to_utf8(self.grid.text(key, rows), self.encoding)
-
-    def _code(self, key: int) -> Coded | None:
-        found = self.grid.codes(key)
-        return found and Coded(found[0], self._text(key, found[1]))
+class TextBlock:
+    def __init__(self, found: Records, encoding: str) -> None:
+        self.found, self.records = found, found.records
+        self.size, self.blank_rows = found.size, found.blank_rows
+        # The encoding of the bytes that were indexed: UTF-8, or one with a byte per character.
+        self.encoding = encoding
 
     def cells(self, column: Column) -> Cells:
-        key = column.key
-        return Cells(
-            column,
-            self.size,
-            partial(self._text, key),
-            self.grid.digits(key),
-            code=partial(self._code, key),
-        )
+        columns, key, encoding = self.found, column.key, self.encoding
+        assert isinstance(columns, Columns)
+
+        def text(rows: Ints | None) -> pa.Array:
+            return single_bytes_to_utf8(columns.text(key, rows), encoding)
+
+        def code() -> Coded | None:
+            found = columns.codes(key)
+            return found and Coded(found[0], text(found[1]), is_pruned=True)
+
+        return Cells(column, self.size, text, columns.digits(key), code=code)
 
 
 @dataclass(frozen=True)
 class TextPartition(Partition):
     span: Span
     layout: Layout
+    # Where each record stops, if a pass has found that and they follow each other without a gap.
+    stops: Stored | None = None
 
-    def load(self) -> Block:
+    def _block(self, kind: type[Records]) -> TextBlock:
         blob, offset, layout = self.span.blob, self.span.offset, self.layout
         data, encoding = self.span.read(), layout.encoding
         # Where a byte is a character, only the cells that are read need decoding.
         if not is_single_bytes(data, encoding):
             data, encoding = layout.decoded(self.span, data), UTF8
         with locating(blob, offset, data, layout.dialect):
-            lines = Lines(data, layout.dialect)
-            lines.check_quotes()
-            records = lines.records(layout.width)
-            lines.check_widths(records, layout.width)
-        grid = Grid(lines, records, layout.width)
-        return GridBlock(grid, len(records), len(lines.starts) - len(records), records, encoding)
+            return TextBlock(kind(data, layout.dialect, layout.width), encoding)
+
+    def load(self) -> Block:
+        return self._block(Columns)
+
+    def outline(self) -> Block:
+        return self._block(Records)
+
+    def knowing(self, block: Block, store: Store) -> Partition:
+        assert isinstance(block, TextBlock)
+        if block.blank_rows or block.encoding != self.layout.encoding:
+            return self
+        stops = arrays.from_numpy(block.found.stops.astype(np.int32))
+        return replace(self, stops=store.put(pa.table({"stop": stops})))
+
+    def _records(self, data: Bytes) -> tuple[Ints, Ints]:
+        if self.stops is None:
+            found = Records(data, self.layout.dialect, self.layout.width)
+            return found.starts, found.stops
+        stops = arrays.to_numpy(self.stops.get()["stop"])
+        return np.append(np.int32(0), stops)[:-1], stops
 
     def render(self, schema: Schema, overlay: Overlay) -> Rendered:
         data, layout = self.span.read(), self.layout
         excluded = data[:0]
         if len(overlay.excluded) or overlay.changed or overlay.added or len(schema) != layout.width:
-            lines = Lines(data, layout.dialect)
-            records = lines.records(layout.width)
-            excluded = lines.joined(records[overlay.excluded])
-            data = splice(lines, records, layout.width, schema, overlay, layout.encoding)
+            records = Spliced(data, *self._records(data), layout.dialect, layout.width)
+            excluded = records.joined(overlay.excluded)
+            data = records.splice(schema, overlay, layout.encoding)
         return Rendered(layout.as_in_file(data), layout.as_in_file(excluded))
 
     def unfit(self, column: Column, text: pa.Array) -> tuple[Mask, str] | None:

@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dcc.model.arrays import Bytes, Ints, Mask
+from dcc.model.arrays import Bytes, Ints, Mask, holds_byte
 from dcc.model.bits import odd_so_far, packed, unpacked
 
 LF, CR = 10, 13
-_NO_POSITIONS = np.empty(0, np.int64)
+NO_POSITIONS = np.empty(0, np.int64)
 
 
 class Dialect(NamedTuple):
@@ -27,15 +27,16 @@ class Dialect(NamedTuple):
 class Quotes(NamedTuple):
     outside: Mask
     # Where fields start that begin with a quote but go on after it closes: `"Best" shop`.
-    literal: Ints = _NO_POSITIONS
+    literal: Ints = NO_POSITIONS
     # Where quotes open that never close, or only by running into a later line's opening quote.
-    unclosed: Ints = _NO_POSITIONS
+    unclosed: Ints = NO_POSITIONS
 
 
 def find_quotes(data: Bytes, dialect: Dialect) -> Quotes | None:
     """`data` must be whole lines, each with its line end. None if it holds no quote."""
-    if dialect.quote is None or not (is_quote := data == dialect.quote).any():
+    if dialect.quote is None or not holds_byte(data, dialect.quote):
         return None
+    is_quote = data == dialect.quote
     quotes = packed(is_quote)
     inside = odd_so_far(quotes)
     edges = quotes | packed(data == dialect.delimiter) | packed(data == dialect.newline)
@@ -95,11 +96,12 @@ def _with_strays(data: Bytes, at: Ints, dialect: Dialect) -> Quotes:
 
 def last_boundary(data: Bytes, dialect: Dialect) -> int:
     """Where the last whole line of `data` ends; 0 if none does. `data` starts at a record."""
-    start = max(0, len(data) - (1 << 16))
-    if start:
-        start += int((data[start:] == dialect.newline).argmax()) + 1
-        if cut := _boundary_in_tail(data, start, dialect):
-            return cut
+    for tail in (1 << 11, 1 << 16):
+        if (start := len(data) - tail) > 0:
+            start += int((data[start:] == dialect.newline).argmax()) + 1
+            is_line = data[start - 1] == dialect.newline
+            if is_line and (cut := _boundary_in_tail(data, start, dialect)):
+                return cut
     return _last_break(data, dialect)
 
 
@@ -120,5 +122,5 @@ def _boundary_in_tail(data: Bytes, start: int, dialect: Dialect) -> int:
     if len(at := np.flatnonzero(tail == dialect.quote)):
         certain = bool(_Runs.of(tail, at, dialect).resets.any())
     else:
-        certain = not (data[:start] == dialect.quote).any()
+        certain = not holds_byte(data[:start], dialect.quote)
     return start + cut if certain else 0

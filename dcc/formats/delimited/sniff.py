@@ -159,5 +159,5 @@ def _split(blob: Blob, data: Bytes, dialect: Dialect, encoding: str, most: int) 
         check_width(int(np.diff(edges).min()), blob.name)
     starts = np.append(0, stops + 1)[:-1]
     stops[edges[1:] - 1] = lines.before_return(starts[edges[1:] - 1], lines.breaks)
-    cells = lines.text(starts, stops).fill_null("").to_pylist()
+    cells = lines.fields.text(starts, stops).fill_null("").to_pylist()
     return Sample(dialect, data, offsets, [cells[first:last] for first, last in pairwise(edges)])

@@ -9,7 +9,7 @@ from dcc.formats.blob import Blob, Span
 from dcc.formats.delimited.grid import Lines
 from dcc.formats.delimited.partition import TextPartition, locating
 from dcc.formats.delimited.sniff import Sample, sniff
-from dcc.formats.delimited.splice import splice
+from dcc.formats.delimited.splice import Spliced
 from dcc.formats.encoding import UTF8, splices_in_place
 from dcc.formats.header import find_header, reshaped_header
 from dcc.formats.text import TextSource
@@ -73,4 +73,6 @@ class DelimitedSource(TextSource):
             lines = Lines(self._header, self.layout.dialect)
             lines.check_widths(np.arange(len(lines.starts)), self.layout.width)
             overlay = Overlay(changed=changed, added=added)
-            return splice(lines, np.arange(len(rows)), width, schema, overlay, self.layout.encoding)
+            starts, stops = lines.starts[: len(rows)], lines.breaks[: len(rows)] + 1
+            records = Spliced(self._header, starts, stops, self.layout.dialect, width)
+            return records.splice(schema, overlay, self.layout.encoding)

@@ -26,61 +26,82 @@ class Edit(NamedTuple):
     text: pa.Array | None = None
 
 
-def splice(
-    lines: Lines, records: Ints, width: int, schema: Schema, overlay: Overlay, encoding: str
-) -> Bytes:
-    """The block with the overlay applied and the columns of `schema`."""
-    gone = records[overlay.excluded]
-    edits = [Edit(lines.starts[gone], np.minimum(lines.breaks[gone] + 1, lines.size))]
-    kept_keys = {column.key for column in schema}
-    added = [column for column in schema if column.key >= width]
-    changed = {
-        key: change for key, change in overlay.changed.items() if key < width and key in kept_keys
-    }
-    touched = np.full(len(records), bool(added) or len(schema) != width)
-    for positions, _ in changed.values():
-        touched[positions] = True
-    touched[overlay.excluded] = False
-    if touched.any():
-        chosen = np.flatnonzero(touched)
-        grid = Grid(lines, records[chosen], width)
-        if changed:
-            edits.append(_new_cells(grid, chosen, changed, alone=len(schema) == 1))
-        edits += _dropped_columns(grid, kept_keys)
-        if added:
-            edits.append(_added_columns(grid, chosen, added, overlay))
-    return apply_edits(lines.data[: lines.size], edits, encoding)
+class Spliced(NamedTuple):
+    """A block, and where its records start and stop. The last may lack its line end."""
+
+    data: Bytes
+    starts: Ints
+    stops: Ints
+    dialect: Dialect
+    width: int
+
+    def _bounds(self, chosen: Ints) -> tuple[Ints, Ints]:
+        return self.starts[chosen], np.minimum(self.stops[chosen], len(self.data))
+
+    def joined(self, chosen: Ints) -> Bytes:
+        """The bytes of some records, as the file has them."""
+        starts, stops = self._bounds(chosen)
+        if (stops - starts).sum() == len(self.data):
+            return self.data
+        return arrays.content(arrays.spans(self.data, starts, stops))
+
+    def splice(self, schema: Schema, overlay: Overlay, encoding: str) -> Bytes:
+        """The block with the overlay applied and the columns of `schema`."""
+        width, edits = self.width, [Edit(*self._bounds(overlay.excluded))]
+        kept_keys = {column.key for column in schema}
+        added = [column for column in schema if column.key >= width]
+        changed = {
+            key: new for key, new in overlay.changed.items() if key < width and key in kept_keys
+        }
+        touched = np.full(len(self.starts), bool(added) or len(schema) != width)
+        for positions, _ in changed.values():
+            touched[positions] = True
+        touched[overlay.excluded] = False
+        if len(chosen := np.flatnonzero(touched)):
+            grid = Lines(self.joined(chosen), self.dialect).grid(width, skips_blanks=False)
+            # Added to a position in the grid, it gives the position in the block.
+            shift = self.starts[chosen] - grid.starts
+            if changed:
+                edits.append(_new_cells(grid, shift, chosen, changed, alone=len(schema) == 1))
+            edits += _dropped_columns(grid, shift, kept_keys)
+            if added:
+                ends = grid.bounds(width - 1)[1] + shift
+                edits.append(Edit(ends, ends, _added_fields(chosen, added, overlay, self.dialect)))
+        return apply_edits(self.data, edits, encoding)
 
 
 def _new_cells(
-    grid: Grid, chosen: Ints, changed: dict[int, tuple[Ints, pa.Array]], alone: bool
+    grid: Grid, shift: Ints, chosen: Ints, changed: dict[int, tuple[Ints, pa.Array]], alone: bool
 ) -> Edit:
     keys = np.repeat(list(changed), [len(positions) for positions, _ in changed.values()])
-    rows, kept = arrays.locate(
-        chosen, np.concatenate([positions for positions, _ in changed.values()])
-    )
-    text = arrays.take(
-        pa.concat_arrays([text for _, text in changed.values()]), np.flatnonzero(kept)
-    )
-    starts, stops = grid.cell_bounds(rows[kept], keys[kept])
+    positions = np.concatenate([positions for positions, _ in changed.values()])
+    text = pa.concat_arrays([text for _, text in changed.values()])
+    places = np.full(max(chosen[-1], positions.max()) + 1, -1)
+    places[chosen] = np.arange(len(chosen))
+    rows = places.take(positions)
+    if len(kept := np.flatnonzero(rows >= 0)) < len(rows):
+        rows, keys, text = rows[kept], keys[kept], arrays.take(text, kept)
+    starts, stops = grid.cell_bounds(rows, keys)
     # An empty line at the end of a one-column file would not be a record.
-    quoted = np.where(arrays.present(text), grid.lines.is_quoted(starts), alone)
-    shift = grid.shift[rows[kept]]
+    quoted = np.where(arrays.present(text), grid.lines.fields.is_quoted(starts), alone)
+    shift = shift.take(rows)
     return Edit(starts + shift, stops + shift, as_fields(text, grid.lines.dialect, quoted))
 
 
-def _dropped_columns(grid: Grid, kept_keys: set[int]) -> Iterator[Edit]:
-    for kept, run in groupby(range(grid.width), kept_keys.__contains__):
+def _dropped_columns(grid: Grid, shift: Ints, kept_keys: set[int]) -> Iterator[Edit]:
+    for kept, run in groupby(range(grid.ends.shape[1]), kept_keys.__contains__):
         if not kept:
             keys = list(run)
             starts, stops = grid.bounds(keys[0])[0], grid.bounds(keys[-1])[1]
             # One delimiter goes too: the one before the run, or after it at the line's start.
             step = -1 if keys[0] else 1
-            yield Edit(starts + grid.shift + min(step, 0), stops + grid.shift + max(step, 0))
+            yield Edit(starts + shift + min(step, 0), stops + shift + max(step, 0))
 
 
-def _added_columns(grid: Grid, chosen: Ints, added: list[Column], overlay: Overlay) -> Edit:
-    dialect, parts = grid.lines.dialect, []
+def _added_fields(
+    chosen: Ints, added: list[Column], overlay: Overlay, dialect: Dialect
+) -> pa.Array:
+    parts = []
 
     def field(column: Column) -> Bytes | pa.Array:
         stored = overlay.added[column.key]
@@ -98,8 +119,7 @@ def _added_columns(grid: Grid, chosen: Ints, added: list[Column], overlay: Overl
             parts.append(_narrow_fields(np.array(list(run)), dialect.delimiter))
         else:
             parts += [part for text in run for part in (chr(dialect.delimiter), text)]
-    ends = grid.bounds(grid.width - 1)[1] + grid.shift
-    return Edit(ends, ends, arrays.concat(*parts))
+    return arrays.concat(*parts)
 
 
 def _one_byte(stored: pa.Array) -> Bytes | None:
@@ -158,15 +178,17 @@ def apply_edits(data: Bytes, edits: list[Edit], encoding: str) -> Bytes:
     offsets[0], offsets[-1] = 0, len(data)
     offsets[1:-1:2] = starts[order]
     offsets[2:-1:2] = np.concatenate([edit.stops for edit in edits])[order]
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
-    old = pa.Array.from_buffers(pa.binary(), len(offsets) - 1, buffers)
-    new = [
+    new = pa.concat_arrays(
         pa.nulls(len(edit.starts), pa.binary())
         if edit.text is None
         else from_utf8(edit.text, encoding)
         for edit in edits
-    ]
-    # Even pieces are the bytes between edits; each odd one gives way to its replacement.
-    pieces = np.arange(len(old))
-    pieces[1::2] = len(old) + order
-    return arrays.content(arrays.take(pa.concat_arrays([old, *new]), pieces))
+    )
+    # Even pieces are the bytes between edits; each odd one is null, and gives way to its new text.
+    size = len(offsets) - 1
+    even = pa.py_buffer(np.full(size // 8 + 1, 0b01010101, np.uint8))
+    old = pa.Array.from_buffers(pa.binary(), size, [even, *map(pa.py_buffer, (offsets, data))])
+    edges, text = arrays.layout(arrays.take(new, order))
+    buffers = [None, pa.py_buffer(np.repeat(edges, 2)), pa.py_buffer(text)]
+    spaced = pa.Array.from_buffers(pa.binary(), size, buffers)
+    return arrays.content(pc.binary_join_element_wise(old, spaced, b"", null_handling="skip"))

@@ -244,12 +244,8 @@ class JsonSource(Source):
                 part = self._text.span(span.offset + starts[number], piece)
                 yield JsonPartition(part, self.columns, min(chunk_size, size - number * chunk_size))
 
-    @lazy
-    def _sha256(self) -> str:
-        return self._file.sha256()
-
     def provenance(self) -> Provenance:
-        return file_provenance(self._file, self._sha256, self.options)
+        return file_provenance(self._file, self._file.sha256, self.options)
 
     def reopen(self, options: ReadOptions) -> Source:
         return JsonSource(self._file, options)

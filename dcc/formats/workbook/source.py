@@ -94,7 +94,7 @@ class WorkbookSource(Source):
 
     def __init__(self, blob: Blob, options: ReadOptions) -> None:
         refuse_options(options, "a workbook", "sheet", "range", "skip", "header_rows", "names")
-        self.name, self._blob, self._sha256 = blob.name, blob, blob.sha256()
+        self.name, self._blob, self._sha256 = blob.name, blob, blob.sha256
         rows, across = parse_range(options.range or "A1")
         sheet = load_sheet(blob, options)
         blob.confirm_unchanged()

@@ -1,0 +1,147 @@
+"""A block's fields by column.
+
+The block is indexed a slice at a time, so that the masks stay in the processor's cache. What is
+kept is small: a byte for a one-digit answer, and a position for any other field.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+import pyarrow as pa
+
+from dcc.formats.delimited.grid import Fields, Lines, Malformed, terminated
+from dcc.formats.delimited.narrow import Narrow
+from dcc.formats.delimited.quotes import CR, Dialect, last_boundary
+from dcc.model import arrays
+from dcc.model.arrays import Bytes, Ints
+from dcc.model.coded import code_integers
+from dcc.model.digits import EMPTY, digit_texts
+from dcc.model.lazy import lazy
+
+SLICE = 1 << 20
+# In fewer rows than this, reading each distinct value once saves nothing.
+_WORTH_CODING = 512
+
+
+class Records:
+    """Where a block's records lie. Raises `Malformed` unless all have `width` fields."""
+
+    def __init__(self, data: Bytes, dialect: Dialect, width: int) -> None:
+        self.data, self.width = terminated(data, dialect), width
+        found: list[tuple[Ints, Ints, Ints]] = []
+        offset = lines_before = 0
+        if dialect.quote is not None and not arrays.holds_byte(data, dialect.quote):
+            dialect = dialect._replace(quote=None)
+        self.dialect = dialect
+        while offset < len(self.data) or not found:
+            rest = self.data[offset:]
+            cut = last_boundary(rest[:SLICE], dialect) if len(rest) > 1.5 * SLICE else 0
+            lines = Lines(rest[: cut or None], dialect)
+            try:
+                lines.check_quotes()
+                records = self._index(lines, offset)
+            except Malformed as fault:
+                fault.offset += offset
+                raise
+            chosen = records if len(records) < len(lines.starts) else slice(None)
+            starts, stops = lines.starts[chosen] + offset, lines.breaks[chosen] + (offset + 1)
+            found.append((records + lines_before, starts, stops))
+            offset, lines_before = offset + lines.size, lines_before + len(lines.starts)
+        # Which of the block's lines are records, and the bytes of each with its line end.
+        self.records, self.starts, self.stops = map(np.concatenate, zip(*found, strict=True))
+        self.size, self.blank_rows = len(self.records), lines_before - len(self.records)
+
+    def _index(self, lines: Lines, offset: int) -> Ints:
+        """Which of a slice's lines are records."""
+        records = lines.records(self.width)
+        lines.check_widths(records, self.width)
+        return records
+
+
+class Columns(Records):
+    """Where a block's fields lie. A column becomes text only when asked for."""
+
+    def __init__(self, data: Bytes, dialect: Dialect, width: int) -> None:
+        self._narrow: Narrow | None = None
+        self._slices: list[tuple[Ints, ...]] = []
+        self._rows = 0
+        super().__init__(data, dialect, width)
+        self._digits, self._ends, literal, odd = (
+            np.concatenate(parts, axis=-1) for parts in zip(*self._slices, strict=True)
+        )
+        del self._slices
+        self._fields = Fields(self.data, self.dialect.quote, literal)
+        # The cells of narrow columns that are no digit: their column's place, row, start and stop.
+        self._odd = odd[:, np.argsort(odd[0], kind="stable")]
+
+    def _lay_out(self, narrow: Narrow) -> Narrow:
+        self._narrow = narrow
+        wide = np.ones(self.width + 1, bool)
+        wide[narrow.columns] = wide[-1] = False
+        self._bounding = np.flatnonzero(wide[:-1] | wide[1:])
+        self._digits_at = {key: place for place, key in enumerate(narrow.columns.tolist())}
+        self._ends_at = {key: place for place, key in enumerate(self._bounding.tolist())}
+        return narrow
+
+    def _index(self, lines: Lines, offset: int) -> Ints:
+        grid = lines.grid(self.width)
+        narrow = self._narrow or self._lay_out(Narrow.of(grid))
+        digits, odd = narrow.digits(grid), np.empty((4, 0), np.int32)
+        if digits.max(initial=0) > EMPTY:
+            places, rows = np.divmod(np.flatnonzero(digits > EMPTY), len(grid.records))
+            starts, stops = grid.cell_bounds(rows, narrow.columns[places])
+            odd = np.array([places, rows + self._rows, starts + offset, stops + offset], np.int32)
+        ends = np.add(grid.ends.T[self._bounding], offset, dtype=np.int32, order="C")
+        self._slices.append((digits, ends, lines.fields.literal + offset, odd))
+        self._rows += len(grid.records)
+        return grid.records
+
+    def digits(self, column: int) -> Bytes | None:
+        """The column as `Cells` takes one-digit answers, if most of its cells are that short."""
+        return self._digits[self._digits_at[column]] if column in self._digits_at else None
+
+    def _bounds(self, column: int, rows: Ints | None = None) -> tuple[Ints, Ints]:
+        chosen = slice(None) if rows is None else rows
+        starts = (
+            self._ends[self._ends_at[column - 1]][chosen] + 1 if column else self.starts[chosen]
+        )
+        stops = self._ends[self._ends_at[column]][chosen]
+        if column == self.width - 1:
+            stops = stops - ((stops > starts) & (self.data.take(stops - 1) == CR))
+        return starts, stops
+
+    def text(self, column: int, rows: Ints | None = None) -> pa.Array:
+        """The exact text of a column's cells, or of those in some ascending rows."""
+        if (digits := self.digits(column)) is None:
+            return self._fields.text(*self._bounds(column, rows))
+        digits = digits if rows is None else digits[rows]
+        text = arrays.take(digit_texts(), np.minimum(digits, EMPTY))
+        if not len(places := np.flatnonzero(digits > EMPTY)):
+            return text
+        place = self._digits_at[column]
+        first, last = np.searchsorted(self._odd[0], np.array([place, place + 1], np.int32))
+        odd = self._odd[1:, first:last]
+        _, starts, stops = odd if rows is None else odd[:, np.searchsorted(odd[0], rows[places])]
+        return arrays.replace(text, places, self._fields.text(starts, stops))
+
+    def codes(self, column: int) -> tuple[Ints, Ints] | None:
+        """For a column of short fields that repeat: a code per row, and a row for each code."""
+        data = self.data
+        if self.size < _WORTH_CODING or column in self._digits_at:
+            return None
+        starts, stops = self._bounds(column)
+        lengths = stops - starts
+        # Only a field that ends in a NUL would share its integer with a shorter one.
+        if lengths.max() > 8 or self._holds_nul:
+            return None
+        # A field of up to eight bytes is one integer, and integers are quick to tell apart.
+        firsts, early = np.subtract(stops, 8, dtype=np.intp), np.searchsorted(stops[:8], 8)
+        firsts[:early] = 0
+        words = np.ndarray(len(data) - 7, "<u8", data, strides=(1,))[firsts]
+        words[:early] <<= (64 - 8 * stops[:early]).astype(np.uint64)
+        words >>= 64 - 8 * lengths.astype(np.uint8)
+        return code_integers(words)
+
+    @lazy
+    def _holds_nul(self) -> bool:
+        return bool(self.data.min() == 0)
