@@ -89,12 +89,18 @@ class Blob:
             yield self.read(offset, min(_PIECE, stop - offset))
 
     @lazy
-    def sha256(self) -> str:
-        digest = hashlib.sha256()
+    def digests(self) -> tuple[str, int]:
+        """The SHA-256, and an xxh3 of the same bytes by which a reader can tell that it saw them."""
+        digest, fingerprint = hashlib.sha256(), xxhash.xxh3_64()
         for chunk in self.chunks():
             digest.update(chunk.data)
+            fingerprint.update(chunk.data)
         self.confirm_unchanged()
-        return digest.hexdigest()
+        return digest.hexdigest(), fingerprint.intdigest()
+
+    @property
+    def sha256(self) -> str:
+        return self.digests[0]
 
     def span(self, offset: int, data: Bytes) -> Span:
         """A handle on `data`, which was just read at `offset`."""

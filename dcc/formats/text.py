@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import re
 from abc import abstractmethod
@@ -24,7 +23,6 @@ from dcc.formats.delimited.sniff import Sample
 from dcc.formats.encoding import UTF8, resolve_encoding, transcode, unencodable
 from dcc.formats.header import Header, same_columns, totals_row
 from dcc.model.arrays import Bytes
-from dcc.model.lazy import lazy
 from dcc.model.options import ReadOptions
 from dcc.model.provenance import Diagnostic, Provenance
 from dcc.model.schema import Schema
@@ -188,17 +186,8 @@ class TextSource(Source):
         self._text.confirm_unchanged()
         self._cut = fingerprint.intdigest() if self._text is self._file else None
 
-    @lazy
-    def _hashes(self) -> tuple[str, int]:
-        digest, fingerprint = hashlib.sha256(), xxhash.xxh3_64()
-        for chunk in self._file.chunks():
-            digest.update(chunk.data)
-            fingerprint.update(chunk.data)
-        self._file.confirm_unchanged()
-        return digest.hexdigest(), fingerprint.intdigest()
-
     def provenance(self) -> Provenance:
-        sha256, fingerprint = self._hashes
+        sha256, fingerprint = self._file.digests
         if self._cut not in (None, fingerprint):
             raise self._file.changed()
         return file_provenance(self._file, sha256, self.options)
