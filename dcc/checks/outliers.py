@@ -90,7 +90,7 @@ class ResponseTime(Check, frozen=True, kw_only=True, tag="response_time"):
 
 
 class Groups(NamedTuple):
-    """One entry per group that has a score, in the order of their keys."""
+    """One entry per group that has a score, in no fixed order."""
 
     keys: pa.Array
     counts: Ints
@@ -99,6 +99,11 @@ class Groups(NamedTuple):
     sds: Numbers
     low: Numbers
     high: Numbers
+
+    def in_order(self) -> Groups:
+        keys, *figures = self
+        order = arrays.to_numpy(pc.sort_indices(keys))
+        return Groups(arrays.take(keys, order), *(each[order] for each in figures))
 
     def places(self, keys: pa.Array) -> Ints:
         """Where these groups stand; anywhere, for one without a score."""
@@ -158,11 +163,7 @@ class ScoreAnomaly(Check, frozen=True, kw_only=True, tag="score_anomaly"):
         if not self.group_vars:
             return self._fit_whole(summaries.stream())
         keys, *figures = zip(*map(self._fit_groups, summaries.buckets("group")), strict=True)
-        every_key = pa.concat_arrays(keys)
-        order = arrays.to_numpy(pc.sort_indices(every_key))
-        return Groups(
-            arrays.take(every_key, order), *(np.concatenate(parts)[order] for parts in figures)
-        )
+        return Groups(pa.concat_arrays(keys), *map(np.concatenate, figures))
 
     def _fences(self, scores: Sorted | Stream) -> tuple[Any, Any]:
         first, third = scores.quantile(0.25), scores.quantile(0.75)
@@ -252,6 +253,7 @@ class ScoreAnomaly(Check, frozen=True, kw_only=True, tag="score_anomaly"):
         total = fitted.counts.sum()
         if not self.group_vars or self.group_mean_z is None or len(fitted.keys) < 2:
             return
+        fitted = fitted.in_order()  # Else the sums would depend on the partitions.
         mean = fitted.means[0] + (fitted.counts * (fitted.means - fitted.means[0])).sum() / total
         squares = fitted.squares.sum() + (fitted.counts * (fitted.means - mean) ** 2).sum()
         z = (fitted.means - mean) / np.sqrt(squares / (total - 1))

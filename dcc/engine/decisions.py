@@ -19,8 +19,9 @@ from dcc.engine.stages import Stage
 from dcc.expr.nodes import Call
 from dcc.model import arrays
 from dcc.model.arrays import TEXT, Ints, Mask, from_numpy
-from dcc.model.batch import Batch
-from dcc.model.schema import Schema
+from dcc.model.batch import Batch, Overlay
+from dcc.model.cells import Cells
+from dcc.model.schema import Column, Schema
 from dcc.model.tables import Status
 from dcc.runtime.store import Store, Stored
 
@@ -160,12 +161,21 @@ class _Planner:
             action = ACTIONS[ACTION_NAMES[self.own[first]]]()
         assert isinstance(action, CellAction)
 
+        old = arrays.take(self.old, group)
+
+        def own_cells(column: Column) -> Cells:
+            return Cells.of(old, column)
+
         def records() -> Batch:
+            read = {name for expression in action.expressions() for name in expression.columns()}
+            if column.holds_text and read <= {column.name}:
+                # The findings hold these cells' text, so the partition need not be read.
+                return Batch.over(own_cells, policy.schema, Overlay(), 1, len(group))
             return opened.batch.take(opened.batch.places_of(self.position[group]))
 
         suggestions = arrays.take(arrays.single(self.found["suggestion"]), group)
         text, unusable, doubts = action.new_values(
-            Targets(column, arrays.take(self.old, group), suggestions, records, policy.aggregates)
+            Targets(column, old, suggestions, records, policy.aggregates)
         )
         if doubts is not None:
             doubtful[group] |= doubts

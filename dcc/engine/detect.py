@@ -98,8 +98,13 @@ def _read_again(stage: Stage, later: Sequence[Stage]) -> list[int]:
         ]
         for check in (unit.check for unit in step.units):
             for expression in check.action.expressions() if check.action else ():
-                read = (*expression.columns(), check.cell or "")
-                names += [found for name in read for found in schema.matches(name)]
+                read = (
+                    check.cell or "" if name == "value" else name for name in expression.columns()
+                )
+                found = {found for name in read for found in schema.matches(name)}
+                # The planner finds a cell's own text among the findings.
+                is_own = found == {check.cell} and schema[str(check.cell)].holds_text
+                names += sorted(found) if expression.aggregates() or not is_own else []
         keys += [schema[name].key for name in names]
     return keys
 

@@ -177,11 +177,9 @@ def first_pass(work: Work, opened: Opened) -> Evaluated:
             summaries[number] = work.store.put(summary)
         elif not unit.late:
             evaluation.run(number)
-    return evaluation.finish()._replace(
-        summaries=summaries,
-        cache=opened.keep(work.cached, work.store),
-        id_hashes=hash_ids(opened.batch, work.store) if work.hashes_ids else None,
-    )
+    id_hashes = hash_ids(opened.batch, work.store) if work.hashes_ids else None
+    cache = opened.keep(work.cached, work.store)
+    return evaluation.finish()._replace(summaries=summaries, cache=cache, id_hashes=id_hashes)
 
 
 def second_pass(

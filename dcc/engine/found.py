@@ -142,7 +142,7 @@ def on_records(entries: Sequence[Entry], batch: Batch) -> pa.Table:
     # Without an id column the id is the row, which is known only once every partition is counted.
     record_ids = suffixes = pa.nulls(len(positions), TEXT)
     if batch.schema.id_keys:
-        record_ids = arrays.take(batch.ids, batch.places_of(positions))
+        record_ids = batch.ids_at(batch.places_of(positions))
     cells: dict[tuple[int, str | None], int] = {}
     kinds = [cells.setdefault((entry.index, entry.found.variable), len(cells)) for entry in entries]
     if len(cells) < len(entries) or not all(np.diff(entry.positions).all() for entry in entries):

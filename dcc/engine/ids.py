@@ -60,7 +60,7 @@ def _suspects(suspects: Ints, opened: Opened, hashes: Stored) -> tuple[Ints, pa.
     places = np.flatnonzero(arrays.locate(suspects, arrays.to_numpy(hashes.get()["hash"]))[1])
     if not len(places):
         return NO_FAULTS.rows, NO_FAULTS.ids
-    return opened.batch.rows[places], arrays.take(opened.batch.ids, places)
+    return opened.batch.rows[places], opened.batch.ids_at(places)
 
 
 def confirm(

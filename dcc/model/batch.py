@@ -135,6 +135,13 @@ class Batch:
         parts = [self[name].text for name in self.schema.id_names]
         return joined(parts, "emit_null")
 
+    def ids_at(self, places: Ints) -> pa.Array:
+        """`ids` at some places in any order, without reading the others if they are many more."""
+        if "ids" in self.__dict__ or 8 * len(places) > self.size:
+            return arrays.take(self.ids, places)
+        ascending, index = np.unique(places, return_inverse=True)
+        return arrays.take(self.take(ascending).ids, index)
+
     def groups(self, names: Sequence[str]) -> tuple[Ints, pa.Array]:
         """A code per record, and the text of `keys` for each code."""
         return self[names[0]].grouped() if len(names) == 1 else arrays.encode(self.keys(names))

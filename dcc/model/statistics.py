@@ -29,9 +29,10 @@ class Sorted:
         ranks = np.empty_like(order)
         ranks[order] = np.arange(len(order))
         keys = groups.astype(np.int64) << 32
-        keys |= ranks[codes]
+        keys |= ranks.take(codes)
         keys.sort()
-        return cls(numbers[order][keys & 0xFFFFFFFF], np.bincount(groups))
+        keys &= 0xFFFFFFFF
+        return cls(numbers[order].take(keys), np.bincount(groups))
 
     @lazy
     def starts(self) -> Ints:
