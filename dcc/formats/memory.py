@@ -21,7 +21,7 @@ from dcc.runtime.output import Sink
 from dcc.runtime.store import Store
 from dcc.runtime.workers import even_share
 
-_LONGEST_ROWS, _LONGEST_BYTES = 8 * BLOCK_ROWS, 256 << 20
+_LONGEST_ROWS, _LONGEST_BYTES = 4 * BLOCK_ROWS, 128 << 20
 
 
 class MemorySource(ColumnarSource):

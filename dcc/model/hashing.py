@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from functools import reduce
 
 import numpy as np
 import pyarrow as pa
@@ -129,31 +130,39 @@ _TAIL_MASKS = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
 _WORD_STEP = np.uint64(0x9E3779B97F4A7C15)
 
 
+def _word(words: Ints, left: Ints | int, number: Ints | int) -> Ints:
+    """The hash of a word of each text, of which `left` bytes count. `number` tells words apart."""
+    words = words & _TAIL_MASKS.take(np.minimum(left, 8))
+    words += np.atleast_1d(number).astype(np.uint64) * _WORD_STEP
+    return _mix(words)
+
+
 def hash_texts(text: pa.Array) -> Ints:
     """64 bits per text, for sorting and bucketing. Equal hashes still need their texts compared."""
     offsets, _ = arrays.layout(text)
-    lengths = np.diff(offsets) * arrays.present(text)
+    lengths = np.diff(offsets) * arrays.present(text) if text.null_count else np.diff(offsets)
     padded = np.concatenate([arrays.content(text), np.zeros(8, np.uint8)])
     words_at = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
+    if len(text) and 0 < (length := int(lengths[0])) <= 64 and (lengths == length).all():
+        # Ids often have one length. Their words then lie evenly spaced, and need no gathering.
+        words = (
+            _word(words_at[done::length][: len(text)], length - done, ~done if done else length)
+            for done in range(0, length, 8)
+        )
+        return reduce(np.add, words)  # type: ignore[no-any-return]
     starts = offsets[:-1] - offsets[0]
-
-    def word(at: Ints, left: Ints, number: Ints) -> Ints:
-        return _mix((words_at[at] & _TAIL_MASKS[np.minimum(left, 8)]) + number * _WORD_STEP)
-
-    hashes = word(starts, lengths, lengths.astype(np.uint64))
+    hashes = _word(words_at[starts], lengths, lengths)
     longer, done = np.flatnonzero(lengths > 8), 8
     # Word by word while most texts go on, as ids do; then all that is left in one go.
     while 2 * len(longer) > len(text) and done < 64:
         some = slice(None) if len(longer) == len(text) else longer
-        hashes[some] += word(
-            starts[some] + done, lengths[some] - done, ~np.array([done], np.uint64)
-        )
+        hashes[some] += _word(words_at[starts[some] + done], lengths[some] - done, ~done)
         longer, done = np.flatnonzero(lengths > done + 8), done + 8
     if len(longer):
         counts = (lengths[longer] - done + 7) // 8
         firsts = np.cumsum(counts) - counts
         owner = np.repeat(longer, counts)
         step = done + 8 * (np.arange(len(owner)) - np.repeat(firsts, counts))
-        rest = word(starts[owner] + step, lengths[owner] - step, ~step.astype(np.uint64))
+        rest = _word(words_at[starts[owner] + step], lengths[owner] - step, ~step)
         hashes[longer] += np.add.reduceat(rest, firsts)
     return hashes

@@ -23,6 +23,10 @@ R = TypeVar("R")
 Progress: TypeAlias = Callable[[str, int, int | None], None]
 
 
+# Once glibc has freed an array this large, it reuses smaller ones instead of mapping each anew.
+np.empty(31 << 20, np.uint8)
+
+
 def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
