@@ -1,7 +1,7 @@
 """The yardstick through dcc's Python interface, and detection on a frame that is already in memory.
 
 usage: in_python.py stages DATA RULES
-       in_python.py {arrow,polars,pandas,pandera,pointblank,dataframely} PARQUET RULES OUT_FOLDER
+       in_python.py {arrow,polars,pandas,pandera,pointblank,dataframely} PARQUET RULES OUT_FOLDER [CALLS]
 
 Prints the count of findings; for a frame, also the median seconds of detection alone.
 """
@@ -20,7 +20,7 @@ def stages(data, rules):
     print(result.dispositions.num_rows, result.audit.num_rows)
 
 
-def on_frame(kind, data, rules, out):
+def on_frame(kind, data, rules, out, calls=5):
     import peers
     import polars as pl
 
@@ -41,7 +41,7 @@ def on_frame(kind, data, rules, out):
         return getattr(peers, kind)(frame, Path(out), ".parquet")
 
     count, seconds = detect(), []
-    for _ in range(5):
+    for _ in range(int(calls)):
         start = time.perf_counter()
         detect()
         seconds.append(time.perf_counter() - start)

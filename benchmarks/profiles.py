@@ -1,65 +1,83 @@
-"""Where the CPU time of a whole process goes, by the library that was running. Needs Linux's perf."""
+"""Where the CPU time goes, by the library that was running. Needs Linux's perf.
+
+Each job is sampled twice: whole, and on a thousandth of its data. The small job gives the fixed
+cost, and the difference gives the work on the data.
+"""
 
 import re
 import subprocess
 import sys
 
+import numpy as np
 from harness import DCC, ROOT, arguments, process, show, yardstick
 from wide import WORKLOADS, prepared
 
 SHARES = {
-    "Python interpreter": r"python3",
+    "Interpreter": r"python3",
     "NumPy": r"_multiarray|numpy",
     "Arrow, Parquet": r"libarrow|libparquet|^(lib|_compute|_parquet)\.cpython",
     "Hashing": r"libcrypto|xxhash",
     "Operating system": r"kernel",
+    "C library, other": r"",
 }
+FRAMES = {"arrow": "an Arrow table", "polars": "a Polars frame", "pandas": "a pandas frame"}
+CALLS = 10
 
 
-def shares(command, out, samples):
+def cpu_seconds(command, out, samples, repeats):
+    """The median for each entry of SHARES."""
     run = process("perf", "record", "-q", "-e", "cpu-clock", "-o", samples, *command, fresh=out)
-    run()
+    report = ["perf", "report", "-i", samples, "--fields", "period,dso", "--stdio", "-q"]
     run()  # The first time, the system has to find fresh memory.
-    report = ["perf", "report", "-i", samples, "--sort", "dso", "--stdio", "-q"]
-    lines = subprocess.run(report, capture_output=True, text=True, check=True).stdout.split("\n")
-    totals = dict.fromkeys([*SHARES, "Other"], 0.0)
-    for percent, library in (line.split()[:2] for line in lines if line.strip()):
-        owner = next(
-            (name for name, pattern in SHARES.items() if re.search(pattern, library)), "Other"
-        )
-        totals[owner] += float(percent.rstrip("%"))
-    return [f"{total:.0f}%" for total in totals.values()]
+    rounds = []
+    for _ in range(repeats):
+        run()
+        lines = subprocess.run(report, capture_output=True, text=True, check=True).stdout
+        totals = dict.fromkeys(SHARES, 0.0)
+        for nanoseconds, library in (
+            line.split()[:2] for line in lines.split("\n") if line.strip()
+        ):
+            owner = next(name for name, pattern in SHARES.items() if re.search(pattern, library))
+            totals[owner] += int(nanoseconds) / 1e9
+        rounds.append(list(totals.values()))
+    return np.median(rounds, axis=0)
 
 
 def main():
     options = arguments(__doc__).parse_args()
-    survey, out = yardstick(options.rows, options.work), options.work / "profiled.parquet"
-    rules = survey / "survey.yaml"
+    out, table = options.work / "profiled.parquet", []
 
-    def job(verb, data, rules):
-        return [*DCC, verb, data, "--rules", rules, "--out", out]
+    def sampled(*command):
+        return cpu_seconds(command, out, options.work / "perf.data", options.repeats)
 
-    commands = {
-        "`run`, CSV": job("run", survey / "survey.csv", rules),
-        "`detect --out`, CSV": job("detect", survey / "survey.csv", rules),
-        "`run`, Parquet": job("run", survey / "survey.parquet", rules),
-        "`detect` on an Arrow table, with loading it": [
-            sys.executable,
-            ROOT / "benchmarks" / "in_python.py",
-            "arrow",
-            survey / "survey.parquet",
-            rules,
-            out,
-        ],
-    }
+    def add(name, fixed, work):
+        shares = (f"{share:.0%}" for share in work / work.sum())
+        table.append([name, fixed, f"{work.sum():.2f} s", *shares])
+
+    def job(name, verb, folders, data, rules):
+        small, whole = (
+            sampled(*DCC, verb, folder / data, "--rules", folder / rules, "--out", out)
+            for folder in folders
+        )
+        add(name, f"{small.sum():.2f} s", whole - small)
+
+    def survey(rows):
+        return [yardstick(size, options.work) for size in (rows // 1000, rows)]
+
+    for verb, shown in (("run", "`run`"), ("detect", "`detect --out`")):
+        for rows in (options.rows, 5 * options.rows):
+            job(f"{shown}, CSV, {rows:,} rows", verb, survey(rows), "survey.csv", "survey.yaml")
+    job("`run`, Parquet", "run", survey(options.rows), "survey.parquet", "survey.yaml")
+    folder = yardstick(options.rows, options.work)
+    for kind, frame in FRAMES.items():
+        script = sys.executable, ROOT / "benchmarks" / "in_python.py", kind
+        files = folder / "survey.parquet", folder / "survey.yaml", out
+        few, many = (sampled(*script, *files, calls) for calls in (1, 1 + CALLS))
+        add(f"`detect` on {frame}", "", (many - few) / CALLS)
     for name, description in WORKLOADS.items():
-        folder = prepared(name, 1, options.work)
-        commands[description] = job("run", folder / "data.csv", folder / "rules.yaml")
-    table = [
-        [name, *shares(command, out, options.work / "perf.data")]
-        for name, command in commands.items()
-    ]
-    show("profiles", ["Work", *SHARES, "C library, other"], table, options.publish)
+        folders = [prepared(name, scale, options.work) for scale in (0.001, 1)]
+        job(description, "run", folders, "data.csv", "rules.yaml")
+    show("profiles", ["Work", "Fixed", "On the data", *SHARES], table, options.publish)
 
 
 if __name__ == "__main__":
