@@ -1,14 +1,20 @@
-"""Reading each distinct value once, or only a digit, gives what reading every cell gives."""
+"""Each shortcut of the readers and kernels gives what the plain way gives."""
 
+import csv
+import io
 import tempfile
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import check
+from support import check, rows
 
 import dcc
+from dcc.model import arrays
+from dcc.model.hashing import hash_texts
 
 CELLS = st.sampled_from(
     [
@@ -68,3 +74,84 @@ def test_coded_columns_read_like_plain_ones(records, encoding):
         path.write_bytes(text.encode(encoding))
         patch.setattr("dcc.formats.delimited.columns._WORTH_CODING", 2 * len(records))
         assert outcome(path, encoding) == plain
+
+
+FIELDS = st.sampled_from(
+    [*"12345", "", "", "-9", '"3"', '"4"', '""', '"a,b"', '"a\nb"', '"say ""x"""', '5" nail', "é"]
+)
+
+
+@given(
+    st.lists(st.none() | st.lists(FIELDS, min_size=3, max_size=3), min_size=1, max_size=12),
+    st.sampled_from(["\n", "\r\n"]),
+    st.integers(4, 60),
+)
+def test_a_block_read_in_slices(records, ending, length):
+    """None stands for an empty line. The run changes some cells of `b`, and keeps all other bytes."""
+
+    def written(records):
+        lines = ["" if r is None else f"r{n},{','.join(r)}" for n, r in enumerate(records)]
+        return ending.join(["id,a,b,c", "first,1,1,1", *lines, "last,1,1,1"])
+
+    def changed(record):
+        new = {"-9": "0", '"a,b"': '"0"'}
+        return record and [record[0], new.get(record[1], record[1]), record[2]]
+
+    rules = {"checks": [check("expr", variable="b", expr="b in ['-9', 'a,b']", action={"set": 0})]}
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        (path := Path(folder, "data.csv")).write_bytes(written(records).encode())
+        patch.setattr("dcc.formats.delimited.columns.SLICE", length)
+        patch.setattr("dcc.formats.delimited.columns._WORTH_CODING", 4)
+        _, *expected = filter(None, csv.reader(io.StringIO(written(records), newline="")))
+        table = dcc.read(path, types={"*": "text"}).table
+        assert [
+            [cell or "" for cell in row] for row in rows(table, *["id", "a", "b", "c"])
+        ] == expected
+        run = dcc.run(path, rules, Path(folder, "run"))
+        assert (run.folder / "cleaned.csv").read_bytes() == written(map(changed, records)).encode()
+
+
+@pytest.mark.parametrize("bad", ["1,2", "1,2,3,4", "1,2\n1,2,3,4", '1,"2,3'])
+def test_a_fault_in_a_later_slice_names_its_line(bad, write, monkeypatch):
+    path = write("a,b,c\n" + "1,2,3\n" * 200 + f"{bad}\n" + "1,2,3\n" * 9)
+    monkeypatch.setattr("dcc.formats.delimited.columns.SLICE", 100)
+    with pytest.raises(dcc.InputError, match="line 202"):
+        dcc.read(path)
+    with pytest.raises(dcc.InputError, match="line 202"):
+        dcc.detect(path, {"checks": [check("required", variable="a")]})
+
+
+@given(
+    st.lists(st.none() | st.text("abé", max_size=6), max_size=6),
+    st.text("abé", min_size=1, max_size=4),
+)
+def test_a_search_for_plain_text(texts, part):
+    # Long filler makes matches rare, which is when the shortcut is taken.
+    texts = [*texts, "x" * 2000]
+    found = arrays.contains(arrays.texts([part, *texts])[1:], part)
+    assert found.tolist() == [part in (text or "") for text in texts]
+
+
+@pytest.mark.parametrize("length", [1, 7, 8, 9, 16, 63, 64, 65])
+def test_a_text_has_one_hash_whatever_stands_beside_it(length):
+    texts = [letter.rjust(length, "0") for letter in "abc"]
+    alike = hash_texts(arrays.texts(texts)).tolist()
+    assert len(set(alike)) == 3
+    assert hash_texts(arrays.texts([*texts, "", None, "x" * 99, "y"]))[:3].tolist() == alike
+
+
+@pytest.mark.parametrize("kind", ["int8", "uint8", "int16", "int64", "uint64"])
+def test_small_integers_keep_their_type_and_take_larger_values(kind, tmp_path):
+    large = 100 if kind == "int8" else 250
+    table = pa.table({"id": list("abcd"), "n": pa.array([1, None, 9, 5], kind)})
+    pq.write_table(table, path := tmp_path / "data.parquet", row_group_size=2)
+    checks = [
+        check("range", "HIGH", variable="n", max=8, action={"set": large}),
+        check("expr", "GONE", expr="n == 5", action="exclude"),
+    ]
+    for name, data in (("file", path), ("chunks", pq.read_table(path))):
+        run = dcc.run(data, {"id_var": "id", "checks": checks}, tmp_path / name)
+        cleaned = pq.read_table(run.folder / "cleaned.parquet")
+        assert cleaned.equals(pa.table({"id": list("abc"), "n": pa.array([1, None, large], kind)}))
+        assert pq.read_table(run.folder / "excluded.parquet").equals(table[3:])
+        assert dcc.verify(run, data).problems == ()

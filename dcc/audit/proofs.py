@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from typing import Literal
+from collections.abc import Callable
+from typing import Literal, TypeAlias
 
 import msgspec
 
@@ -56,13 +57,19 @@ class Proof(msgspec.Struct, frozen=True, kw_only=True):
         return printable("\n".join(lines))
 
 
-def delivered_hashes(manifest: Manifest, runtime: Runtime) -> dict[str, str | None]:
-    """The SHA-256 of each file that the manifest lists, as it is now; None if it is gone."""
+# Waits for the SHA-256 of each file that a manifest lists, which is None if the file is gone.
+Hashes: TypeAlias = Callable[[], dict[str, str | None]]
+
+
+def hash_delivered(manifest: Manifest, runtime: Runtime) -> Hashes:
+    """Starts hashing a run's files as they are now."""
     paths = {name: manifest.path(name) for name in manifest.files}
-    present = {name: path for name, path in paths.items() if os.path.isfile(path)}
-    return dict.fromkeys(paths) | dict(
-        zip(present, runtime.map("Hashing", file_sha256, present.values()), strict=True)
-    )
+    started = {
+        name: runtime.submit(file_sha256, path)
+        for name, path in paths.items()
+        if os.path.isfile(path)
+    }
+    return lambda: dict.fromkeys(paths) | {name: done.result() for name, done in started.items()}
 
 
 def file_problems(manifest: Manifest, delivered: dict[str, str | None]) -> list[Problem]:

@@ -23,6 +23,7 @@ from dcc.model.lazy import lazy
 CHUNK = 6 << 20
 # Bytes that are looked at only once are read in pieces that fit the processor's cache.
 _PIECE = 1 << 20
+_PAGE = 1 << 18
 
 
 def spelled(path: str | os.PathLike[str]) -> str:
@@ -76,11 +77,14 @@ class Blob:
     def read(self, offset: int, length: int) -> Bytes:
         """Up to `length` bytes; fewer only at the end."""
         length = max(0, min(length, self.size - offset))
-        with self.open() as file, _reading(self.name):
-            file.seek(min(offset, file.size()))
-            data = np.frombuffer(file.read_buffer(length), np.uint8)
-        if len(data) < length:
-            raise self.changed()
+        if self.held is not None:
+            return np.frombuffer(self.held, np.uint8)[offset : offset + length]
+        # In round sizes, so that each block fits the memory that the one before it has freed.
+        data = np.empty(length + -length % _PAGE, np.uint8)[:length]
+        with _reading(self.name), open(self.path or "", "rb") as file:
+            file.seek(offset)
+            if file.readinto(data.data) < length:
+                raise self.changed()
         return data
 
     def chunks(self, start: int = 0, stop: int | None = None) -> Iterator[Bytes]:

@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 from dcc.formats.base import Partition, Writer, refuse_options
 from dcc.formats.blob import Blob
 from dcc.formats.files import ColumnarFile, decoding
+from dcc.formats.integers import Integers
 from dcc.formats.tables import PARTITION_ROWS, ColumnarPartition, TableWriter
 from dcc.model import arrays
 from dcc.model.batch import Block
@@ -22,7 +23,6 @@ from dcc.model.cells import Cells
 from dcc.model.hashing import BLOCK_ROWS
 from dcc.model.lazy import lazy
 from dcc.model.options import ReadOptions
-from dcc.model.readings import as_bytes
 from dcc.model.schema import Column, Schema
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store, Stored, by_key, store_by_key
@@ -51,7 +51,8 @@ class RowGroups(ColumnarPartition):
 
     def knowing(self, block: Block, store: Store) -> Partition:
         assert isinstance(block, _RowGroupBlock)
-        return replace(self, narrow=store_by_key(store, block.narrow))
+        narrow = {key: found.held for key, found in block.integers.items() if found.is_narrow}
+        return replace(self, narrow=store_by_key(store, narrow))
 
 
 class _RowGroupBlock:
@@ -59,7 +60,8 @@ class _RowGroupBlock:
 
     def __init__(self, partition: RowGroups) -> None:
         self._partition, self.size = partition, partition.size
-        self.narrow = by_key(partition.narrow)
+        self._kept = by_key(partition.narrow)
+        self.integers: dict[int, Integers] = {}
 
     @lazy
     def _reader(self) -> tuple[Any, dict[str, list[int]]]:
@@ -70,13 +72,14 @@ class _RowGroupBlock:
         return file.reader, leaves
 
     def cells(self, column: Column) -> Cells:
-        key = column.key
-        if key not in self.narrow:
-            stored = self._read(column)
-            if (narrow := as_bytes(stored)) is None:
-                return Cells.of(arrays.single(stored), column)
-            self.narrow[key] = narrow
-        return Cells.of_bytes(self.narrow[key], self._partition.columns[key].stored_as.type, column)
+        key, kind = column.key, self._partition.columns[column.key].stored_as.type
+        if not pa.types.is_integer(kind):
+            return Cells.of(arrays.single(self._read(column)), column)
+        if key not in self.integers:
+            self.integers[key] = Integers(
+                kind, self._kept[key] if key in self._kept else self._read(column)
+            )
+        return self.integers[key].cells(column)
 
     def _read(self, column: Column) -> pa.ChunkedArray:
         partition = self._partition

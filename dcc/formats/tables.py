@@ -13,12 +13,12 @@ import pyarrow.compute as pc
 
 from dcc.errors import InputError
 from dcc.formats.base import Partition, Rendered, Source, check_width, name_diagnostics
+from dcc.formats.integers import Integers
 from dcc.formats.labels import described, labelled
 from dcc.model import arrays, values
 from dcc.model.batch import Batch, Block, Overlay
 from dcc.model.cells import Cells
 from dcc.model.hashing import BLOCK_ROWS, ContentHash, Regrouper, regroup
-from dcc.model.readings import as_bytes
 from dcc.model.schema import Column, Schema, distinct_names
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store, Stored
@@ -37,9 +37,8 @@ class TableBlock:
 
     def cells(self, column: Column) -> Cells:
         stored = self.table.column(column.key)
-        # Joining the chunks would copy them, and the copy may as well be narrow.
-        if stored.num_chunks > 1 and (narrow := as_bytes(stored)) is not None:
-            return Cells.of_bytes(narrow, stored.type, column)
+        if pa.types.is_integer(stored.type):
+            return Integers(stored.type, stored).cells(column)
         return Cells.of(arrays.single(stored), column)
 
 

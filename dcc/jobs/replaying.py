@@ -17,8 +17,8 @@ from dcc.audit.proofs import (
     Problem,
     Proof,
     content_hash,
-    delivered_hashes,
     file_problems,
+    hash_delivered,
     log_content_hash,
     open_delivered,
     unchecked_files,
@@ -97,9 +97,10 @@ def _replay(
     raw = None
     try:
         dataset = raw = reopen(manifest, data, runtime)
-        for job, ruleset in zip(manifest.jobs, rulesets, strict=True):
-            result = clean(dataset, ruleset, job.id_var, job.actions, job.timestamp, runtime)
-            dataset = result.cleaned
+        with raw.hashing(runtime):
+            for job, ruleset in zip(manifest.jobs, rulesets, strict=True):
+                result = clean(dataset, ruleset, job.id_var, job.actions, job.timestamp, runtime)
+                dataset = result.cleaned
     except (InputError, RuleError, PlanError) as error:
         if error.code in UNREACHABLE:
             raise
@@ -134,10 +135,11 @@ def rerun(
     recorded, runtime = load_manifest(run), Runtime(**how, will_write=True)
     # Emptying the manifest's list of files must not let a folder's files go unchecked.
     is_folder = recorded.files or (isinstance(run, str | os.PathLike) and os.path.isdir(run))
-    problems = file_problems(recorded, delivered_hashes(recorded, runtime)) if is_folder else []
+    hashes = hash_delivered(recorded, runtime)
     allowed = [allow_plugins] if isinstance(allow_plugins, str) else allow_plugins
-    problems += unexpected(recorded, expect)
+    not_expected = unexpected(recorded, expect)
     result = _replay(recorded, data, allowed, runtime)
+    problems = (file_problems(recorded, hashes()) if is_folder else []) + not_expected
     if isinstance(result, Problem):
         return Reproduction(
             problems=(result, *(p for p in problems if p.subject != result.subject))

@@ -29,8 +29,8 @@ from dcc.model.numbers import (
 )
 from dcc.model.readings import (
     Reading,
-    as_bytes,
     dates_from_text,
+    narrowed,
     numbers_from_text,
     stored_dates,
     stored_numbers,
@@ -76,8 +76,9 @@ def _spread(view: Any, codes: Ints) -> Any:
 class Cells:
     """Views of a column's cells, each worked out on first use.
 
-    `fetch` gives the stored values, all or at ascending positions. A reader may offer two
-    shortcuts: `digits` for one-digit answers, and `code` for a column of few distinct values.
+    `fetch` gives the stored values, all or at ascending positions. A reader may offer three
+    shortcuts: `digits` for one-digit answers, `code` for a column of few distinct values, and
+    `narrow` for stored integers in the narrowest type that holds them.
     """
 
     def __init__(
@@ -88,9 +89,10 @@ class Cells:
         digits: Bytes | None = None,
         sensitive: bool = False,
         code: Callable[[], Coded | None] | None = None,
+        narrow: Callable[[], pa.Array] | None = None,
     ) -> None:
         self.column, self.size, self.sensitive = column, size, sensitive
-        self._fetch, self._digits, self._code = fetch, digits, code
+        self._fetch, self._digits, self._code, self._narrow = fetch, digits, code, narrow
 
     @classmethod
     def of(cls, stored: pa.Array, column: Column | None = None) -> Cells:
@@ -106,24 +108,6 @@ class Cells:
 
         is_coded = pa.types.is_dictionary(stored.type) and column.holds_text
         return cls(column, len(stored), fetch, code=partial(Coded.of, stored) if is_coded else None)
-
-    @classmethod
-    def of_bytes(cls, narrow: pa.Array, kind: pa.DataType, column: Column) -> Cells:
-        """Cells of the integer type `kind`, over what `as_bytes` made of them."""
-
-        def fetch(positions: Ints | None) -> pa.Array:
-            numbers, valid = to_numpy(narrow), present(narrow)
-            if positions is not None:
-                numbers, valid = numbers.take(positions), valid.take(positions)
-            return arrays.from_numpy(numbers.astype(arrays.dtype_of(kind)), valid)
-
-        cells = cls(column, len(narrow), fetch)
-        cells._bytes = narrow
-        return cells
-
-    @lazy
-    def _bytes(self) -> pa.Array | None:
-        return as_bytes(self.stored)
 
     def packed(self) -> pa.Array:
         """The cells in their smallest form, to be kept for a later pass."""
@@ -319,7 +303,7 @@ class Cells:
             return self._numbers_from_digits(self._digits)
         if not self.is_typed_number:
             return numbers_from_text(self)
-        numbers, valid = stored_numbers(self.stored if self._bytes is None else self._bytes)
+        numbers, valid = stored_numbers(self._narrow() if self._narrow else narrowed(self.stored))
         return Reading(numbers, self._undeclared(numbers, valid))
 
     def _numbers_from_digits(self, digits: Bytes) -> Reading:

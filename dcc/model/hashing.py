@@ -149,7 +149,7 @@ def hash_texts(text: pa.Array) -> Ints:
             _word(words_at[done::length][: len(text)], length - done, ~done if done else length)
             for done in range(0, length, 8)
         )
-        return reduce(np.add, words)  # type: ignore[no-any-return]
+        return reduce(np.add, words)
     starts = offsets[:-1] - offsets[0]
     hashes = _word(words_at[starts], lengths, lengths)
     longer, done = np.flatnonzero(lengths > 8), 8

@@ -45,19 +45,18 @@ def stored_numbers(stored: pa.Array) -> tuple[Numbers, Mask]:
     return numbers, valid & ~np.isnan(numbers) if numbers.dtype.kind == "f" else valid
 
 
-def as_bytes(stored: pa.Array | pa.ChunkedArray) -> pa.Array | None:
-    """A column of small integers with a byte for each, so that kernels read an eighth as much."""
+def narrowed(stored: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Small integers with a byte for each, so that kernels read an eighth as much; else as given."""
     if not pa.types.is_integer(stored.type):
-        return None
-    narrow = []
+        return arrays.single(stored)
+    chunks = []
     for chunk in getattr(stored, "chunks", [stored]):
         numbers = to_numpy(chunk)
-        if any(part.max(initial=0) > 127 for part in (numbers[:64], numbers)):
-            return None
-        if numbers.min(initial=0) < -128:
-            return None
-        narrow.append(arrays.from_numpy(numbers.astype(np.int8), present(chunk)))
-    return arrays.single(pa.chunked_array(narrow, pa.int8()))
+        is_large = numbers[:64].max(initial=0) > 127 or numbers.max(initial=0) > 127
+        if is_large or numbers.min(initial=0) < -128:
+            return arrays.single(stored)
+        chunks.append(arrays.from_numpy(numbers.astype(np.int8), present(chunk)))
+    return arrays.single(pa.chunked_array(chunks, pa.int8()))
 
 
 def stored_dates(stored: pa.Array, zone: str | None) -> Reading:

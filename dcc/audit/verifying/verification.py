@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -9,11 +10,12 @@ from dcc.audit.lineage import Lineage
 from dcc.audit.manifests import Manifest, load_manifest
 from dcc.audit.outputs import converted_to, write_data
 from dcc.audit.proofs import (
+    Hashes,
     Problem,
     Proof,
     content_hash,
-    delivered_hashes,
     file_problems,
+    hash_delivered,
     open_delivered,
     unchecked_files,
     unexpected,
@@ -58,9 +60,10 @@ def verify(run: Any, data: Any = None, *, expect: str | None = None, **how: Any)
         )
     lineage = Lineage(manifest.columns, manifest.steps)
     derived = tuple(name for name, key in lineage.final.items() if key >= lineage.width)
-    hashes = delivered_hashes(manifest, runtime)
-    problems = unexpected(manifest, expect) + file_problems(manifest, hashes)
-    if all(hashes.get(table.file) for table in manifest.tables.values()):
+    hashes, not_expected = hash_delivered(manifest, runtime), unexpected(manifest, expect)
+    problems = []
+    files = [table.file for table in manifest.tables.values()]
+    if all(file in manifest.files and os.path.isfile(manifest.path(file)) for file in files):
         logs = runtime.submit(reconcile, manifest)
         try:
             problems += _data_problems(manifest, data, lineage, hashes, runtime)
@@ -69,6 +72,7 @@ def verify(run: Any, data: Any = None, *, expect: str | None = None, **how: Any)
             if error.code != "RUN_DAMAGED":
                 raise
             problems.append(Problem("output", error.message))
+    problems = not_expected + file_problems(manifest, hashes()) + problems
     notes: tuple[str, ...] = (
         (f"Computed columns are left to `rerun`: {', '.join(derived)}.",) if derived else ()
     )
@@ -78,7 +82,8 @@ def verify(run: Any, data: Any = None, *, expect: str | None = None, **how: Any)
 
 def _raw_data(manifest: Manifest, data: Any, lineage: Lineage, runtime: Runtime) -> Dataset:
     raw = reopen(manifest, data, runtime).chunked(runtime.chunk_size)
-    raw.pieces(runtime)
+    with raw.hashing(runtime):
+        raw.pieces(runtime)
     sensitive = frozenset(
         key
         for step in manifest.steps
@@ -92,7 +97,7 @@ def _raw_data(manifest: Manifest, data: Any, lineage: Lineage, runtime: Runtime)
 
 
 def _data_problems(
-    manifest: Manifest, data: Any, lineage: Lineage, hashes: dict[str, str | None], runtime: Runtime
+    manifest: Manifest, data: Any, lineage: Lineage, hashes: Hashes, runtime: Runtime
 ) -> list[Problem]:
     try:
         raw = _raw_data(manifest, data, lineage, runtime)
@@ -122,7 +127,12 @@ def _data_problems(
     }
     for written, (table, (dataset, names)) in zip(due, sides.items(), strict=True):
         recorded = manifest.tables[table]
-        if written.sha256 == hashes[recorded.file] == recorded.content_hash == written.content_hash:
+        if (
+            written.sha256
+            == hashes()[recorded.file]
+            == recorded.content_hash
+            == written.content_hash
+        ):
             continue
         try:
             own = converted if table == "cleaned" else None
