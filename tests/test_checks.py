@@ -89,6 +89,11 @@ def test_straightlining_on_words_and_gaps(found):
     ]
 
 
+def test_straightlining_tells_long_integers_apart(found):
+    text = f"a,b\n{2**53},{2**53 + 1}\n{2**53 + 1},{2**53 + 1}\n"
+    assert found(text, check("straightlining", items=["a", "b"], max_run=2)) == [2]
+
+
 def test_an_unreadable_number_takes_no_action(write):
     path = write("id,secs\na,fast\nb,1\n")
     rules = {"checks": [check("response_time", time_var="secs", min_seconds=9, action="exclude")]}

@@ -285,3 +285,40 @@ def test_a_file_cut_short(name, tmp_path):
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
     with pytest.raises(dcc.InputError, match=path.name):
         dcc.read(path)
+
+
+@pytest.mark.parametrize("size", [3, 0])
+def test_a_feather_file_from_polars(size, tmp_path):
+    frame = pl.DataFrame({"note": ["a long enough text", "a secret that must go", None]})
+    frame = frame.with_columns(kind=pl.lit("x", pl.Categorical))[:size]
+    frame.write_ipc(path := tmp_path / "data.feather")
+    rules = {"checks": [check("pattern", variable="note", regex="a long.*", action="set_na")]}
+    run = dcc.run(path, rules, tmp_path / "run")
+    notes = feather.read_table(run.folder / "cleaned.feather")["note"]
+    assert notes.to_pylist() == ["a long enough text", None, None][:size]
+    assert not any(b"secret" in bytes(b or b"") for chunk in notes.chunks for b in chunk.buffers())
+    assert dcc.verify(run).problems == dcc.rerun(run).problems == ()
+
+
+@pytest.mark.parametrize("chunk_size", [None, 1])
+def test_quoted_fields_before_a_doubled_return(chunk_size, tmp_path):
+    (path := tmp_path / "data.csv").write_bytes(
+        b'"id","t"\r\r\n1,"a"\r\r\n2,"b ""c"""\r\r\n3,"a"\rz\r\r\n4,""\r\r\n5,"a"\r\r\n'
+    )
+    cells = dcc.read(path).table["t"].to_pylist()
+    assert cells == ["a", 'b "c"', '"a"\rz\r', None, "a"]
+    rules = {"checks": [check("expr", variable="t", expr="t == 'a'", action={"set": "'x'"})]}
+    run = dcc.run(path, rules, tmp_path / "run", chunk_size=chunk_size)
+    expected = path.read_bytes().replace(b'"a"\r\r', b'"x"\r\r')
+    assert (run.folder / "cleaned.csv").read_bytes() == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [("a,b\n\n1,2\n,\n3,4\n\n", {}), ("ab\n\n12\n  \n34\n", {"widths": [1, 1]})],
+)
+def test_empty_rows_do_not_become_records_of_a_last_column(text, options, write, tmp_path):
+    rules = {"steps": [{"codebook": {"b": {"drop": True}}}]}
+    run = dcc.run(write(text), rules, tmp_path / "run", **options)
+    assert next(run.folder.glob("cleaned.*")).read_text() == "a\n1\n3\n"
+    assert dcc.verify(run).problems == dcc.rerun(run).problems == ()

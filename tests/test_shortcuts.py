@@ -155,3 +155,11 @@ def test_small_integers_keep_their_type_and_take_larger_values(kind, tmp_path):
         assert cleaned.equals(pa.table({"id": list("abc"), "n": pa.array([1, None, large], kind)}))
         assert pq.read_table(run.folder / "excluded.parquet").equals(table[3:])
         assert dcc.verify(run, data).problems == ()
+
+
+def test_a_comparison_with_a_float_is_not_reused_for_an_integer():
+    checks = [
+        check("expr", name, expr=f"x > {2**53}{end}") for name, end in (("F", ".0"), ("I", ""))
+    ]
+    found = dcc.detect(pa.table({"x": [2**53 + 1]}), {"checks": checks})
+    assert "I" in found.table["check_id"].to_pylist()

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pyarrow as pa
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from dcc.formats.delimited.grid import Lines
@@ -34,6 +34,17 @@ def test_fields_end_where_a_slow_reader_says(pieces):
     assert np.flatnonzero(
         Lines(np.frombuffer(data, np.uint8), DIALECT).separators
     ).tolist() == field_ends(data)
+
+
+@settings(max_examples=400)
+@given(st.lists(st.sampled_from([b'"', b'"', b'""', b"a", b"\r", b"\r\r\n", b"\n"]), max_size=20))
+def test_a_quoted_value_is_what_its_field_spells(pieces):
+    lines = Lines(np.frombuffer(b"".join(pieces) + b"\n", np.uint8), DIALECT)
+    assume(lines.quotes is None or not len(lines.quotes.unclosed))
+    starts, stops = lines.grid(1).bounds(0)
+    for start, stop, text in zip(starts, stops, lines.fields.text(starts, stops), strict=True):
+        value = (text.as_py() or "").encode()
+        assert bytes(lines.data[start:stop]) in (value, b'"' + value.replace(b'"', b'""') + b'"')
 
 
 @settings(max_examples=25)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
 
-from dcc.audit.manifests import AUDIT, FINDINGS, TableRecord
+from dcc.audit.manifests import AUDIT, FINDINGS, FORMAT_VERSION, TableRecord
 from dcc.engine import ledger
 from dcc.engine.dataset import Dataset
 from dcc.engine.pieces import render
@@ -64,6 +65,7 @@ def write_data(
     folder: Path | None,
     runtime: Runtime,
     converted: Conversion | None = None,
+    format_version: int = FORMAT_VERSION,
 ) -> tuple[Written, Written]:
     source = dataset.source
     files: list[tuple[str, Callable[[Sink], Writer]]] = [
@@ -72,7 +74,8 @@ def write_data(
     ]
     if converted:
         files = converted.files(source, timestamp, files[1])
-    task = converted.render if converted else partial(render, dataset.schema)
+    schema = replace(dataset.schema, keeps_empty_rows=format_version == 1)
+    task = converted.render if converted else partial(render, schema)
     return runtime.gather("Writing", task, dataset.pieces(runtime), partial(_join, files, folder))
 
 
@@ -123,14 +126,20 @@ def _write_logs(
 
 
 def write_tables(
-    result: Result, folder: Path | None, runtime: Runtime, converted: Conversion | None = None
+    result: Result,
+    folder: Path | None,
+    runtime: Runtime,
+    converted: Conversion | None = None,
+    format_version: int = FORMAT_VERSION,
 ) -> tuple[dict[str, TableRecord], dict[str, str]]:
     """Each table's record, and the SHA-256 of its file. The logs are written beside the data."""
     dataset = result.cleaned
     logs = runtime.beside(_write_logs, result, folder, converted.losses if converted else ())
     try:
         timestamp = result.outcomes[-1].job.timestamp
-        cleaned, excluded = write_data(dataset, timestamp, folder, runtime, converted)
+        cleaned, excluded = write_data(
+            dataset, timestamp, folder, runtime, converted, format_version
+        )
     finally:
         logs.exception()  # It must have stopped writing before a failed folder is removed.
     findings, audit, logged = logs.result()

@@ -16,7 +16,9 @@ from dcc.model import arrays
 from dcc.model.arrays import Mask, Numbers, number_text
 from dcc.model.batch import Batch
 from dcc.model.cells import Cells, Value
+from dcc.model.numbers import EXACT_FLOATS
 from dcc.model.options import doc
+from dcc.model.readings import Reading
 
 
 class ItemCheck(Check, frozen=True, kw_only=True):
@@ -120,9 +122,17 @@ def longest_run(items: Sequence[Cells], missing_breaks: bool = True) -> Numbers:
     return longest + 1
 
 
+def _long_as_words(reading: Reading) -> Reading:
+    """Only their digits tell long integers apart."""
+    numbers, valid, invalid = reading
+    if numbers.dtype.kind != "f" or not (long := valid & (np.abs(numbers) >= EXACT_FLOATS)).any():
+        return reading
+    return Reading(numbers, valid & ~long, long if invalid is None else long | invalid)
+
+
 def _comparable(items: Sequence[Cells]) -> list[tuple[Numbers, Mask]]:
     """Answers as numbers. Each distinct word gets a number that no scale would use."""
-    readings = [cells.numbers for cells in items]
+    readings = [_long_as_words(cells.numbers) for cells in items]
     words = [
         cells.text.filter(arrays.from_numpy(reading.invalid))
         for cells, reading in zip(items, readings, strict=True)

@@ -12,7 +12,7 @@ from dcc.formats.base import Partition, Writer, refuse_options
 from dcc.formats.blob import Blob
 from dcc.formats.files import ColumnarFile, decoding
 from dcc.formats.tables import TableWriter
-from dcc.model.arrays import from_numpy
+from dcc.model import arrays, values
 from dcc.model.lazy import lazy
 from dcc.model.options import ReadOptions
 from dcc.model.schema import Schema
@@ -55,7 +55,15 @@ class FeatherWriter(TableWriter):
 
     def emit(self, block: pa.Table) -> None:
         # IPC stores whatever lies under a null or past a slice, and `take` clears both.
-        self._file.write_table(block.take(from_numpy(np.arange(block.num_rows))))
+        everything = np.arange(block.num_rows)
+
+        def cleared(column: pa.Array) -> pa.Array:
+            if values.has_views(column.type):
+                return arrays.take(values.plain(column), everything).cast(column.type)
+            return arrays.take(column, everything)
+
+        columns = [cleared(arrays.single(column)) for column in block.columns]
+        self._file.write_table(pa.Table.from_arrays(columns, schema=block.schema))
 
     def finish(self) -> None:
         self._file.close()

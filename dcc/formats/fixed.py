@@ -18,7 +18,7 @@ from dcc.formats.delimited.grid import Lines, Malformed
 from dcc.formats.delimited.partition import Layout, locating
 from dcc.formats.delimited.quotes import Dialect
 from dcc.formats.delimited.sniff import BOM, Sample, line_end
-from dcc.formats.delimited.splice import Edit, apply_edits
+from dcc.formats.delimited.splice import Edit, apply_edits, gaps
 from dcc.formats.encoding import UTF8, splices_in_place, to_utf8, unencodable
 from dcc.formats.header import SAMPLE_ROWS, find_header, reshaped_header
 from dcc.formats.text import TextSource
@@ -102,6 +102,8 @@ def _splice(
     touched[overlay.excluded] = False
     gone, chosen = records[overlay.excluded], np.flatnonzero(touched)
     edits = [Edit(lines.starts[gone], np.minimum(lines.breaks[gone] + 1, lines.size))]
+    if schema.drops_empty_rows(len(widths)):
+        edits.append(gaps(lines.starts[records], lines.breaks[records] + 1, lines.size))
     fields, pieces = Fields(lines, records[chosen], widths), []
     for key, width in zip(keys, widths_of(keys, widths), strict=True):
         if key < len(widths):

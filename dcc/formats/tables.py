@@ -153,7 +153,7 @@ class ColumnarSource(Source):
             empty = False
             yield TablePartition(store.put(table), self.columns)
         if empty:
-            yield TablePartition(self.arrow_schema.empty_table(), self.columns)
+            yield TablePartition(pa.Table.from_batches([], self.arrow_schema), self.columns)
 
 
 def _sized(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:

@@ -40,7 +40,7 @@ def fill_folder(
     page = runtime.beside(prepare, result, presentation.lang)
     version = like.format_version if like else FORMAT_VERSION
     converted = converted_to(presentation.out_format, result.cleaned, runtime, version)
-    tables, files = write_tables(result, draft, runtime, converted)
+    tables, files = write_tables(result, draft, runtime, converted, version)
     copies = Copies(draft)
     manifest = describe(result, tables, final, copies)
     manifest = replace(manifest, language=presentation.lang, output_format=presentation.out_format)

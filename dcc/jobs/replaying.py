@@ -150,7 +150,7 @@ def rerun(
             draft = Path(scratch, "run")
             again = fill_folder(result, draft, recorded.path(""), runtime, presentation, recorded)
     else:
-        hashed = write_tables(result, None, runtime)[0]
+        hashed = write_tables(result, None, runtime, None, recorded.format_version)[0]
         again = describe(result, hashed, recorded.path(""), lambda *_: None)
     other_versions = [
         f"{name} {again.versions.get(name, 'absent')} (recorded: {version})"
@@ -172,7 +172,9 @@ def rerun(
             "so tables were compared by content and the report only against its hash.",
         )
         differing += (
-            _stale_content(recorded, result, runtime) if recorded.files and not problems else []
+            _stale_content(recorded, again, result, runtime)
+            if recorded.files and not problems
+            else []
         )
     else:
         differing += [
@@ -220,11 +222,15 @@ def _known_to(older: Any, newer: Any) -> Any:
     return newer
 
 
-def _stale_content(manifest: Manifest, result: Result, runtime: Runtime) -> list[str]:
-    """Bytes cannot be compared across versions, so the delivered files must show their content."""
+def _stale_content(
+    manifest: Manifest, again: Manifest, result: Result, runtime: Runtime
+) -> list[str]:
+    """Bytes may differ across versions, and a delivered file must then show its content."""
     columns = {"cleaned": result.cleaned.columns, "excluded": list(manifest.columns)}
     stale = []
     for name, table in manifest.tables.items():
+        if manifest.files.get(table.file) == again.files[again.tables[name].file]:
+            continue
         try:
             is_data = name in columns
             found = (

@@ -41,6 +41,8 @@ def repeat(text: str, count: int) -> pa.Array:
 
 def single(values: pa.Array | pa.ChunkedArray) -> pa.Array:
     if isinstance(values, pa.ChunkedArray):
+        if not values.num_chunks:
+            return pa.nulls(0, values.type)  # Arrow cannot make every type from no chunks.
         return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
     return values
 

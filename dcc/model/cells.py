@@ -360,13 +360,14 @@ class Cells:
 
     def relation(self, comparison: Comparison, number: int | float) -> pa.Array:
         """`compare` as truths, null where the cell is no number. Rules often ask the same twice."""
-        if (comparison, number) not in self._relations:
-            found = arrays.from_numpy(self.compare(comparison, number), self.numbers.valid)
-            self._relations[comparison, number] = found
-        return self._relations[comparison, number]
+        # An integer is compared exactly, and the float that equals it is not.
+        if (asked := (comparison, number, type(number))) not in self._relations:
+            found = self.compare(comparison, number)
+            self._relations[asked] = arrays.from_numpy(found, self.numbers.valid)
+        return self._relations[asked]
 
     @lazy
-    def _relations(self) -> dict[tuple[Comparison, int | float], pa.Array]:
+    def _relations(self) -> dict[tuple[object, ...], pa.Array]:
         return {}
 
     def among(self, listed: Sequence[Value]) -> Mask:

@@ -103,6 +103,13 @@ class Schema:
     sensitive: frozenset[int] = field(default_factory=frozenset)
     # Cells near the top of the file, folded, with the `skip` under which each would be a name.
     elsewhere: Mapping[str, int] = field(default_factory=dict, compare=False, repr=False)
+    # In a file of one column an empty row is a record, so a table that comes down to one is
+    # written without them. Run folders of format 1 have them all the same.
+    keeps_empty_rows: bool = False
+
+    def drops_empty_rows(self, width: int) -> bool:
+        """Whether the empty rows of a text file that had `width` columns must go."""
+        return len(self) == 1 < width and not self.keeps_empty_rows
 
     def __iter__(self) -> Iterator[Column]:
         return iter(self.columns)

@@ -40,8 +40,10 @@ def test_a_stored_run(stored, suffix):
     assert rows(dcc.trace(run, "S04").changes, "check_id", "action") == [("FAST", "exclude")]
 
 
-def test_a_converted_run_of_format_1_has_no_row_for_its_tokens():
-    run = FIXTURES / "format-1" / "converted" / "run"
+@pytest.mark.parametrize("name", ["converted", "one-column"])
+def test_runs_that_only_format_1_writes_so(name):
+    """One has no log row for its emptied tokens, and the other keeps an empty row."""
+    run = FIXTURES / "format-1" / name / "run"
     assert dcc.verify(run).problems == dcc.rerun(run).problems == ()
 
 

@@ -118,7 +118,9 @@ def _data_problems(
         return problems
     try:
         converted = converted_to(manifest.output_format, expected, runtime, manifest.format_version)
-        due = write_data(expected, manifest.jobs[-1].timestamp, None, runtime, converted)
+        due = write_data(
+            expected, manifest.jobs[-1].timestamp, None, runtime, converted, manifest.format_version
+        )
     except PlanError as error:
         return [Problem("output", f"the log gives data that the run cannot have written: {error}")]
     sides = {

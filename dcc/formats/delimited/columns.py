@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from dcc.formats.delimited.grid import Fields, Lines, Malformed, terminated
 from dcc.formats.delimited.narrow import Narrow
-from dcc.formats.delimited.quotes import CR, Dialect, last_boundary
+from dcc.formats.delimited.quotes import Dialect, last_boundary, without_return
 from dcc.model import arrays
 from dcc.model.arrays import Bytes, Ints
 from dcc.model.coded import code_integers
@@ -107,7 +107,7 @@ class Columns(Records):
         )
         stops = self._ends[self._ends_at[column]][chosen]
         if column == self.width - 1:
-            stops = stops - ((stops > starts) & (self.data.take(stops - 1) == CR))
+            stops = without_return(self.data, starts, stops, self.dialect.quote)
         return starts, stops
 
     def text(self, column: int, rows: Ints | None = None) -> pa.Array:

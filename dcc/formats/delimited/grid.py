@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dcc.errors import plural
-from dcc.formats.delimited.quotes import CR, NO_POSITIONS, Dialect, find_quotes
+from dcc.formats.delimited.quotes import NO_POSITIONS, Dialect, find_quotes, without_return
 from dcc.model import arrays
 from dcc.model.arrays import Bytes, Ints, Mask
 from dcc.model.bits import counts_up_to, packed
@@ -148,8 +148,7 @@ class Lines:
         return mask
 
     def before_return(self, starts: Ints, stops: Ints) -> Ints:
-        """The ends of last fields, without the CR of a CRLF."""
-        return stops - ((stops > starts) & (self.data[stops - 1] == CR))  # type: ignore[no-any-return]
+        return without_return(self.data, starts, stops, self.fields.quote)
 
     def grid(self, width: int, skips_blanks: bool = True) -> Grid:
         """The fields of the records. Raises `Malformed` unless each has `width` of them."""

@@ -39,13 +39,28 @@ def find_quotes(data: Bytes, dialect: Dialect) -> Quotes | None:
     is_quote = data == dialect.quote
     quotes = packed(is_quote)
     inside = odd_so_far(quotes)
-    edges = quotes | packed(data == dialect.delimiter) | packed(data == dialect.newline)
+    newlines = packed(data == dialect.newline)
+    edges = quotes | packed(data == dialect.delimiter) | newlines
     after_edge = edges << 1 | np.append(np.uint64(1), edges[:-1] >> 63)
-    edges |= packed(data == CR)
-    before_edge = edges >> 1 | np.append(edges[1:] << 63, np.uint64(0))
+    before_edge = _before(edges | (packed(data == CR) & _before(newlines)))
     if inside[-1] >> 63 or (quotes & ((inside & ~after_edge) | (~inside & ~before_edge))).any():
         return _with_strays(data, np.flatnonzero(is_quote), dialect)
     return Quotes(unpacked(~inside, len(data)))
+
+
+def _before(marks: Ints) -> Ints:
+    """A mark on the byte before each marked one."""
+    moved: Ints = marks >> 1 | np.append(marks[1:] << 63, np.uint64(0))
+    return moved
+
+
+def without_return(data: Bytes, starts: Ints, stops: Ints, quote: int | None) -> Ints:
+    """The ends of last fields, without the CR of a CRLF, nor a second one after a closing quote."""
+    ends: Ints = stops - ((stops > starts) & (data.take(stops - 1) == CR))
+    if quote is not None and (more := data.take(ends - 1) == CR).any():
+        more &= (ends - starts > 2) & (data.take(starts) == quote)
+        ends -= more & (data.take(ends - 2, mode="clip") == quote)
+    return ends
 
 
 class _Runs(NamedTuple):
@@ -75,7 +90,10 @@ class _Runs(NamedTuple):
 
 def _with_strays(data: Bytes, at: Ints, dialect: Dialect) -> Quotes:
     firsts, lasts, odd, at_start = runs = _Runs.of(data, at, dialect)
-    at_end = np.isin(data[lasts + 1], [dialect.delimiter, dialect.newline, CR])
+    first, second, third = (data.take(lasts + step, mode="clip") for step in (1, 2, 3))
+    # A CRLF that is written as text on Windows becomes CR, CR, LF.
+    returns = (first == CR) & ((second == LF) | ((second == CR) & (third == LF)))
+    at_end = (first == dialect.delimiter) | (first == dialect.newline) | returns
     toggles = np.cumsum(odd & at_start, dtype=np.int32)
     inside = ((toggles - np.maximum.accumulate(toggles * runs.resets)) & 1).astype(bool)
     was_inside = np.append(False, inside[:-1])

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from dcc.formats.base import Partition, refuse_options
@@ -75,4 +77,6 @@ class DelimitedSource(TextSource):
             overlay = Overlay(changed=changed, added=added)
             starts, stops = lines.starts[: len(rows)], lines.breaks[: len(rows)] + 1
             records = Spliced(self._header, starts, stops, self.layout.dialect, width)
-            return records.splice(schema, overlay, self.layout.encoding)
+            return records.splice(
+                replace(schema, keeps_empty_rows=True), overlay, self.layout.encoding
+            )

@@ -48,6 +48,8 @@ class Spliced(NamedTuple):
     def splice(self, schema: Schema, overlay: Overlay, encoding: str) -> Bytes:
         """The block with the overlay applied and the columns of `schema`."""
         width, edits = self.width, [Edit(*self._bounds(overlay.excluded))]
+        if schema.drops_empty_rows(width):
+            edits.append(gaps(self.starts, self.stops, len(self.data)))
         kept_keys = {column.key for column in schema}
         added = [column for column in schema if column.key >= width]
         changed = {
@@ -68,6 +70,12 @@ class Spliced(NamedTuple):
                 ends = grid.bounds(width - 1)[1] + shift
                 edits.append(Edit(ends, ends, _added_fields(chosen, added, overlay, self.dialect)))
         return apply_edits(self.data, edits, encoding)
+
+
+def gaps(starts: Ints, stops: Ints, size: int) -> Edit:
+    """Removes whatever lies between records."""
+    firsts, lasts = np.append(0, stops), np.append(starts, size)
+    return Edit(firsts[firsts < lasts], lasts[firsts < lasts])
 
 
 def _new_cells(
