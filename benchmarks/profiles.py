@@ -68,11 +68,16 @@ def main():
         for rows in (options.rows, 5 * options.rows):
             job(f"{shown}, CSV, {rows:,} rows", verb, survey(rows), "survey.csv", "survey.yaml")
     job("`run`, Parquet", "run", survey(options.rows), "survey.parquet", "survey.yaml")
+    script = sys.executable, ROOT / "benchmarks" / "in_python.py"
+    small, whole = (
+        sampled(*script, "stages", folder / "survey.csv", folder / "survey.yaml")
+        for folder in survey(options.rows)
+    )
+    add("`read`, `detect`, `execute` in Python", f"{small.sum():.2f} s", whole - small)
     folder = yardstick(options.rows, options.work)
     for kind, frame in FRAMES.items():
-        script = sys.executable, ROOT / "benchmarks" / "in_python.py", kind
         files = folder / "survey.parquet", folder / "survey.yaml", out
-        few, many = (sampled(*script, *files, calls) for calls in (1, 1 + CALLS))
+        few, many = (sampled(*script, kind, *files, calls) for calls in (1, 1 + CALLS))
         add(f"`detect` on {frame}", "", (many - few) / CALLS)
     for name, description in WORKLOADS.items():
         folders = [prepared(name, scale, options.work) for scale in (0.001, 1)]
