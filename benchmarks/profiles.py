@@ -51,7 +51,7 @@ def main():
         return cpu_seconds(command, out, options.work / "perf.data", options.repeats)
 
     def add(name, fixed, work):
-        shares = (f"{share:.0%}" for share in work / work.sum())
+        shares = (f"{share:z.0%}" for share in work / work.sum())
         table.append([name, fixed, f"{work.sum():.2f} s", *shares])
 
     def job(name, verb, folders, data, rules):
