@@ -20,6 +20,7 @@ from dcc.engine.found import Found
 from dcc.engine.pieces import Edit
 from dcc.engine.settling import settling
 from dcc.engine.stages import Stage
+from dcc.expr.expression import Expression
 from dcc.expr.nodes import Call
 from dcc.model.arrays import Ints
 from dcc.model.lazy import lazy
@@ -86,6 +87,16 @@ def _fit(check: Check, summaries: Summaries) -> tuple[Any, list[Conclusions]]:
     return fitted, list(check.conclude(fitted))
 
 
+def _read_by_action(expression: Expression, check: Check, schema: Schema) -> list[str]:
+    """The columns for which the planner will open the partition."""
+    cell = check.cell or ""
+    written = (cell if name == "value" else name for name in expression.columns())
+    names = {found for name in written for found in schema.matches(name)}
+    # It finds a cell's own text among the findings.
+    is_own = names == {cell} and schema[cell].holds_text and not expression.aggregates()
+    return [] if is_own else sorted(names)
+
+
 def _read_again(stage: Stage, later: Sequence[Stage]) -> list[int]:
     """The keys of the columns that the second pass, the planner and later steps will ask for."""
     keys = []
@@ -98,13 +109,7 @@ def _read_again(stage: Stage, later: Sequence[Stage]) -> list[int]:
         ]
         for check in (unit.check for unit in step.units):
             for expression in check.action.expressions() if check.action else ():
-                read = (
-                    check.cell or "" if name == "value" else name for name in expression.columns()
-                )
-                found = {found for name in read for found in schema.matches(name)}
-                # The planner finds a cell's own text among the findings.
-                is_own = found == {check.cell} and schema[str(check.cell)].holds_text
-                names += sorted(found) if expression.aggregates() or not is_own else []
+                names += _read_by_action(expression, check, schema)
         keys += [schema[name].key for name in names]
     return keys
 

@@ -177,6 +177,7 @@ def first_pass(work: Work, opened: Opened) -> Evaluated:
             summaries[number] = work.store.put(summary)
         elif not unit.late:
             evaluation.run(number)
+    # Hashing reads all the ids, from which the findings then take theirs.
     id_hashes = hash_ids(opened.batch, work.store) if work.hashes_ids else None
     cache = opened.keep(work.cached, work.store)
     return evaluation.finish()._replace(summaries=summaries, cache=cache, id_hashes=id_hashes)

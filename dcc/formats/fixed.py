@@ -101,9 +101,9 @@ def _splice(
         touched[positions] = True
     touched[overlay.excluded] = False
     gone, chosen = records[overlay.excluded], np.flatnonzero(touched)
-    edits = [Edit(lines.starts[gone], np.minimum(lines.breaks[gone] + 1, lines.size))]
+    edits = [Edit(*lines.bounds(gone))]
     if schema.drops_empty_rows(len(widths)):
-        edits.append(gaps(lines.starts[records], lines.breaks[records] + 1, lines.size))
+        edits.append(gaps(*lines.bounds(records), lines.size))
     fields, pieces = Fields(lines, records[chosen], widths), []
     for key, width in zip(keys, widths_of(keys, widths), strict=True):
         if key < len(widths):
@@ -145,11 +145,10 @@ class FixedPartition(Partition):
     def render(self, schema: Schema, overlay: Overlay) -> Rendered:
         lines = Lines(self.layout.decoded(self.span), self.layout.dialect)
         records, encoding = lines.records(len(self.widths)), self.layout.file_encoding
-        gone = records[overlay.excluded]
-        stops = np.minimum(lines.breaks[gone] + 1, lines.size)
+        gone = arrays.spans(lines.data, *lines.bounds(records[overlay.excluded]))
         return Rendered(
             _recoded(_splice(lines, records, self.widths, schema, overlay), encoding),
-            _recoded(arrays.content(arrays.spans(lines.data, lines.starts[gone], stops)), encoding),
+            _recoded(arrays.content(gone), encoding),
         )
 
     def unfit(self, column: Column, text: pa.Array) -> tuple[Mask, str] | None:

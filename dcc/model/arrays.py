@@ -90,14 +90,11 @@ def bitmap(mask: Mask) -> pa.Buffer:
     return pa.py_buffer(np.packbits(mask, bitorder="little"))
 
 
-_arrow_type = cache(pa.from_numpy_dtype)
-
-
 def from_numpy(values: Numbers, valid: Mask | None = None) -> pa.Array:
     """An Arrow array over `values`, null where `valid` is false."""
     data = bitmap(values) if values.dtype == bool else pa.py_buffer(np.ascontiguousarray(values))
     validity = None if valid is None else bitmap(valid)
-    return pa.Array.from_buffers(_arrow_type(values.dtype), len(values), [validity, data])
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [validity, data])
 
 
 def take(values: pa.Array, positions: Ints, valid: Mask | None = None) -> pa.Array:
@@ -235,6 +232,7 @@ def locate(haystack: Ints, needles: Ints) -> tuple[Ints, Mask]:
 
 
 def holds_byte(data: Bytes, byte: int) -> bool:
+    """Not for NUL, which NumPy's strings take for padding."""
     # NumPy takes the bytes for one long string, and searches that without making a mask.
     return bool(len(data) and np.strings.find(data.view(f"S{len(data)}"), bytes([byte]))[0] >= 0)
 

@@ -226,7 +226,7 @@ class Cells:
         # Nothing below U+0300 combines, so most Latin text needs no normalising.
         if data.max() >= 0xCC:
             text = pc.utf8_normalize(text, "NFC")
-        if (data == _MINUS_SIGN.encode()[1]).any():
+        if arrays.holds_byte(data, _MINUS_SIGN.encode()[1]):
             text = pc.replace_substring_regex(text, rf"^{_MINUS_SIGN}(\d)", r"-\1")
         return values.to_text(text)
 
@@ -280,9 +280,8 @@ class Cells:
     def key(self) -> pa.Array:
         """Text for grouping, in which `3.0` is `3` unless the column is declared as text."""
         text = self.text
-        data = arrays.content(text)
         mark = self._mark
-        if self.column.declared_type == "text" or not (data == ord(mark)).any():
+        if self.column.declared_type == "text" or not arrays.holds_any(text, mark):
             return text
         zeros = rf"^(-?\d+)(?:[{mark}]0*|([{mark}]\d*[1-9])0+)$"
         return pc.replace_substring_regex(text, zeros, r"\1\2")

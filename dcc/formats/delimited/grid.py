@@ -147,6 +147,10 @@ class Lines:
         mask |= self._is_break
         return mask
 
+    def bounds(self, chosen: Ints) -> tuple[Ints, Ints]:
+        """Where some lines start and stop, with the line end that the file gives each."""
+        return self.starts[chosen], np.minimum(self.breaks[chosen] + 1, self.size)
+
     def before_return(self, starts: Ints, stops: Ints) -> Ints:
         return without_return(self.data, starts, stops, self.fields.quote)
 

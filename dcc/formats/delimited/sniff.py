@@ -17,7 +17,7 @@ from dcc.formats.delimited.quotes import CR, LF, Dialect
 from dcc.formats.encoding import to_utf8, undecodable
 from dcc.formats.header import SAMPLE_ROWS
 from dcc.formats.rows import usual_width
-from dcc.model.arrays import Bytes, Ints
+from dcc.model.arrays import Bytes, Ints, holds_byte
 from dcc.model.options import ReadOptions
 from dcc.model.schema import Locale
 
@@ -109,7 +109,7 @@ def _delimiters(data: Bytes, option: str | None, declared: bytes | None) -> list
         return [_byte("delimiter", option)]
     if declared:
         return [declared[0]]
-    return [mark for mark in _DELIMITERS.encode() if mark == ord(",") or (data == mark).any()]
+    return [mark for mark in _DELIMITERS.encode() if mark == ord(",") or holds_byte(data, mark)]
 
 
 class _Fit(NamedTuple):

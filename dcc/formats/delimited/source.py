@@ -75,7 +75,7 @@ class DelimitedSource(TextSource):
             lines = Lines(self._header, self.layout.dialect)
             lines.check_widths(np.arange(len(lines.starts)), self.layout.width)
             overlay = Overlay(changed=changed, added=added)
-            starts, stops = lines.starts[: len(rows)], lines.breaks[: len(rows)] + 1
+            starts, stops = lines.bounds(np.arange(len(rows)))
             records = Spliced(self._header, starts, stops, self.layout.dialect, width)
             return records.splice(
                 replace(schema, keeps_empty_rows=True), overlay, self.layout.encoding
