@@ -276,7 +276,7 @@ def test_a_source_can_be_sent_to_another_process(name, tmp_path):
     data = dcc.read(path, **options).chunked(3)
     copies = pickle.loads(pickle.dumps([piece.partition for piece in data.pieces()]))
     assert sum(copy.load().size for copy in copies) == 4
-    assert pickle.loads(pickle.dumps(data.source)).schema.names == TABLE.column_names
+    assert pickle.loads(pickle.dumps(data.source)).dictionary.names == TABLE.column_names
 
 
 @pytest.mark.parametrize("name", ["json", "xlsx", "sav", "dta", "csv.gz", "csv.zst", "zip"])

@@ -13,7 +13,7 @@ from dcc.expr.expression import Expression
 from dcc.expr.nodes import Call
 from dcc.expr.verdicts import Computed
 from dcc.model.batch import Batch
-from dcc.model.schema import Column, Schema
+from dcc.model.dictionary import Column, Dictionary
 
 ACTIONS: dict[str, type[Action]] = {}
 
@@ -64,7 +64,7 @@ class Action:
     def to_rule(self) -> object:
         return self.name
 
-    def bind(self, schema: Schema, cell: str) -> Self:
+    def bind(self, dictionary: Dictionary, cell: str) -> Self:
         """This action for findings in the column `cell`."""
         return self
 

@@ -15,11 +15,11 @@ from dcc.expr.expression import Expression
 from dcc.expr.verdicts import Computed, compute_text
 from dcc.model import arrays
 from dcc.model.cells import Cells, normalise
-from dcc.model.dates import ISO
-from dcc.model.numbers import EXACT_FLOATS, typed_number
-from dcc.model.schema import Column, Schema
-from dcc.model.spelling import PLAIN, writes_comma
-from dcc.model.values import to_text
+from dcc.model.dictionary import Column, Dictionary
+from dcc.model.values.dates import ISO
+from dcc.model.values.numbers import EXACT_FLOATS, typed_number
+from dcc.model.values.spelling import PLAIN, writes_comma
+from dcc.model.values.typed_text import to_text
 
 _NUMERAL = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
@@ -114,9 +114,9 @@ class SetValue(CellAction):
     def to_rule(self) -> object:
         return {self.name: self.expression.text}
 
-    def bind(self, schema: Schema, cell: str) -> Self:
+    def bind(self, dictionary: Dictionary, cell: str) -> Self:
         try:
-            return type(self)(self.expression.bind(schema, cell))
+            return type(self)(self.expression.bind(dictionary, cell))
         except RuleError as error:
             if not self.expression.text.isidentifier():
                 raise

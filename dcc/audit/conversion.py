@@ -22,13 +22,14 @@ from dcc.formats.base import Rendered, Source, Writer, format_loss
 from dcc.formats.parquet import ParquetWriter
 from dcc.formats.targets import Target, target_for
 from dcc.formats.written import written_format
-from dcc.model import arrays, inference
+from dcc.model import arrays
 from dcc.model.batch import Batch, Overlay
 from dcc.model.cells import TOKENS
-from dcc.model.inference import ARROW_TYPES, Kind
+from dcc.model.dictionary import Column, Dictionary
 from dcc.model.options import ReadOptions
 from dcc.model.provenance import Diagnostic
-from dcc.model.schema import Column, Schema
+from dcc.model.values import inference
+from dcc.model.values.inference import ARROW_TYPES, Kind
 from dcc.runtime.output import Sink
 from dcc.runtime.workers import Runtime
 
@@ -80,11 +81,11 @@ def _emptied(tokens: dict[str, int], target: Target) -> list[Diagnostic]:
 class Conversion:
     target: Target
     # How the cells are read, and what each column of text becomes.
-    schema: Schema
+    dictionary: Dictionary
     kinds: dict[str, Kind]
     # The columns as they are written.
     columns: tuple[Column, ...]
-    original: Schema
+    original: Dictionary
     # What the input holds and the new file lacks. The audit log records it.
     losses: tuple[Diagnostic, ...]
 
@@ -106,10 +107,10 @@ class Conversion:
         return [(f"cleaned{self.target.suffix}", cleaned), excluded]
 
     def render(self, piece: Piece) -> Rendered:
-        opened = Opened(piece, self.schema)
+        opened = Opened(piece, self.dictionary)
         try:
             batch, gone = opened.batch, Overlay(opened.overlay.excluded)
-            table = pa.table([self.values(batch, c) for c in self.columns], self.schema.names)
+            table = pa.table([self.values(batch, c) for c in self.columns], self.dictionary.names)
             cleaned: Any = self.target.encode(table, self.columns, batch.rows)
             return Rendered(cleaned, piece.partition.render(self.original, gone).excluded)
         finally:
@@ -121,13 +122,13 @@ def conversion(
 ) -> Conversion:
     """`format_version` is that of the run folder, which for a replay may be an earlier one."""
     first = dataset.history[0].detection.dataset if dataset.history else dataset
-    as_given = Dataset.of(dataset.source, dataset.provenance.options).schema.by_key
+    as_given = Dataset.of(dataset.source, dataset.provenance.options).dictionary.by_key
 
     def as_read(column: Column) -> Column:
         given = as_given.get(column.key, column)
         # A declared code stays in the data. Only the likes of `NA` become a typed column's null.
         tokens = given.missing and tuple(word for word in given.missing if word in TOKENS)
-        is_text = given.declared_type == "text" or column.key in first.schema.id_keys
+        is_text = given.declared_type == "text" or column.key in first.dictionary.id_keys
         return given.but(
             name=column.name,
             missing=tokens,
@@ -136,11 +137,11 @@ def conversion(
             declared_type="text" if is_text else None,
         )
 
-    schema = replace(dataset.schema, columns=tuple(map(as_read, dataset.schema)))
+    dictionary = replace(dataset.dictionary, columns=tuple(map(as_read, dataset.dictionary)))
     kinds: dict[str, Kind] = {}
     losses = _undeclared(dataset.source, target)
     if target.name != "csv":
-        schema, kinds, tokens = column_kinds(replace(dataset, schema=schema), runtime)
+        dictionary, kinds, tokens = column_kinds(replace(dataset, dictionary=dictionary), runtime)
         # The log of a format 1 folder has no row for these.
         losses += _emptied(tokens, target) if format_version > 1 else []
     columns = tuple(
@@ -151,6 +152,6 @@ def conversion(
             if column.stored_as is None
             else column.stored_as.with_name(column.name)
         )
-        for column in dataset.schema
+        for column in dataset.dictionary
     )
-    return Conversion(target, schema, kinds, columns, dataset.source.schema, tuple(losses))
+    return Conversion(target, dictionary, kinds, columns, dataset.source.dictionary, tuple(losses))

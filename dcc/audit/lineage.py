@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from dcc.audit.manifests import StepRecord
 from dcc.errors import InputError, ReplayError, suggest
 from dcc.model import arrays
-from dcc.model.schema import fold
+from dcc.model.dictionary import fold
 
 
 class Copied(NamedTuple):

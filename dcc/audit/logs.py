@@ -11,9 +11,12 @@ import pyarrow.parquet as pq
 
 from dcc.audit.manifests import Manifest
 from dcc.errors import ReplayError
-from dcc.model import tables
+from dcc.model.findings import (
+    AUDIT_SCHEMA,
+    DISPOSITIONS_SCHEMA,
+)
 
-SCHEMAS = {"findings": tables.DISPOSITIONS, "audit": tables.AUDIT}
+SCHEMAS = {"findings": DISPOSITIONS_SCHEMA, "audit": AUDIT_SCHEMA}
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from dcc._version import __version__
 from dcc.engine.summary import Summary
 from dcc.errors import ReplayError
 from dcc.formats.blob import spelled
-from dcc.model.masks import StepMask
+from dcc.model.masking import StepMask
 from dcc.model.provenance import Diagnostic, Provenance
 
 FORMAT_VERSION = 2

@@ -18,9 +18,13 @@ from dcc.engine.pieces import render
 from dcc.engine.results import Result
 from dcc.formats.base import Rendered, Writer
 from dcc.formats.parquet import ParquetWriter
-from dcc.model import tables
+from dcc.model.dictionary import Column
+from dcc.model.findings import (
+    AUDIT_SCHEMA,
+    DISPOSITIONS_SCHEMA,
+    VOLATILE,
+)
 from dcc.model.provenance import Diagnostic
-from dcc.model.schema import Column
 from dcc.runtime.output import Sink
 from dcc.runtime.workers import Runtime
 
@@ -69,13 +73,13 @@ def write_data(
 ) -> tuple[Written, Written]:
     source = dataset.source
     files: list[tuple[str, Callable[[Sink], Writer]]] = [
-        (name + source.suffix, partial(source.writer, schema=schema, timestamp=timestamp))
-        for name, schema in (("cleaned", dataset.schema), ("excluded", source.schema))
+        (name + source.suffix, partial(source.writer, dictionary=dictionary, timestamp=timestamp))
+        for name, dictionary in (("cleaned", dataset.dictionary), ("excluded", source.dictionary))
     ]
     if converted:
         files = converted.files(source, timestamp, files[1])
-    schema = replace(dataset.schema, keeps_empty_rows=format_version == 1)
-    task = converted.render if converted else partial(render, schema)
+    dictionary = replace(dataset.dictionary, keeps_empty_rows=format_version == 1)
+    task = converted.render if converted else partial(render, dictionary)
     return runtime.gather("Writing", task, dataset.pieces(runtime), partial(_join, files, folder))
 
 
@@ -96,7 +100,7 @@ def log_writer(sink: Sink, schema: pa.Schema) -> ParquetWriter:
         sink,
         schema,
         [Column(key=key, name=name) for key, name in enumerate(schema.names)],
-        unhashed=tables.VOLATILE,
+        unhashed=VOLATILE,
         use_dictionary=[name for name in schema.names if name not in _DISTINCT],
         write_statistics=["step", "row"],
     )
@@ -107,8 +111,8 @@ def _write_logs(
 ) -> tuple[Written, Written, int]:
     with _sink(folder, FINDINGS) as findings_file, _sink(folder, AUDIT) as audit_file:
         findings, audit = (
-            log_writer(findings_file, tables.DISPOSITIONS),
-            log_writer(audit_file, tables.AUDIT),
+            log_writer(findings_file, DISPOSITIONS_SCHEMA),
+            log_writer(audit_file, AUDIT_SCHEMA),
         )
         logged = 0
         for outcome in result.outcomes:

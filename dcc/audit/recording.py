@@ -25,9 +25,9 @@ from dcc.engine.plan import Job, Outcome
 from dcc.engine.results import Result
 from dcc.errors import InputError
 from dcc.formats.remote import is_uri
-from dcc.model.masks import StepMask
-from dcc.model.side_file import SideFile
-from dcc.model.spelling import AMBIGUOUS, PLAIN
+from dcc.model.masking import StepMask
+from dcc.model.provenance import SideFile
+from dcc.model.values.spelling import AMBIGUOUS, PLAIN
 from dcc.ruleset.convert import to_rule
 from dcc.runtime.output import staged
 from dcc.runtime.workers import Runtime
@@ -37,8 +37,8 @@ Keep = Callable[[SideFile, Path | None, bool], str | None]
 
 
 def step_record(outcome: Outcome, mask: StepMask) -> StepRecord:
-    stage, schema = outcome.detection.stage, outcome.detection.dataset.schema
-    used = (schema[name] for name in stage.columns)
+    stage, dictionary = outcome.detection.stage, outcome.detection.dataset.dictionary
+    used = (dictionary[name] for name in stage.columns)
     spellings = (
         (column.name, found) for column in used for found in (column.decimal, column.date_format)
     )
@@ -46,7 +46,7 @@ def step_record(outcome: Outcome, mask: StepMask) -> StepRecord:
         number=stage.number,
         kind=stage.step.kind,
         label=stage.step.label,
-        id_columns=tuple(schema.id_names),
+        id_columns=tuple(dictionary.id_names),
         dropped=stage.reshape.drop,
         renamed=dict(stage.reshape.rename),
         added={new.column.name: new.inputs for new in stage.reshape.add},
@@ -98,7 +98,7 @@ def describe(
         format_version=FORMAT_VERSION,
         versions=current_versions(*dataset.source.libraries) | plugins,
         input=provenance,
-        columns=tuple(dataset.source.schema.names),
+        columns=tuple(dataset.source.dictionary.names),
         diagnostics=dataset.layout_diagnostics,
         jobs=tuple(
             _job_record(job, keep)

@@ -6,7 +6,7 @@ from dcc.model.arrays import concat, from_numpy, number_text, to_mask, to_numpy
 from dcc.model.batch import Batch
 from dcc.model.cells import Cells
 from dcc.model.options import doc
-from dcc.model.side_file import SideFile
+from dcc.model.provenance import SideFile
 from dcc.runtime.summaries import Summaries
 
 __all__ = [

@@ -16,10 +16,10 @@ from dcc.expr.expression import Condition, Expression
 from dcc.expr.nodes import Call
 from dcc.model.arrays import Mask
 from dcc.model.batch import Batch
+from dcc.model.dictionary import Dictionary
+from dcc.model.findings import Severity
 from dcc.model.options import doc
-from dcc.model.schema import Schema
-from dcc.model.side_file import SideFile
-from dcc.model.tables import Severity
+from dcc.model.provenance import SideFile
 from dcc.runtime.summaries import Summaries
 
 # The key that is wrong, and what is wrong with it.
@@ -98,15 +98,15 @@ class Check(
         """What is wrong with it once its lists of columns are spelled out."""
         return iter(())
 
-    def bind(self, schema: Schema) -> list[Self]:
+    def bind(self, dictionary: Dictionary) -> list[Self]:
         """The check with its names resolved; several, where it stands for one per variable."""
         changes = {
-            key: keyed(key, _resolved, schema, getattr(self, key)) for key in self.column_keys
+            key: keyed(key, _resolved, dictionary, getattr(self, key)) for key in self.column_keys
         }
         bound = self.but(**changes)
         for key, value in msgspec.structs.asdict(self).items():
             if isinstance(value, Expression):
-                changes[key] = keyed(key, value.bind, schema, bound.cell)
+                changes[key] = keyed(key, value.bind, dictionary, bound.cell)
         return [self.but(**changes)]
 
     def expressions(self) -> tuple[Expression, ...]:
@@ -177,11 +177,13 @@ class CellCheck(Check, frozen=True, kw_only=True):
         if self.needs_variable and self.variable is None and self.variables is None:
             yield "variable", "say which column to check, with `variable` or `variables`"
 
-    def bind(self, schema: Schema) -> list[Self]:
+    def bind(self, dictionary: Dictionary) -> list[Self]:
         if self.variables is None:
-            return Check.bind(self, schema)
-        names = keyed("variables", schema.expand, self.variables)
-        return [Check.bind(self.but(variable=name, variables=None), schema)[0] for name in names]
+            return Check.bind(self, dictionary)
+        names = keyed("variables", dictionary.expand, self.variables)
+        return [
+            Check.bind(self.but(variable=name, variables=None), dictionary)[0] for name in names
+        ]
 
 
 def keyed(key: str, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -201,12 +203,14 @@ def fault_of(key: str, function: Callable[..., Any], *arguments: Any) -> list[Fa
     return []
 
 
-def _resolved(schema: Schema, names: Any) -> Any:
+def _resolved(dictionary: Dictionary, names: Any) -> Any:
     if isinstance(names, dict):
-        return {column: value for name, value in names.items() for column in schema.expand([name])}
+        return {
+            column: value for name, value in names.items() for column in dictionary.expand([name])
+        }
     if isinstance(names, str):
-        return schema.resolve(names)
-    return names and schema.expand(names)
+        return dictionary.resolve(names)
+    return names and dictionary.expand(names)
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:

@@ -15,9 +15,9 @@ from dcc.checks.results import Yield, on_cells, unreadable
 from dcc.expr.nodes import Kind
 from dcc.model.batch import Batch
 from dcc.model.cells import Value
-from dcc.model.dates import DAY, typed_date
-from dcc.model.numbers import typed_number
 from dcc.model.options import doc
+from dcc.model.values.dates import DAY, typed_date
+from dcc.model.values.numbers import typed_number
 
 
 class Range(CellCheck, frozen=True, kw_only=True, tag="range"):

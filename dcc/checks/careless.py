@@ -23,9 +23,9 @@ from dcc.errors import RuleError, plural
 from dcc.model import arrays
 from dcc.model.arrays import Numbers
 from dcc.model.batch import Batch
+from dcc.model.dictionary import Dictionary
 from dcc.model.options import doc
-from dcc.model.schema import Schema
-from dcc.model.side_file import SideFile
+from dcc.model.provenance import SideFile
 from dcc.runtime.summaries import Summaries
 
 # From each item's answers to an index per record.
@@ -219,8 +219,8 @@ class EvenOdd(BoundedIndex, frozen=True, kw_only=True, tag="even_odd"):
         elif any(by_length) and not self.items:
             yield "items", "list the items that the lengths in `scales` divide"
 
-    def bind(self, schema: Schema) -> list[Self]:
-        (bound,) = super().bind(schema)
+    def bind(self, dictionary: Dictionary) -> list[Self]:
+        (bound,) = super().bind(dictionary)
         scales = self._scales
         if isinstance(scales[0], int):
             if sum(scales) != len(bound.items) or min(scales) < 0:
@@ -228,7 +228,7 @@ class EvenOdd(BoundedIndex, frozen=True, kw_only=True, tag="even_odd"):
             scales = [bound.items[a:b] for a, b in pairwise(accumulate(scales, initial=0))]
         else:
             lists = ([scale] if isinstance(scale, str) else scale for scale in scales)
-            scales = [keyed("scales", schema.expand, names) for names in lists]
+            scales = [keyed("scales", dictionary.expand, names) for names in lists]
         named = tuple(dict.fromkeys(name for scale in scales for name in scale))
         return [bound.but(items=bound.items or named, scales=tuple(scales))]
 

@@ -18,9 +18,9 @@ from dcc.model import arrays
 from dcc.model.arrays import Mask, from_numpy, number_text, to_numpy
 from dcc.model.batch import Batch
 from dcc.model.cells import Cells
+from dcc.model.dictionary import Dictionary
 from dcc.model.hashing import hash_texts
 from dcc.model.options import doc
-from dcc.model.schema import Schema
 from dcc.runtime.summaries import Summaries
 
 
@@ -46,9 +46,11 @@ class Unique(Check, frozen=True, kw_only=True, tag="unique"):
         if self.variable is not None and self.variables is not None:
             yield "variables", "give `variable` or `variables`, not both"
 
-    def bind(self, schema: Schema) -> list[Self]:
-        (bound,) = super().bind(schema)
-        names = bound.variables or ((bound.variable,) if bound.variable else tuple(schema.names))
+    def bind(self, dictionary: Dictionary) -> list[Self]:
+        (bound,) = super().bind(dictionary)
+        names = bound.variables or (
+            (bound.variable,) if bound.variable else tuple(dictionary.names)
+        )
         return [bound.but(variable=None, variables=names)]
 
     def describe(self) -> str:

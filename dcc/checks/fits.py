@@ -7,7 +7,7 @@ from functools import lru_cache
 import msgspec
 
 from dcc.errors import RuleError
-from dcc.model.side_file import SideFile
+from dcc.model.provenance import SideFile
 
 FORMAT_VERSION = 1
 

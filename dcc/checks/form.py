@@ -16,10 +16,10 @@ from dcc.expr.functions import check_regex
 from dcc.model.arrays import Mask
 from dcc.model.batch import Batch
 from dcc.model.cells import Cells
-from dcc.model.dates import DAY, date_pattern, parse_dates
-from dcc.model.numbers import matching
 from dcc.model.options import doc
-from dcc.model.readings import truths
+from dcc.model.values.dates import DAY, date_pattern, parse_dates
+from dcc.model.values.numbers import matching
+from dcc.model.values.parse import truths
 
 
 class Required(CellCheck, frozen=True, kw_only=True, tag="required"):

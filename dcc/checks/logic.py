@@ -15,8 +15,8 @@ from dcc.expr.verdicts import judge
 from dcc.model import arrays
 from dcc.model.batch import Batch
 from dcc.model.cells import Value
+from dcc.model.dictionary import Dictionary
 from dcc.model.options import doc
-from dcc.model.schema import Schema
 
 _CELLS_IN_EVIDENCE = 6
 
@@ -78,9 +78,9 @@ class SkipLogic(Check, frozen=True, kw_only=True, tag="skip_logic"):
         if not self.when.answers:
             yield "when", "`equals` lists no answer"
 
-    def bind(self, schema: Schema) -> list[Self]:
-        branch = Branch(keyed("when", schema.resolve, self.when.variable), self.when.equals)
-        return Check.bind(self.but(when=branch), schema)
+    def bind(self, dictionary: Dictionary) -> list[Self]:
+        branch = Branch(keyed("when", dictionary.resolve, self.when.variable), self.when.equals)
+        return Check.bind(self.but(when=branch), dictionary)
 
     def columns(self) -> tuple[str, ...]:
         return (self.when.variable,)

@@ -18,11 +18,11 @@ from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask, present, take
 from dcc.model.batch import Batch, joined
 from dcc.model.cells import Cells
-from dcc.model.numbers import EXACT_FLOATS, matching
+from dcc.model.dictionary import Dictionary, fold
 from dcc.model.options import doc
-from dcc.model.schema import Schema, fold
-from dcc.model.side_file import SideFile
-from dcc.model.spelling import writes_comma
+from dcc.model.provenance import SideFile
+from dcc.model.values.numbers import EXACT_FLOATS, matching
+from dcc.model.values.spelling import writes_comma
 
 
 class _Reference(NamedTuple):
@@ -101,10 +101,10 @@ class Lookup(CellCheck, frozen=True, kw_only=True, tag="lookup"):
         if len(self.by or ()) != len(self.key):
             yield "by", f"name one column of the data for each of {listing(self.key)}"
 
-    def bind(self, schema: Schema) -> list[Self]:
-        by_name = len(self.key) > 1 or (self._compares and schema.matches(self.key[0]))
+    def bind(self, dictionary: Dictionary) -> list[Self]:
+        by_name = len(self.key) > 1 or (self._compares and dictionary.matches(self.key[0]))
         by = self.by or (self.key if by_name else None)
-        units = CellCheck.bind(self.but(by=by), schema)
+        units = CellCheck.bind(self.but(by=by), dictionary)
         return [unit.but(by=unit.by or (unit.variable,)) for unit in units]
 
     def describe(self) -> str:

@@ -17,8 +17,8 @@ from dcc.checks.results import Conclusions, Yield, unreadable
 from dcc.model import arrays
 from dcc.model.arrays import from_numpy, to_numpy
 from dcc.model.batch import Batch
+from dcc.model.dictionary import Dictionary
 from dcc.model.options import doc
-from dcc.model.schema import Schema
 from dcc.runtime.summaries import Summaries
 
 _OF_CELLS = ("completeness", "missing_rate")
@@ -81,10 +81,10 @@ class Metric(CellCheck, frozen=True, kw_only=True, tag="metric"):
             yield "variable", f"say which column to take the {self._name} of"
         yield from self._limits.faults(self._name, *_SPANS.get(self.of, ()))
 
-    def bind(self, schema: Schema) -> list[Self]:
-        units = super().bind(schema)
+    def bind(self, dictionary: Dictionary) -> list[Self]:
+        units = super().bind(dictionary)
         if self.of in _OF_CELLS and units[0].variable is None:
-            return [units[0].but(variables=tuple(c.name for c in schema if c.readable))]
+            return [units[0].but(variables=tuple(c.name for c in dictionary if c.readable))]
         return units
 
     def describe(self) -> str:

@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 from dcc.model.arrays import Numbers, from_numpy, to_numpy
-from dcc.model.readings import Reading
+from dcc.model.values.parse import Reading
 from dcc.runtime.summaries import Summaries
 
 _BITS = 15

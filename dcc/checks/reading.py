@@ -8,7 +8,7 @@ import pyarrow as pa
 from dcc.model.arrays import Mask, present
 from dcc.model.batch import Batch
 from dcc.model.cells import Cells
-from dcc.model.readings import Reading
+from dcc.model.values.parse import Reading
 
 # Past this, a square overflows.
 _LARGEST = 1e150
@@ -21,7 +21,7 @@ def filled(cells: Cells) -> Mask:
 
 def key_of(batch: Batch, name: str) -> pa.Array:
     """A column as a key, in which `3.0` is `3`. An id is text, so the ids 1.1 and 1.10 are two."""
-    return batch[name].text if name in batch.schema.id_names else batch[name].key
+    return batch[name].text if name in batch.dictionary.id_names else batch[name].key
 
 
 def finite(cells: Cells) -> Reading:

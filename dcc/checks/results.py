@@ -15,7 +15,7 @@ from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask, Numbers
 from dcc.model.batch import Batch
 from dcc.model.cells import Cells
-from dcc.model.tables import Severity
+from dcc.model.findings import Severity
 
 
 @dataclass(kw_only=True, slots=True)
@@ -146,5 +146,7 @@ def unreadable(
 
 def unreadable_in(batch: Batch, noted: Mapping[tuple[str, Kind], Mask]) -> Iterator[Hits]:
     """`unreadable` for all that an expression noted, in an order that no batch can change."""
-    for name, kind in sorted(noted, key=lambda entry: (batch.schema[entry[0]].key, entry[1].name)):
+    for name, kind in sorted(
+        noted, key=lambda entry: (batch.dictionary[entry[0]].key, entry[1].name)
+    ):
         yield from unreadable(batch[name], noted[name, kind], kind)

@@ -70,7 +70,7 @@ def run(name: str, config_dir: str, findings: str | None, **options: Any) -> Non
     """Check the newest delivery of NAME, store a snapshot and write a report."""
     from contextlib import nullcontext
 
-    from dcc.model.tables import FINDINGS
+    from dcc.model.findings import FINDINGS_SCHEMA
     from dcc.reports.exports import writer_for
     from dcc.runtime.output import staged
 
@@ -78,7 +78,7 @@ def run(name: str, config_dir: str, findings: str | None, **options: Any) -> Non
     with staged(findings) if findings else nullcontext() as draft, showing_progress() as progress:
         done = dcc.monitor.run_check(name, config_dir, progress=progress, **options)
         if write and draft:
-            write(draft, FINDINGS, done.finding_tables())
+            write(draft, FINDINGS_SCHEMA, done.finding_tables())
     document = {
         "ok": done.ok,
         "status": done.status,

@@ -107,7 +107,7 @@ def detect(
         scratch=scratch,
     )
     given = open_dataset(data, read_options(options), ruleset, runtime)
-    names = id_names(id_var) or ruleset.id_var or tuple(given.schema.id_names)
+    names = id_names(id_var) or ruleset.id_var or tuple(given.dictionary.id_names)
     prepared = prepare(given, ruleset, names, chunk_size)
     detections = detect_all(prepared, Job(ruleset, names, ruleset.actions, run_time()), runtime)
     return Findings(given, ruleset, names, prepared, detections)
@@ -232,7 +232,7 @@ def clean(
     runtime: Runtime,
 ) -> Result:
     """Detect and execute in one go."""
-    names = id_names(id_var) or ruleset.id_var or tuple(dataset.schema.id_names)
+    names = id_names(id_var) or ruleset.id_var or tuple(dataset.dictionary.id_names)
     resolved, problems = resolve_actions(ruleset, actions)
     prepared = prepare(dataset, ruleset, names, runtime.chunk_size)
     return Result(

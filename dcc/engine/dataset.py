@@ -14,12 +14,12 @@ import pyarrow as pa
 from dcc.engine.pieces import Opened, Piece
 from dcc.errors import InputError, RuleError, plural
 from dcc.formats.base import Partition, Source
-from dcc.model.dates import date_pattern
+from dcc.model.dictionary import Dictionary
 from dcc.model.display import printable
 from dcc.model.lazy import lazy
 from dcc.model.options import VALUE_OPTIONS, ReadOptions
 from dcc.model.provenance import Diagnostic, Provenance
-from dcc.model.schema import Schema
+from dcc.model.values.dates import date_pattern
 from dcc.runtime.store import Store, Stored
 from dcc.runtime.workers import Runtime
 
@@ -58,9 +58,9 @@ def _partitions(source: Source, scan: Scan, runtime: Runtime) -> Iterable[Partit
     return partitions
 
 
-def _visit(task: Callable[..., R], schema: Schema, item: tuple[Any, ...]) -> R:
+def _visit(task: Callable[..., R], dictionary: Dictionary, item: tuple[Any, ...]) -> R:
     piece, *extras = item
-    opened = Opened(piece, schema)
+    opened = Opened(piece, dictionary)
     try:
         return task(opened, *extras)
     finally:
@@ -82,7 +82,7 @@ class Dataset:
     """
 
     source: Source
-    schema: Schema
+    dictionary: Dictionary
     # The read options that the user or a rule file gave.
     options: ReadOptions
     scan: Scan = field(default_factory=Scan)
@@ -92,11 +92,11 @@ class Dataset:
 
     @classmethod
     def of(cls, source: Source, options: ReadOptions) -> Dataset:
-        return cls(source, _described(source.schema, options), options)
+        return cls(source, _described(source.dictionary, options), options)
 
     def with_options(self, defaults: ReadOptions | None) -> Dataset:
         """This dataset with a rule file's read options, wherever it has none of its own."""
-        new = {
+        new: dict[str, Any] = {
             k: v
             for k, v in (defaults or ReadOptions()).given().items()
             if getattr(self.options, k) is None
@@ -113,19 +113,26 @@ class Dataset:
             and not self.history
             and (source := self.source.reopen(options)) is not self.source
         ):
-            schema, scan = _described(source.schema, options), replace(self.scan, pieces=None)
-            reopened = replace(self, source=source, schema=schema, options=options, scan=scan)
-            return reopened.with_ids(self.schema.id_names)
-        return replace(self, schema=_described(self.schema, ReadOptions(**new)), options=options)  # type: ignore[arg-type]
+            dictionary, scan = (
+                _described(source.dictionary, options),
+                replace(self.scan, pieces=None),
+            )
+            reopened = replace(
+                self, source=source, dictionary=dictionary, options=options, scan=scan
+            )
+            return reopened.with_ids(self.dictionary.id_names)
+        return replace(
+            self, dictionary=_described(self.dictionary, ReadOptions(**new)), options=options
+        )
 
     def with_ids(self, names: Sequence[str] | None) -> Dataset:
         if not names:
             return self
         try:
-            keys = tuple(self.schema[self.schema.resolve(name)].key for name in names)
+            keys = tuple(self.dictionary[self.dictionary.resolve(name)].key for name in names)
         except RuleError as error:
             raise RuleError(f"id_var: {error.message}", error.code) from None
-        return replace(self, schema=replace(self.schema, id_keys=keys))
+        return replace(self, dictionary=replace(self.dictionary, id_keys=keys))
 
     def chunked(self, chunk_size: int | None) -> Dataset:
         """This dataset cut into partitions of that many records, unless it has been cleaned."""
@@ -140,10 +147,10 @@ class Dataset:
         scan = self.scan
         if scan.pieces is not None:
             items = list(zip(scan.pieces, *extras, strict=True))
-            yield from runtime.map(stage, partial(_visit, task, self.schema), items)
+            yield from runtime.map(stage, partial(_visit, task, self.dictionary), items)
             return
         store = runtime.store if runtime.will_write else None
-        visit = partial(_visit, partial(_scanning, task, store), self.schema)
+        visit = partial(_visit, partial(_scanning, task, store), self.dictionary)
         unscanned = ((Piece(part),) for part in _partitions(self.source, scan, runtime))
         pieces, first_row, blank_rows = [], 1, 0
         for piece, blanks, result in runtime.map(stage, visit, unscanned):
@@ -194,13 +201,18 @@ class Dataset:
         return self.source_rows - sum(outcome.excluded for outcome in self.history)
 
     @property
+    def schema(self) -> Dictionary:
+        """What each column means: its type, labels and missing codes."""
+        return self.dictionary
+
+    @property
     def columns(self) -> list[str]:
-        return self.schema.names
+        return self.dictionary.names
 
     @property
     def labels(self) -> dict[str, str]:
         """The label of each column that has one, such as a question's text."""
-        return {column.name: column.label for column in self.schema if column.label}
+        return {column.name: column.label for column in self.dictionary if column.label}
 
     @lazy
     def table(self) -> pa.Table:
@@ -233,7 +245,7 @@ class Dataset:
     @lazy
     def diagnostics(self) -> tuple[Diagnostic, ...]:
         """What the reader decided, and what is odd about the table's structure."""
-        empty = set(self.schema.names) if self.n_rows else set()
+        empty = set(self.dictionary.names) if self.n_rows else set()
         # Tasks see the set shrink, so that a column is read only until its first value.
         for filled in self.map(Runtime(), "Reading", partial(_filled_columns, empty)):
             empty.difference_update(filled)
@@ -253,11 +265,9 @@ class Dataset:
         return self.n_rows
 
     def __repr__(self) -> str:
-        names = ", ".join(self.columns[:12]) + (", ..." if len(self.schema) > 12 else "")
+        names = ", ".join(self.columns[:12]) + (", ..." if len(self.dictionary) > 12 else "")
         cleaned = f", after {plural(len(self.history), 'step')}" if self.history else ""
-        heading = (
-            f"Dataset of {plural(self.n_rows, 'record')} and {plural(len(self.schema), 'column')}"
-        )
+        heading = f"Dataset of {plural(self.n_rows, 'record')} and {plural(len(self.dictionary), 'column')}"
         lines = [f"{heading}, from {self.source.name}{cleaned}", f"  {names}"]
         return printable("\n".join(lines + [f"  {note}" for note in self.layout_diagnostics[:10]]))
 
@@ -271,7 +281,7 @@ def _filled_columns(candidates: set[str], opened: Opened) -> list[str]:
     return [name for name in candidates.copy() if batch[name].stored.null_count < batch.size]
 
 
-def _described(schema: Schema, options: ReadOptions) -> Schema:
+def _described(dictionary: Dictionary, options: ReadOptions) -> Dictionary:
     """The schema with what the options say about the meaning of cells."""
     for option, attribute in (
         ("missing",) * 2,
@@ -287,7 +297,7 @@ def _described(schema: Schema, options: ReadOptions) -> Schema:
             settings = {
                 name: value
                 for key, value in pairs
-                for name in (schema.names if key is None else schema.expand([key]))
+                for name in (dictionary.names if key is None else dictionary.expand([key]))
             }
             if option == "date_format":
                 for written in set(settings.values()):
@@ -296,11 +306,12 @@ def _described(schema: Schema, options: ReadOptions) -> Schema:
             raise InputError(f"read option `{option}`: {error.message}", error.code) from None
         # A typed column's numbers have no spelling.
         columns = (
-            schema[name]
+            dictionary[name]
             for name in settings
-            if option != "decimal" or (schema[name].holds_text and schema[name].locale != "machine")
+            if option != "decimal"
+            or (dictionary[name].holds_text and dictionary[name].locale != "machine")
         )
-        schema = schema.updated(
+        dictionary = dictionary.updated(
             column.but(**{attribute: settings[column.name]}) for column in columns
         )
-    return schema
+    return dictionary

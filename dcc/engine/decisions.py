@@ -21,8 +21,8 @@ from dcc.model import arrays
 from dcc.model.arrays import TEXT, Ints, Mask, from_numpy
 from dcc.model.batch import Batch, Overlay
 from dcc.model.cells import Cells
-from dcc.model.schema import Column, Schema
-from dcc.model.tables import Status
+from dcc.model.dictionary import Column, Dictionary
+from dcc.model.findings import Status
 from dcc.runtime.store import Store, Stored
 
 _FLAG, _EXCLUDE, _SET_NA = (ACTION_NAMES.index(action.name) for action in (Flag, Exclude, SetNa))
@@ -44,7 +44,7 @@ class Policy:
     """What all planning tasks of a step share."""
 
     stage: Stage
-    schema: Schema
+    dictionary: Dictionary
     # Per check, its action; and per check and column, a cell action bound to that column.
     actions: Sequence[Action | None]
     bound: Mapping[tuple[int, int], Action]
@@ -131,7 +131,7 @@ class _Planner:
         plain = self.action[wanted] == _SET_NA
         required = [
             c.key
-            for c in self.policy.schema
+            for c in self.policy.dictionary
             if c.stored_as is not None and not c.stored_as.nullable
         ]
         wanted = (
@@ -154,7 +154,7 @@ class _Planner:
     def _computed(self, group: Ints, doubtful: Mask, opened: Opened) -> pa.Array:
         """The new text for findings of one check, in one column, under one action."""
         policy, first = self.policy, group[0]
-        column, check = policy.schema.by_key[int(self.key[first])], int(self.check[first])
+        column, check = policy.dictionary.by_key[int(self.key[first])], int(self.check[first])
         if self.own[first] == NONE:
             action = policy.bound.get((check, column.key)) or policy.actions[check]
         else:
@@ -170,7 +170,7 @@ class _Planner:
             read = {name for expression in action.expressions() for name in expression.columns()}
             if column.holds_text and read <= {column.name}:
                 # The findings hold these cells' text, so the partition need not be read.
-                return Batch.over(own_cells, policy.schema, Overlay(), 1, len(group))
+                return Batch.over(own_cells, policy.dictionary, Overlay(), 1, len(group))
             return opened.batch.take(opened.batch.places_of(self.position[group]))
 
         suggestions = arrays.take(arrays.single(self.found["suggestion"]), group)

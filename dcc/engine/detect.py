@@ -23,8 +23,8 @@ from dcc.engine.stages import Stage
 from dcc.expr.expression import Expression
 from dcc.expr.nodes import Call
 from dcc.model.arrays import Ints
+from dcc.model.dictionary import Dictionary
 from dcc.model.lazy import lazy
-from dcc.model.schema import Schema
 from dcc.runtime.summaries import Summaries
 from dcc.runtime.workers import Runtime
 
@@ -36,7 +36,7 @@ class Detection:
     stage: Stage
     # The step's input, scanned and with its spellings settled; and its schema as it was given.
     dataset: Dataset
-    given: Schema
+    given: Dictionary
     # One per partition, and a last one for findings without a row.
     found: Sequence[Found]
     edits: Sequence[Edit]
@@ -72,10 +72,10 @@ def detect_step(
 
     The columns that the `later` steps read are kept for them.
     """
-    if not dataset.schema.id_keys:
+    if not dataset.dictionary.id_keys:
         id_faults = ids.NO_FAULTS
     return settling(
-        partial(_detect, stage, later, dataset.schema, runtime, id_faults),
+        partial(_detect, stage, later, dataset.dictionary, runtime, id_faults),
         dataset,
         stage.columns,
         runtime,
@@ -87,13 +87,13 @@ def _fit(check: Check, summaries: Summaries) -> tuple[Any, list[Conclusions]]:
     return fitted, list(check.conclude(fitted))
 
 
-def _read_by_action(expression: Expression, check: Check, schema: Schema) -> list[str]:
+def _read_by_action(expression: Expression, check: Check, dictionary: Dictionary) -> list[str]:
     """The columns for which the planner will open the partition."""
     cell = check.cell or ""
     written = (cell if name == "value" else name for name in expression.columns())
-    names = {found for name in written for found in schema.matches(name)}
+    names = {found for name in written for found in dictionary.matches(name)}
     # It finds a cell's own text among the findings.
-    is_own = names == {cell} and schema[cell].holds_text and not expression.aggregates()
+    is_own = names == {cell} and dictionary[cell].holds_text and not expression.aggregates()
     return [] if is_own else sorted(names)
 
 
@@ -101,23 +101,23 @@ def _read_again(stage: Stage, later: Sequence[Stage]) -> list[int]:
     """The keys of the columns that the second pass, the planner and later steps will ask for."""
     keys = []
     for step in (stage, *later):
-        schema = step.before
+        dictionary = step.before
         checks = [unit.check for unit in step.units if unit.late or step is not stage]
         names = [
             *(name for check in checks for name in check.columns()),
-            *(schema.id_names if checks else ()),
+            *(dictionary.id_names if checks else ()),
         ]
         for check in (unit.check for unit in step.units):
             for expression in check.action.expressions() if check.action else ():
-                names += _read_by_action(expression, check, schema)
-        keys += [schema[name].key for name in names]
+                names += _read_by_action(expression, check, dictionary)
+        keys += [dictionary[name].key for name in names]
     return keys
 
 
 def _detect(
     stage: Stage,
     later: Sequence[Stage],
-    given: Schema,
+    given: Dictionary,
     runtime: Runtime,
     id_faults: ids.IdFaults | None,
     dataset: Dataset,
@@ -161,7 +161,7 @@ def _detect(
         results = list(
             dataset.map(runtime, "Comparing records", partial(second_pass, work, fitted), results)
         )
-    rowless = found_tables.on_no_record(conclusions, dataset.schema)
+    rowless = found_tables.on_no_record(conclusions, dataset.dictionary)
     last = found_tables.keep([rowless], len(stage.checks), np.zeros(len(units), np.int64), store)
     found = [*(result.found for result in results), last]
     return Detection(

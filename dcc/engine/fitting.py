@@ -10,9 +10,10 @@ import pyarrow as pa
 from dcc.engine.faults import Faults, PlanFault
 from dcc.engine.pieces import Edit, Opened
 from dcc.engine.stages import Stage
-from dcc.model import arrays, values
+from dcc.model import arrays
 from dcc.model.arrays import TEXT, Ints, Mask
-from dcc.model.schema import Column
+from dcc.model.dictionary import Column
+from dcc.model.values import typed_text
 from dcc.runtime.store import by_key
 
 
@@ -23,7 +24,9 @@ def fitted(
     limits = [opened.piece.partition.unfit(column, text)]
     if column.storage is not None:
         kind = f"{column.storage}{'' if column.stored_as.nullable else ' and may not be empty'}"
-        limits.append((values.unfit(text, column.stored_as, column.storage), f"it holds {kind}"))
+        limits.append(
+            (typed_text.unfit(text, column.stored_as, column.storage), f"it holds {kind}")
+        )
     for unfit, why in filter(None, limits):
         if len(bad := np.flatnonzero(unfit & usable)):
             problem = f"column '{column.name}' cannot take the new value, as {why}"
@@ -31,7 +34,7 @@ def fitted(
             return text
     if column.storage is None:
         return text
-    return values.to_text(values.from_text(text, column.storage))
+    return typed_text.to_text(typed_text.from_text(text, column.storage))
 
 
 def new_column_faults(stage: Stage, opened: Opened, edit: Edit) -> Iterator[PlanFault]:
@@ -40,7 +43,7 @@ def new_column_faults(stage: Stage, opened: Opened, edit: Edit) -> Iterator[Plan
     for new in stage.reshape.add:
         column = stage.after[new.column.name]
         text = added[column.key]
-        text = values.to_text(text) if text.type == TEXT else pa.nulls(0, TEXT)
+        text = typed_text.to_text(text) if text.type == TEXT else pa.nulls(0, TEXT)
         if limit := opened.piece.partition.unfit(column, text):
             unfit, why = limit
             yield PlanFault(

@@ -16,8 +16,8 @@ from dcc.checks.results import Conclusions, Hits
 from dcc.model import arrays
 from dcc.model.arrays import TEXT, Ints, from_numpy
 from dcc.model.batch import Batch
-from dcc.model.schema import Schema
-from dcc.model.tables import SEVERITIES
+from dcc.model.dictionary import Dictionary
+from dcc.model.findings import SEVERITIES
 from dcc.runtime.store import Store, Stored
 
 ACTION_NAMES = tuple(ACTIONS)
@@ -79,7 +79,7 @@ def _texts(entries: Sequence[Entry], part: Callable[[Any], Any]) -> pa.Array:
 
 
 def _assemble(
-    entries: Sequence[Entry], schema: Schema, record_ids: pa.Array, suffixes: pa.Array
+    entries: Sequence[Entry], dictionary: Dictionary, record_ids: pa.Array, suffixes: pa.Array
 ) -> pa.Table:
     sizes = [len(entry.positions) for entry in entries]
     owner = np.repeat(np.arange(len(entries), dtype=np.int32), sizes)
@@ -105,7 +105,7 @@ def _assemble(
             numbers(
                 np.int32,
                 [
-                    schema[f.variable].key if f.variable and f.variable in schema else NONE
+                    dictionary[f.variable].key if f.variable and f.variable in dictionary else NONE
                     for f in found
                 ],
             )
@@ -141,7 +141,7 @@ def on_records(entries: Sequence[Entry], batch: Batch) -> pa.Table:
     positions = np.concatenate([entry.positions for entry in entries])
     # Without an id column the id is the row, which is known only once every partition is counted.
     record_ids = suffixes = pa.nulls(len(positions), TEXT)
-    if batch.schema.id_keys:
+    if batch.dictionary.id_keys:
         record_ids = batch.ids_at(batch.places_of(positions))
     cells: dict[tuple[int, str | None], int] = {}
     kinds = [cells.setdefault((entry.index, entry.found.variable), len(cells)) for entry in entries]
@@ -149,10 +149,12 @@ def on_records(entries: Sequence[Entry], batch: Batch) -> pa.Table:
         suffixes = _numbered(
             (np.repeat(kinds, [len(entry.positions) for entry in entries]) << 32) + positions
         )
-    return _assemble(entries, batch.schema, record_ids, suffixes)
+    return _assemble(entries, batch.dictionary, record_ids, suffixes)
 
 
-def on_no_record(conclusions: Sequence[tuple[int, Check, Conclusions]], schema: Schema) -> pa.Table:
+def on_no_record(
+    conclusions: Sequence[tuple[int, Check, Conclusions]], dictionary: Dictionary
+) -> pa.Table:
     """The table of findings on groups, on absent records and on the whole."""
     entries, suffixes = [], []
     for index, check, found in conclusions:
@@ -170,7 +172,7 @@ def on_no_record(conclusions: Sequence[tuple[int, Check, Conclusions]], schema: 
     if not sum(map(len, suffixes)):
         return FOUND.empty_table()
     record_ids, suffix = _texts(entries, lambda f: f.record_ids), pa.concat_arrays(suffixes)
-    table = _assemble(entries, schema, record_ids, suffix)
+    table = _assemble(entries, dictionary, record_ids, suffix)
     parts = [table[name].cast(TEXT) for name in ("check", "variable")]
     again = _numbered(
         arrays.encode(arrays.concat(parts[0], "\0", parts[1], "\0", record_ids, "\0", suffix))[0]

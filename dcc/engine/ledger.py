@@ -15,12 +15,22 @@ from dcc.engine.decisions import reasons
 from dcc.engine.detect import Detection
 from dcc.engine.found import ACTION_NAMES, NONE
 from dcc.engine.plan import Outcome
-from dcc.model import arrays, tables
+from dcc.model import arrays
 from dcc.model.arrays import TEXT, Ints, from_numpy
+from dcc.model.findings import (
+    ADD,
+    AUDIT_SCHEMA,
+    DISPOSITIONS_SCHEMA,
+    DROP,
+    FINDINGS_SCHEMA,
+    FORMAT_LOSS,
+    LOSE,
+    RENAME,
+    Status,
+)
 from dcc.model.hashing import BLOCK_ROWS, regroup
 from dcc.model.lazy import lazy
 from dcc.model.provenance import Diagnostic
-from dcc.model.tables import Status
 
 _ESCAPED = "\\:"
 
@@ -49,7 +59,7 @@ class Page:
         stage, rows = self.detection.stage, self._numbers("row")
         row = from_numpy(rows, self._numbers("position") != NONE)
         record_id, variable = self._text("record_id"), self._text("variable")
-        if not self.detection.dataset.schema.id_keys:
+        if not self.detection.dataset.dictionary.id_keys:
             record_id = pc.coalesce(row.cast(TEXT), record_id)
         columns = {
             name: self._text(name)
@@ -63,7 +73,7 @@ class Page:
             "variable": variable,
             "check_id": self._per_check([check.id for check in stage.checks]),
         }
-        return pa.table([columns[name] for name in tables.FINDINGS.names], schema=tables.FINDINGS)
+        return pa.table([columns[name] for name in FINDINGS_SCHEMA.names], schema=FINDINGS_SCHEMA)
 
     def _finding_ids(self, row: pa.Array, record_id: pa.Array, variable: pa.Array) -> pa.Array:
         stage, faults = self.detection.stage, self.detection.id_faults
@@ -106,7 +116,7 @@ class Page:
             arrays.take(texts, self._numbers(name), self._numbers(name) != NONE)
             for name, texts in lookups.items()
         ]
-        return pa.table([*self.findings.columns, *added], schema=tables.DISPOSITIONS)
+        return pa.table([*self.findings.columns, *added], schema=DISPOSITIONS_SCHEMA)
 
     @lazy
     def audit(self) -> pa.Table:
@@ -147,12 +157,12 @@ def _stamped(columns: dict[str, pa.Array], outcome: Outcome) -> pa.Table:
     size = len(columns["step"])
     moment = np.full(size, round(outcome.job.timestamp.timestamp() * 1e6))
     columns |= {
-        "timestamp": from_numpy(moment).view(tables.AUDIT.field("timestamp").type),
+        "timestamp": from_numpy(moment).view(AUDIT_SCHEMA.field("timestamp").type),
         "dcc_version": arrays.repeat(__version__, size),
         "ruleset_hash": arrays.repeat(outcome.job.ruleset.hash, size),
     }
     return pa.table(
-        [columns.get(f.name, pa.nulls(size, f.type)) for f in tables.AUDIT], schema=tables.AUDIT
+        [columns.get(f.name, pa.nulls(size, f.type)) for f in AUDIT_SCHEMA], schema=AUDIT_SCHEMA
     )
 
 
@@ -163,19 +173,17 @@ def column_changes(outcome: Outcome, losses: Sequence[Diagnostic] = ()) -> pa.Ta
     hashes = {check.id: _keyfile_hash(check) for check in stage.checks}
     notes = (*outcome.detection.dataset.source.diagnostics, *losses) if stage.number == 1 else ()
     rows: list[tuple[str | None, ...]] = [
-        (tables.LOSE, note.column, None, None, None, note.message, None)
+        (LOSE, note.column, None, None, None, note.message, None)
         for note in notes
-        if note.code == tables.FORMAT_LOSS
+        if note.code == FORMAT_LOSS
     ]
     # Only a form map both adds and drops columns, and the one causes the other.
     cause = hashes.get(reshape.add[0].check_id) if reshape.add else None
-    rows += [(tables.DROP, name, name, None, None, kind, cause) for name in reshape.drop]
-    rows += [
-        (tables.RENAME, old, old, new, None, kind, None) for old, new in reshape.rename.items()
-    ]
+    rows += [(DROP, name, name, None, None, kind, cause) for name in reshape.drop]
+    rows += [(RENAME, old, old, new, None, kind, None) for old, new in reshape.rename.items()]
     rows += [
         (
-            tables.ADD,
+            ADD,
             new.column.name,
             None,
             new.column.name,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from dcc.actions import Action, CellAction
 from dcc.engine.stages import Stage
-from dcc.model.masks import StepMask
+from dcc.model.masking import StepMask
 
 
 def _reads(stage: Stage, index: int, action: Action | None) -> list[str]:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from dcc.engine.dataset import Dataset
 from dcc.engine.pieces import Opened
-from dcc.model.missingness import why_missing
+from dcc.model.values.missing import why_missing
 from dcc.runtime.workers import Runtime
 
 MISSING = pa.schema({"variable": pa.string(), "reason": pa.string(), "cells": pa.int64()})
@@ -18,7 +18,7 @@ MISSING = pa.schema({"variable": pa.string(), "reason": pa.string(), "cells": pa
 def _count(opened: Opened) -> dict[tuple[int, str], int]:
     return {
         (place, tally["values"]): tally["counts"]
-        for place, column in enumerate(opened.schema)
+        for place, column in enumerate(opened.dictionary)
         if column.readable
         for tally in pc.value_counts(why_missing(opened.batch, column.name).drop_null()).to_pylist()
     }

@@ -14,8 +14,8 @@ from dcc.model import arrays
 from dcc.model.arrays import Ints
 from dcc.model.batch import Batch, Block, Overlay
 from dcc.model.cells import Cells
+from dcc.model.dictionary import Column, Dictionary
 from dcc.model.lazy import lazy
-from dcc.model.schema import Column, Schema
 from dcc.runtime.store import Store, Stored, by_key, store_by_key
 
 # In a patch, this stands where a column's key would, for a record that is excluded.
@@ -94,8 +94,8 @@ class Piece:
 class Opened:
     """A piece in the hands of one task. It loads the partition only if a column is not cached."""
 
-    def __init__(self, piece: Piece, schema: Schema) -> None:
-        self.piece, self.schema = piece, schema
+    def __init__(self, piece: Piece, dictionary: Dictionary) -> None:
+        self.piece, self.dictionary = piece, dictionary
         self._read: dict[int, Cells] = {}
 
     @lazy
@@ -125,12 +125,12 @@ class Opened:
     @lazy
     def batch(self) -> Batch:
         return Batch.over(
-            self.source_cells, self.schema, self.overlay, self.piece.first_row, self.size
+            self.source_cells, self.dictionary, self.overlay, self.piece.first_row, self.size
         )
 
     def keep(self, keys: Iterable[int], store: Store) -> Stored | None:
         """A cache of these source columns for a later pass."""
-        known = self.schema.by_key
+        known = self.dictionary.by_key
         columns = [known[key] for key in keys if key in known and key not in self.overlay.added]
         if all(column.key in self._cached for column in columns):
             return self.piece.cache
@@ -143,5 +143,5 @@ class Opened:
         self.__dict__.clear()
 
 
-def render(schema: Schema, piece: Piece) -> Rendered:
-    return piece.partition.render(schema, overlay_of(piece.edits))
+def render(dictionary: Dictionary, piece: Piece) -> Rendered:
+    return piece.partition.render(dictionary, overlay_of(piece.edits))

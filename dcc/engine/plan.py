@@ -21,8 +21,8 @@ from dcc.engine.settling import carried_over, settling
 from dcc.engine.stages import with_sensitive
 from dcc.errors import RuleError
 from dcc.model.arrays import Ints
+from dcc.model.findings import SEVERITIES, Status
 from dcc.model.lazy import lazy
-from dcc.model.tables import SEVERITIES, Status
 from dcc.ruleset.model import Ruleset
 from dcc.runtime.workers import Runtime
 from dcc.steps.base import Reshape
@@ -69,7 +69,7 @@ class Outcome:
 
 def plan_step(detection: Detection, job: Job, runtime: Runtime) -> tuple[Dataset, list[str]]:
     """The step's output, which only describes the changes, and the plan's faults."""
-    stage, schema = detection.stage, detection.dataset.schema
+    stage, dictionary = detection.stage, detection.dataset.dictionary
     actions = [
         job.actions.get(check.id) if written else check.action
         for check, written in zip(stage.checks, stage.written, strict=True)
@@ -77,14 +77,16 @@ def plan_step(detection: Detection, job: Job, runtime: Runtime) -> tuple[Dataset
     bound, problems = _bind_actions(detection, actions)
     usable = [None if index in problems else action for index, action in enumerate(actions)]
     expressions = [expression for action in bound.values() for expression in action.expressions()]
-    sensitive = sensitive_checks(stage, actions, schema.sensitive)
+    sensitive = sensitive_checks(stage, actions, dictionary.sensitive)
     past = detection.dataset.history
     reviews = [o.detection.found for o in past if o.detection.stage.step.reviews]
     reviewed = [[found[n] for found in reviews] for n in range(len(detection.edits))]
 
     def attempt(dataset: Dataset) -> tuple[Dataset, list[Decided]]:
         aggregates = compute_aggregates(dataset, expressions, runtime, detection.aggregates)
-        policy = Policy(stage, dataset.schema, usable, bound, aggregates, sensitive, runtime.store)
+        policy = Policy(
+            stage, dataset.dictionary, usable, bound, aggregates, sensitive, runtime.store
+        )
         *per_piece, rowless = detection.found
         decided = list(
             dataset.map(
@@ -107,12 +109,12 @@ def plan_step(detection: Detection, job: Job, runtime: Runtime) -> tuple[Dataset
         for piece, edit, choice in zip(dataset.pieces(), detection.edits, decided, strict=False)
     ]
     outcome = Outcome(job, detection, actions, decided)
-    after = _proven(outcome).apply(carried_over(dataset.schema, detection.given))
-    after = with_sensitive(after, sensitive_after(stage, actions, schema.sensitive))
+    after = _proven(outcome).apply(carried_over(dataset.dictionary, detection.given))
+    after = with_sensitive(after, sensitive_after(stage, actions, dictionary.sensitive))
     if stage.step.reviews:
         past = tuple(_reconsidered(earlier, detection, runtime) for earlier in past)
     return replace(
-        dataset.with_pieces(pieces, runtime.store), schema=after, history=(*past, outcome)
+        dataset.with_pieces(pieces, runtime.store), dictionary=after, history=(*past, outcome)
     ), messages
 
 
@@ -120,7 +122,7 @@ def _bind_actions(
     detection: Detection, actions: Sequence[Action | None]
 ) -> tuple[dict[tuple[int, int], CellAction], dict[int, str]]:
     """Cell actions bound to their columns, and the faults that show before any finding."""
-    schema, bound, problems = detection.dataset.schema, {}, {}
+    dictionary, bound, problems = detection.dataset.dictionary, {}, {}
     for unit in detection.stage.units:
         action, check = actions[unit.index], unit.check
         if not isinstance(action, CellAction):
@@ -132,7 +134,7 @@ def _bind_actions(
             )
         elif check.cell is not None:
             try:
-                bound[unit.index, schema[check.cell].key] = action.bind(schema, check.cell)
+                bound[unit.index, dictionary[check.cell].key] = action.bind(dictionary, check.cell)
             except RuleError as error:
                 problems[unit.index] = f"action {action.name}: {error.message}"
         elif not check.suggests:

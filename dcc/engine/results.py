@@ -21,10 +21,16 @@ from dcc.engine.pieces import Opened, overlay_of
 from dcc.engine.plan import Outcome
 from dcc.engine.sequence import Prepared
 from dcc.engine.summary import Summary, summarise
-from dcc.model import arrays, tables
+from dcc.model import arrays
+from dcc.model.findings import (
+    AUDIT_SCHEMA,
+    DISPOSITIONS_SCHEMA,
+    FINDINGS_SCHEMA,
+    SEVERITIES,
+    Status,
+)
 from dcc.model.lazy import lazy
-from dcc.model.masks import StepMask
-from dcc.model.tables import SEVERITIES, Status
+from dcc.model.masking import StepMask
 from dcc.ruleset.model import Ruleset
 from dcc.runtime.store import Stored
 from dcc.runtime.workers import Runtime
@@ -50,7 +56,7 @@ class Findings:
     @lazy
     def table(self) -> pa.Table:
         """One row per finding, in order of step, check and row."""
-        return ledger.joined(self.tables(), tables.FINDINGS)
+        return ledger.joined(self.tables(), FINDINGS_SCHEMA)
 
     @property
     def n_rows(self) -> int:
@@ -68,7 +74,7 @@ class Findings:
     def masks(self) -> dict[int, StepMask]:
         last = self.detections[-1]
         keys = sensitive_after(
-            last.stage, [c.action for c in last.stage.checks], last.dataset.schema.sensitive
+            last.stage, [c.action for c in last.stage.checks], last.dataset.dictionary.sensitive
         )
         return {
             d.stage.number: step_mask(d.stage, [c.action for c in d.stage.checks], keys)
@@ -109,13 +115,13 @@ class Plan:
     def dispositions(self) -> pa.Table:
         """Every finding with its `action`, `status` and `reason`."""
         pages = (page for outcome in self.outcomes for page in ledger.pages(outcome))
-        return ledger.joined((page.dispositions for page in pages), tables.DISPOSITIONS)
+        return ledger.joined((page.dispositions for page in pages), DISPOSITIONS_SCHEMA)
 
     @lazy
     def table(self) -> pa.Table:
         """The dispositions with each changed cell's `new_value`."""
         pages = (page for outcome in self.outcomes for page in ledger.pages(outcome))
-        schema = tables.DISPOSITIONS.append(pa.field("new_value", pa.string()))
+        schema = DISPOSITIONS_SCHEMA.append(pa.field("new_value", pa.string()))
         return ledger.joined((page.with_new_values for page in pages), schema)
 
     @property
@@ -127,7 +133,7 @@ class Plan:
 
     @lazy
     def masks(self) -> dict[int, StepMask]:
-        keys = self.output.schema.sensitive
+        keys = self.output.dictionary.sensitive
         return {
             o.detection.stage.number: step_mask(o.detection.stage, o.actions, keys)
             for o in self.outcomes
@@ -168,7 +174,7 @@ class Result(Plan):
     @lazy
     def audit(self) -> pa.Table:
         """One row for each changed cell, excluded record, flag and change of columns."""
-        return ledger.joined(ledger.audit_pages(self.outcomes), tables.AUDIT)
+        return ledger.joined(ledger.audit_pages(self.outcomes), AUDIT_SCHEMA)
 
     @lazy
     def missing(self) -> pa.Table:

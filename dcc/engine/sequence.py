@@ -41,7 +41,7 @@ def prepare(
     try:
         return _prepare(dataset, ruleset, id_var, chunk_size)
     except RuleError as error:
-        if all(map(dataset.schema.matches, ruleset.file.sensitive or ())):
+        if all(map(dataset.dictionary.matches, ruleset.file.sensitive or ())):
             raise
         # If a record was taken for the header, the columns' names are sensitive values.
         message, *problems = (
@@ -60,18 +60,18 @@ def _prepare(
         id_var or ruleset.id_var or ()
     )
     dataset = dataset if inherited else dataset.with_ids(id_var or ruleset.id_var)
-    for name in dataset.schema.id_names:
-        if not dataset.schema[name].readable:
+    for name in dataset.dictionary.id_names:
+        if not dataset.dictionary[name].readable:
             raise RuleError(
-                f"id_var: column '{name}' holds {dataset.schema[name].storage}, which is no id"
+                f"id_var: column '{name}' holds {dataset.dictionary[name].storage}, which is no id"
             )
     past = [outcome.detection.stage for outcome in dataset.history]
-    stages = bind(ruleset, dataset.schema, past)
+    stages = bind(ruleset, dataset.dictionary, past)
     keys = sensitive_keys(ruleset, stages, past)
     # A column may be called sensitive only now, after earlier steps have computed others from it.
     for outcome in dataset.history:
         keys = sensitive_after(outcome.detection.stage, outcome.actions, keys)
-    return Prepared(replace(dataset, schema=with_sensitive(dataset.schema, keys)), stages)
+    return Prepared(replace(dataset, dictionary=with_sensitive(dataset.dictionary, keys)), stages)
 
 
 def _known_id_faults(dataset: Dataset) -> ids.IdFaults | None:
@@ -79,13 +79,13 @@ def _known_id_faults(dataset: Dataset) -> ids.IdFaults | None:
         return None
 
     def meaning(data: Dataset, key: int) -> object:
-        return data.schema.by_key[key].codes, data.schema.by_key[key].missing
+        return data.dictionary.by_key[key].codes, data.dictionary.by_key[key].missing
 
     last = dataset.history[-1]
-    same_ids = last.detection.dataset.schema.id_keys == dataset.schema.id_keys
+    same_ids = last.detection.dataset.dictionary.id_keys == dataset.dictionary.id_keys
     untouched = all(
         meaning(last.detection.dataset, key) == meaning(dataset, key) and key not in last.changed
-        for key in dataset.schema.id_keys
+        for key in dataset.dictionary.id_keys
         if same_ids
     )
     return last.detection.id_faults if same_ids and untouched else None
@@ -148,10 +148,10 @@ def plan_all(
 
 def _id_problems(dataset: Dataset, runtime: Runtime) -> list[str]:
     known = _known_id_faults(dataset)
-    if not dataset.schema.id_keys or (known is not None and not len(known.rows)):
+    if not dataset.dictionary.id_keys or (known is not None and not len(known.rows)):
         return []
-    faults, names = ids.id_faults(dataset, runtime), dataset.schema.id_names
-    listed, hidden = ", ".join(names), dataset.schema.is_sensitive(names)
+    faults, names = ids.id_faults(dataset, runtime), dataset.dictionary.id_names
+    listed, hidden = ", ".join(names), dataset.dictionary.is_sensitive(names)
     has_id, problems = arrays.present(faults.ids), []
     if len(missing := faults.rows[~has_id]):
         problems.append(

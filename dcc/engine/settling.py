@@ -12,10 +12,11 @@ import numpy as np
 
 from dcc.engine.dataset import Dataset
 from dcc.engine.pieces import Opened
-from dcc.model import arrays, spelling
+from dcc.model import arrays
 from dcc.model.cells import Cells
-from dcc.model.dates import ISO
-from dcc.model.schema import Schema
+from dcc.model.dictionary import Dictionary
+from dcc.model.values import spelling
+from dcc.model.values.dates import ISO
 from dcc.runtime.store import Store, Stored
 from dcc.runtime.workers import Runtime
 
@@ -47,36 +48,41 @@ def settle(
     kept: Sequence[int] = (),
 ) -> Dataset:
     """The dataset with that aspect of these columns decided, and the columns `kept` at hand."""
-    schema, caches = dataset.schema, []
-    tallies = {name: Counter[str]() for name in names if getattr(schema[name], aspect) is None}
+    dictionary, caches = dataset.dictionary, []
+    tallies = {name: Counter[str]() for name in names if getattr(dictionary[name], aspect) is None}
     task = partial(_votes, aspect, list(tallies), kept, runtime.store)
     for votes, cache in dataset.map(runtime, "Reading", task):
         caches.append(cache)
         for tally, more in zip(tallies.values(), votes, strict=True):
             tally.update(more)
-    settled = (spelling.settle(aspect, schema[name], tally) for name, tally in tallies.items())
-    return replace(dataset.with_caches(caches, runtime.store), schema=schema.updated(settled))
+    settled = (spelling.settle(aspect, dictionary[name], tally) for name, tally in tallies.items())
+    return replace(
+        dataset.with_caches(caches, runtime.store), dictionary=dictionary.updated(settled)
+    )
 
 
 def settling(
     work: Callable[[Dataset], R], dataset: Dataset, used: Iterable[str], runtime: Runtime
 ) -> R:
     """`work(dataset)`, started again whenever one of the `used` columns needs settling first."""
-    textual = [name for name in used if dataset.schema[name].holds_text]
+    textual = [name for name in used if dataset.dictionary[name].holds_text]
     while True:
         try:
             return work(dataset)
         except spelling.Unsettled as need:
             # Where one column has decimal commas, others will: one pass settles them all.
             names = [
-                dataset.schema.by_key[need.key].name,
+                dataset.dictionary.by_key[need.key].name,
                 *(textual if need.aspect == "decimal" else ()),
             ]
-            keys = [*(dataset.schema[name].key for name in textual), *dataset.schema.id_keys]
+            keys = [
+                *(dataset.dictionary[name].key for name in textual),
+                *dataset.dictionary.id_keys,
+            ]
             dataset = settle(dataset, need.aspect, names, runtime, dataset.worth_keeping(keys))
 
 
-def carried_over(settled: Schema, original: Schema) -> Schema:
+def carried_over(settled: Dictionary, original: Dictionary) -> Dictionary:
     """Keeps the spellings that were found, and reopens columns that the next step may see anew."""
     undecided = (spelling.PLAIN, spelling.AMBIGUOUS, ISO)
     for aspect in ("decimal", "date_format"):

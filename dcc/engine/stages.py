@@ -12,8 +12,8 @@ from dcc.checks.base import Check
 from dcc.errors import DccError, RuleError
 from dcc.expr.expression import Condition
 from dcc.model.arrays import Mask
+from dcc.model.dictionary import Dictionary
 from dcc.model.lazy import lazy
-from dcc.model.schema import Schema
 from dcc.ruleset.convert import raise_problems
 from dcc.ruleset.model import Ruleset
 from dcc.steps.base import Outline, Reshape, Step
@@ -46,8 +46,8 @@ class Stage:
     checks: tuple[Check, ...]
     units: tuple[Unit, ...]
     reshape: Reshape
-    before: Schema
-    after: Schema
+    before: Dictionary
+    after: Dictionary
 
     @lazy
     def units_of(self) -> list[list[Check]]:
@@ -76,7 +76,7 @@ class Stage:
         return np.array([check.id in ids for check in self.checks], bool)
 
 
-def bind(ruleset: Ruleset, schema: Schema, past: Sequence[Stage] = ()) -> list[Stage]:
+def bind(ruleset: Ruleset, dictionary: Dictionary, past: Sequence[Stage] = ()) -> list[Stage]:
     """The ruleset's stages, which follow those that the data has been through."""
     problems: list[tuple[str, str]] = []
 
@@ -99,21 +99,21 @@ def bind(ruleset: Ruleset, schema: Schema, past: Sequence[Stage] = ()) -> list[S
         return replace(stage, checks=checks, units=tuple(units))
 
     stages: list[Stage] = []
-    width = (past[0].before if past else schema).next_key
+    width = (past[0].before if past else dictionary).next_key
     for number, step in enumerate(ruleset.steps, len(past) + 1):
         after = None
         with noting(step):
-            compiled = step.compile(schema, number)
-            after = compiled.reshape.apply(schema)
+            compiled = step.compile(dictionary, number)
+            after = compiled.reshape.apply(dictionary)
             if all(column.key >= width for column in after):
                 after = None
                 raise RuleError("at least one of the data's own columns must stay")
         if after is None:
             raise_problems(problems)  # What later steps would see is unknown.
         else:
-            bare = Stage(number, step, (), (), compiled.reshape, schema, after)
+            bare = Stage(number, step, (), (), compiled.reshape, dictionary, after)
             stages.append(with_checks(bare, compiled.checks))
-            schema = after
+            dictionary = after
     run = [*past, *stages]
     outline = Outline(
         [run[0].before, *(stage.after for stage in run)],
@@ -127,18 +127,18 @@ def bind(ruleset: Ruleset, schema: Schema, past: Sequence[Stage] = ()) -> list[S
     return stages
 
 
-def _bound(check: Check, schema: Schema, earlier: Sequence[Check]) -> Sequence[Check]:
+def _bound(check: Check, dictionary: Dictionary, earlier: Sequence[Check]) -> Sequence[Check]:
     for other in check.follows:
         if all(other != known.id for known in earlier):
             raise RuleError(f"checks: '{other}' is not an earlier check of this step")
-    units = check.bind(schema)
+    units = check.bind(dictionary)
     for unit in units:
         for key, message in unit.bound_faults():
             raise RuleError(f"{key}: {message}")
         for name in unit.columns():
-            if not schema[name].readable:
+            if not dictionary[name].readable:
                 raise RuleError(
-                    f"column '{name}' holds {schema[name].storage}, which checks cannot read"
+                    f"column '{name}' holds {dictionary[name].storage}, which checks cannot read"
                 )
     return units
 
@@ -151,9 +151,9 @@ def sensitive_keys(
     keys = set(stages[0].before.sensitive)
     for name in ruleset.file.sensitive or ():
         found, errors = set[int](), []
-        for schema in schemas:
+        for dictionary in schemas:
             try:
-                found |= {schema[column].key for column in schema.expand([name])}
+                found |= {dictionary[column].key for column in dictionary.expand([name])}
             except RuleError as error:
                 errors.append(error)
         if not found:
@@ -167,5 +167,5 @@ def sensitive_keys(
     return frozenset(keys)
 
 
-def with_sensitive(schema: Schema, keys: frozenset[int]) -> Schema:
-    return replace(schema, sensitive=schema.sensitive | keys)
+def with_sensitive(dictionary: Dictionary, keys: frozenset[int]) -> Dictionary:
+    return replace(dictionary, sensitive=dictionary.sensitive | keys)

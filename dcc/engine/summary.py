@@ -11,8 +11,8 @@ from dcc.engine.detect import Detection
 from dcc.engine.plan import Outcome
 from dcc.errors import plural
 from dcc.model.display import text_table
-from dcc.model.masks import StepMask
-from dcc.model.tables import Status
+from dcc.model.findings import Status
+from dcc.model.masking import StepMask
 
 _ROWS_SHOWN = 25
 

@@ -14,12 +14,13 @@ from dcc.engine.dataset import Dataset
 from dcc.engine.pieces import Opened
 from dcc.engine.settling import settle
 from dcc.formats.tables import Conformer
-from dcc.model import arrays, inference
+from dcc.model import arrays
 from dcc.model.cells import Cells
-from dcc.model.inference import ARROW_TYPES, Kind
-from dcc.model.numbers import matching
-from dcc.model.schema import Schema
-from dcc.model.spelling import Unsettled
+from dcc.model.dictionary import Dictionary
+from dcc.model.values import inference
+from dcc.model.values.inference import ARROW_TYPES, Kind
+from dcc.model.values.numbers import matching
+from dcc.model.values.spelling import Unsettled
 from dcc.runtime.workers import Runtime
 
 R = TypeVar("R")
@@ -83,48 +84,56 @@ def _by_column(
 
 def column_kinds(
     dataset: Dataset, runtime: Runtime
-) -> tuple[Schema, dict[str, Kind], dict[str, int]]:
+) -> tuple[Dictionary, dict[str, Kind], dict[str, int]]:
     """The schema that reads each column of text as its kind, and those kinds. It keeps no values.
 
     Last comes, for each column that gets a type, the number of tokens such as `NA` that it loses.
     """
-    untyped = dict.fromkeys(column.name for column in dataset.schema if column.stored_as is None)
+    untyped = dict.fromkeys(
+        column.name for column in dataset.dictionary if column.stored_as is None
+    )
     dataset, found = _by_column(_kind_and_tokens, dataset, untyped, runtime)
     kinds = {name: inference.common(kind for kind, _ in found[name]) for name in untyped}
     typed = (name for name, kind in kinds.items() if kind in ARROW_TYPES)
-    return dataset.schema, kinds, {name: sum(count for _, count in found[name]) for name in typed}
+    return (
+        dataset.dictionary,
+        kinds,
+        {name: sum(count for _, count in found[name]) for name in typed},
+    )
 
 
 def typed_table(dataset: Dataset, runtime: Runtime) -> pa.Table:
     """Types each partition on its own, and goes back only for columns whose partitions disagree."""
-    schema, source = dataset.schema, dataset.source
+    dictionary, source = dataset.dictionary, dataset.source
     # The codes that a file declares stay apart, as its own program shows them.
     coded = [
-        (c, source.columns[c.key].codes) for c in schema if c.codes and c.key < len(source.columns)
+        (c, source.columns[c.key].codes)
+        for c in dictionary
+        if c.codes and c.key < len(source.columns)
     ]
     shown = (c.but(codes={k: v for k, v in c.codes.items() if k not in own}) for c, own in coded)
-    whole = schema.updated(shown)
+    whole = dictionary.updated(shown)
     whole = whole.updated([c.but(code_range=None) for c in whole if c.code_range])
-    dataset = replace(dataset, schema=whole)
-    untyped_ids = {name for name in schema.id_names if schema[name].stored_as is None}
+    dataset = replace(dataset, dictionary=whole)
+    untyped_ids = {name for name in dictionary.id_names if dictionary[name].stored_as is None}
     wanted: dict[str, Kind | None] = {
-        name: "text" if name in untyped_ids else None for name in schema.names
+        name: "text" if name in untyped_ids else None for name in dictionary.names
     }
     done: dict[str, pa.ChunkedArray | None] = {}
     while wanted:
         dataset, stretches = _by_column(_typed, dataset, wanted, runtime)
         done |= {name: _joined(found) for name, found in stretches.items()}
         wanted = {name: "text" for name, joined in done.items() if joined is None}
-    table = pa.table([done[name] for name in schema.names], schema.names)
-    if (stored := source.typed_schema(schema)) is None:
+    table = pa.table([done[name] for name in dictionary.names], dictionary.names)
+    if (stored := source.typed_schema(dictionary)) is None:
         return table
     fields = [
         inferred
         if column.stored_as is None or column.declared_type
         else field.with_name(column.name)
-        for column, field, inferred in zip(schema, stored, table.schema, strict=True)
+        for column, field, inferred in zip(dictionary, stored, table.schema, strict=True)
     ]
-    return Conformer(pa.schema(fields, stored.metadata), schema.columns)(table)
+    return Conformer(pa.schema(fields, stored.metadata), dictionary.columns)(table)
 
 
 def _joined(stretches: list[Stretch]) -> pa.ChunkedArray | None:

@@ -16,14 +16,15 @@ from dcc.errors import RuleError
 from dcc.expr.functions import AGGREGATES, FUNCTIONS
 from dcc.expr.kinds import COMPARISONS, comparison_kind, function_of, kind_of, listed
 from dcc.expr.nodes import Call, Constant, Kind, Name, Node, walk
-from dcc.model import arrays, values
+from dcc.model import arrays
 from dcc.model.arrays import Mask, Numbers, from_numpy, present, to_mask
 from dcc.model.batch import Batch
 from dcc.model.cells import Cells, normalise
-from dcc.model.dates import DAY, date_text, parse_dates, typed_date
-from dcc.model.numbers import EXACT_FLOATS, matching, parse_numbers
-from dcc.model.readings import Reading, truths
-from dcc.model.spelling import may_have_commas, writes_comma
+from dcc.model.values import typed_text
+from dcc.model.values.dates import DAY, date_text, parse_dates, typed_date
+from dcc.model.values.numbers import EXACT_FLOATS, matching, parse_numbers
+from dcc.model.values.parse import Reading, truths
+from dcc.model.values.spelling import may_have_commas, writes_comma
 
 _RELATIONS = dict(
     zip(
@@ -148,7 +149,7 @@ class Evaluator:
         value = self.read(node, Kind.TEXT if kind in (Kind.CELL, Kind.NULL) else kind)
         if isinstance(value, np.ndarray):
             return np.isnan(value)
-        return ~present(value if kind is Kind.TRUTH else values.to_text(value))
+        return ~present(value if kind is Kind.TRUTH else typed_text.to_text(value))
 
     def cells(self, node: Node) -> Cells:
         """Any node's values as cells, to be read leniently."""
@@ -197,7 +198,9 @@ class Evaluator:
             return self._leniently(node, Kind.NUMBER)
         cells = self.cells(node)
         numbers = cells.numbers.floats()
-        sources = [self.batch.schema[part.name] for part in walk(node) if isinstance(part, Name)]
+        sources = [
+            self.batch.dictionary[part.name] for part in walk(node) if isinstance(part, Name)
+        ]
         if cells.numbers.invalid is None or not any(map(may_have_commas, sources)):
             return numbers
         # Text cut from a cell, like the 12,5 of "12,5 kg", is in its file's spelling.

@@ -9,8 +9,8 @@ from dcc.expr.functions import AGGREGATES
 from dcc.expr.kinds import kind_of, require
 from dcc.expr.nodes import Call, Constant, Kind, Name, Node, is_list, walk
 from dcc.expr.parser import parse
+from dcc.model.dictionary import Dictionary
 from dcc.model.lazy import lazy
-from dcc.model.schema import Schema
 
 
 class Expression:
@@ -37,7 +37,7 @@ class Expression:
     def to_rule(self) -> str:
         return self.text
 
-    def bind(self, schema: Schema, cell: str | None = None) -> Self:
+    def bind(self, dictionary: Dictionary, cell: str | None = None) -> Self:
         """This expression with its names resolved. `value` stands for the column `cell`."""
 
         def bound(node: Node) -> Node:
@@ -47,9 +47,9 @@ class Expression:
                 return Call(node.function, tuple(map(bound, node.arguments)), node.depth)
             if node == Name("value") and cell is not None:
                 return Name(cell, quoted=True)
-            if node in (Name("T"), Name("F")) and node.name not in schema:
+            if node in (Name("T"), Name("F")) and node.name not in dictionary:
                 return Constant(node.name == "T")
-            return Name(schema.resolve(node.name), quoted=True)
+            return Name(dictionary.resolve(node.name), quoted=True)
 
         return type(self)(self.text, bound(self.tree))
 

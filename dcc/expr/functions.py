@@ -19,7 +19,7 @@ from dcc.errors import RuleError
 from dcc.expr.nodes import Kind
 from dcc.model import arrays
 from dcc.model.arrays import Numbers
-from dcc.model.numbers import matching
+from dcc.model.values.numbers import matching
 
 NUMBER, TEXT, TRUTH = Kind.NUMBER, Kind.TEXT, Kind.TRUTH
 AGGREGATES = ("mean", "sum", "min", "max", "median", "sd")

@@ -7,8 +7,8 @@ from functools import lru_cache
 from dcc.errors import RuleError, plural, suggest
 from dcc.expr.functions import AGGREGATES, ALIASES, FUNCTIONS, check_regex, named_groups
 from dcc.expr.nodes import Call, Constant, Kind, Name, Node, is_list
-from dcc.model.dates import date_pattern, typed_date
-from dcc.model.numbers import typed_number
+from dcc.model.values.dates import date_pattern, typed_date
+from dcc.model.values.numbers import typed_number
 
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 _SPECIAL = ("is_missing", "if_else", "coalesce", "number", "integer", "date")

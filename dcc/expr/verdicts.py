@@ -12,12 +12,13 @@ import pyarrow.compute as pc
 from dcc.expr.evaluator import Evaluator
 from dcc.expr.expression import Expression
 from dcc.expr.nodes import Call, Kind
-from dcc.model import arrays, values
+from dcc.model import arrays
 from dcc.model.arrays import Mask
 from dcc.model.batch import Batch
-from dcc.model.numbers import EXACT_FLOATS
-from dcc.model.schema import Column
-from dcc.model.spelling import writes_comma
+from dcc.model.dictionary import Column
+from dcc.model.values import typed_text
+from dcc.model.values.numbers import EXACT_FLOATS
+from dcc.model.values.spelling import writes_comma
 
 
 class Verdict(NamedTuple):
@@ -48,14 +49,14 @@ def compute_text(
 ) -> Computed:
     """The expression's value as text for the column `target`, with that column's decimal mark."""
     evaluator = Evaluator(batch, aggregates)
-    text = values.to_text(evaluator.read(expression.tree, Kind.TEXT))
+    text = typed_text.to_text(evaluator.read(expression.tree, Kind.TEXT))
     unusable = np.logical_or.reduce([np.zeros(batch.size, bool), *evaluator.unreadable.values()])
     doubtful = None
     if evaluator.met_tokens:
         literally = Evaluator(batch, aggregates, tokens_missing=False).read(
             expression.tree, Kind.TEXT
         )
-        doubtful = ~arrays.same_text(text, values.to_text(literally))
+        doubtful = ~arrays.same_text(text, typed_text.to_text(literally))
     if expression.kind is Kind.NUMBER:
         # Past 2**53 a result may have lost digits, so it is not written. A cell kept as it is may
         # be.

@@ -13,9 +13,9 @@ from dcc.errors import InputError
 from dcc.formats.blob import Blob
 from dcc.model.arrays import Mask
 from dcc.model.batch import Block, Overlay
+from dcc.model.dictionary import MAX_COLUMNS, Column, Dictionary
 from dcc.model.options import VALUE_OPTIONS, ReadOptions
 from dcc.model.provenance import Diagnostic, Provenance
-from dcc.model.schema import MAX_COLUMNS, Column, Schema
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store
 
@@ -45,7 +45,7 @@ class Partition(ABC):
         return self
 
     @abstractmethod
-    def render(self, schema: Schema, overlay: Overlay) -> Rendered:
+    def render(self, dictionary: Dictionary, overlay: Overlay) -> Rendered:
         """The kept records with the columns of `schema`, and the excluded ones as they were."""
 
     def unfit(self, column: Column, text: pa.Array) -> tuple[Mask, str] | None:
@@ -70,7 +70,7 @@ class Source(ABC):
     # Every decision about the layout, such that reading with these options needs no guess.
     options: ReadOptions
     diagnostics: tuple[Diagnostic, ...] = ()
-    # See `Schema.elsewhere`.
+    # See `Dictionary.elsewhere`.
     elsewhere: Mapping[str, int] = {}
     # Whether equal content means equal bytes, whatever the library versions.
     spliced = False
@@ -90,20 +90,20 @@ class Source(ABC):
         """The identity of the bytes or values that `partitions` handed out."""
 
     @abstractmethod
-    def writer(self, sink: Sink, schema: Schema, timestamp: datetime) -> Writer:
+    def writer(self, sink: Sink, dictionary: Dictionary, timestamp: datetime) -> Writer:
         """A writer for the parts that this source's partitions render."""
 
     def reopen(self, options: ReadOptions) -> Source:
         """The same input under other layout options. What is not a file has no layout."""
         return self
 
-    def typed_schema(self, schema: Schema) -> pa.Schema | None:
+    def typed_schema(self, dictionary: Dictionary) -> pa.Schema | None:
         """The Arrow schema for the columns of `schema`, if the source is one of typed columns."""
         return None
 
     @property
-    def schema(self) -> Schema:
-        return Schema(self.columns, len(self.columns), elsewhere=self.elsewhere)
+    def dictionary(self) -> Dictionary:
+        return Dictionary(self.columns, len(self.columns), elsewhere=self.elsewhere)
 
 
 def refuse_options(options: ReadOptions, name: str, *allowed: str) -> None:

@@ -17,7 +17,7 @@ from dcc.formats.base import MAX_RECORD
 from dcc.formats.blob import Blob
 from dcc.model import arrays
 from dcc.model.arrays import Bytes
-from dcc.model.numbers import matching
+from dcc.model.values.numbers import matching
 
 UTF8 = "utf-8"
 _SAMPLE = 1 << 16

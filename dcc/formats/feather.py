@@ -12,10 +12,11 @@ from dcc.formats.base import Partition, Writer, refuse_options
 from dcc.formats.blob import Blob
 from dcc.formats.files import ColumnarFile, decoding
 from dcc.formats.tables import TableWriter
-from dcc.model import arrays, values
+from dcc.model import arrays
+from dcc.model.dictionary import Dictionary
 from dcc.model.lazy import lazy
 from dcc.model.options import ReadOptions
-from dcc.model.schema import Schema
+from dcc.model.values import typed_text
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store
 
@@ -43,8 +44,8 @@ class FeatherSource(ColumnarFile):
     def partitions(self, chunk_size: int | None, store: Store) -> Iterator[Partition]:
         yield from self.spooled(self._stream(), chunk_size, store)
 
-    def writer(self, sink: Sink, schema: Schema, timestamp: datetime) -> Writer:
-        return FeatherWriter(sink, self.output_schema(schema), schema.columns)
+    def writer(self, sink: Sink, dictionary: Dictionary, timestamp: datetime) -> Writer:
+        return FeatherWriter(sink, self.output_schema(dictionary), dictionary.columns)
 
 
 class FeatherWriter(TableWriter):
@@ -58,8 +59,8 @@ class FeatherWriter(TableWriter):
         everything = np.arange(block.num_rows)
 
         def cleared(column: pa.Array) -> pa.Array:
-            if values.has_views(column.type):
-                return arrays.take(values.plain(column), everything).cast(column.type)
+            if typed_text.has_views(column.type):
+                return arrays.take(typed_text.plain(column), everything).cast(column.type)
             return arrays.take(column, everything)
 
         columns = [cleared(arrays.single(column)) for column in block.columns]

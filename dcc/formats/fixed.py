@@ -22,13 +22,14 @@ from dcc.formats.delimited.splice import Edit, apply_edits, gaps
 from dcc.formats.encoding import UTF8, splices_in_place, to_utf8, unencodable
 from dcc.formats.header import SAMPLE_ROWS, find_header, reshaped_header
 from dcc.formats.text import TextSource
-from dcc.model import arrays, values
+from dcc.model import arrays
 from dcc.model.arrays import Bytes, Ints, Mask
 from dcc.model.batch import Block, Overlay
 from dcc.model.cells import Cells
-from dcc.model.numbers import PLAIN, matching
+from dcc.model.dictionary import Column, Dictionary
 from dcc.model.options import ReadOptions
-from dcc.model.schema import Column, Schema
+from dcc.model.values import typed_text
+from dcc.model.values.numbers import PLAIN, matching
 
 # The width of a column that a step adds. It holds any number, and cannot wait for the values.
 ADDED_WIDTH = 32
@@ -59,7 +60,7 @@ class Fields:
         return arrays.spans(self._data, self._at(column), self._at(column + 1))
 
     def text(self, column: int) -> pa.Array:
-        return values.to_text(pc.ascii_trim(self.padded(column), " "))
+        return typed_text.to_text(pc.ascii_trim(self.padded(column), " "))
 
     def rest(self) -> pa.Array:
         return arrays.spans(self._data, self._at(-1), self.stops)
@@ -93,23 +94,23 @@ def _aligned(text: pa.Array, old: pa.Array, width: int) -> pa.Array:
 
 
 def _splice(
-    lines: Lines, records: Ints, widths: Sequence[int], schema: Schema, overlay: Overlay
+    lines: Lines, records: Ints, widths: Sequence[int], dictionary: Dictionary, overlay: Overlay
 ) -> Bytes:
-    keys = [column.key for column in schema]
+    keys = [column.key for column in dictionary]
     touched = np.full(len(records), keys != list(range(len(widths))))
     for positions, _ in overlay.changed.values():
         touched[positions] = True
     touched[overlay.excluded] = False
     gone, chosen = records[overlay.excluded], np.flatnonzero(touched)
     edits = [Edit(*lines.bounds(gone))]
-    if schema.drops_empty_rows(len(widths)):
+    if dictionary.drops_empty_rows(len(widths)):
         edits.append(gaps(*lines.bounds(records), lines.size))
     fields, pieces = Fields(lines, records[chosen], widths), []
     for key, width in zip(keys, widths_of(keys, widths), strict=True):
         if key < len(widths):
             piece = pc.utf8_rpad(fields.padded(key), width)
         else:
-            added = arrays.take(values.to_text(overlay.added[key]), chosen)
+            added = arrays.take(typed_text.to_text(overlay.added[key]), chosen)
             piece = pc.utf8_lpad(added.fill_null(""), width)
         if key in overlay.changed:
             positions, text = overlay.changed[key]
@@ -142,12 +143,12 @@ class FixedPartition(Partition):
             fields.check_length()
         return fields
 
-    def render(self, schema: Schema, overlay: Overlay) -> Rendered:
+    def render(self, dictionary: Dictionary, overlay: Overlay) -> Rendered:
         lines = Lines(self.layout.decoded(self.span), self.layout.dialect)
         records, encoding = lines.records(len(self.widths)), self.layout.file_encoding
         gone = arrays.spans(lines.data, *lines.bounds(records[overlay.excluded]))
         return Rendered(
-            _recoded(_splice(lines, records, self.widths, schema, overlay), encoding),
+            _recoded(_splice(lines, records, self.widths, dictionary, overlay), encoding),
             _recoded(arrays.content(gone), encoding),
         )
 
@@ -211,11 +212,11 @@ class FixedWidthSource(TextSource):
     def _partition(self, span: Span) -> Partition:
         return FixedPartition(span, self.layout, self._widths)
 
-    def _header_for(self, schema: Schema) -> Bytes:
+    def _header_for(self, dictionary: Dictionary) -> Bytes:
         was, layout = self._header_rows, self.layout
-        new = reshaped_header(was, self.columns, schema)
+        new = reshaped_header(was, self.columns, dictionary)
         changed, added = {}, {}
-        for column, (name, *below) in zip(schema, zip(*new, strict=True), strict=True):
+        for column, (name, *below) in zip(dictionary, zip(*new, strict=True), strict=True):
             (width,) = widths_of([column.key], self._widths)
             if len(name) > width:
                 message = f"the name '{name}' does not fit its field of {self.name}, {width} wide."
@@ -227,5 +228,5 @@ class FixedWidthSource(TextSource):
                 changed[column.key] = np.zeros(1, np.int64), arrays.texts([name])
         lines = Lines(to_utf8(self._header, layout.encoding), layout.dialect)
         overlay = Overlay(changed=changed, added=added)
-        spliced = _splice(lines, np.arange(len(was)), self._widths, schema, overlay)
+        spliced = _splice(lines, np.arange(len(was)), self._widths, dictionary, overlay)
         return _recoded(spliced, layout.encoding)

@@ -24,13 +24,14 @@ from dcc.formats.delimited.source import DelimitedSource
 from dcc.formats.packed import PackedSource, Wrapper
 from dcc.formats.registry import BY_SUFFIX, open_blob
 from dcc.formats.tables import ColumnarPartition
-from dcc.model import arrays, values
+from dcc.model import arrays
 from dcc.model.arrays import Bytes, Mask
 from dcc.model.batch import Block, Overlay
 from dcc.model.cells import Cells
+from dcc.model.dictionary import Column, Dictionary
 from dcc.model.options import ReadOptions
 from dcc.model.provenance import Diagnostic, Provenance
-from dcc.model.schema import Column, Schema
+from dcc.model.values import typed_text
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store
 
@@ -108,11 +109,11 @@ class ArrangedText(Arranged):
     layout: Layout
     name: str
 
-    def render(self, schema: Schema, overlay: Overlay) -> Rendered:
-        return Rendered(*map(self._lines, super().render(schema, overlay)))
+    def render(self, dictionary: Dictionary, overlay: Overlay) -> Rendered:
+        return Rendered(*map(self._lines, super().render(dictionary, overlay)))
 
     def _lines(self, table: pa.Table) -> bytes:
-        text = [values.to_text(arrays.single(column)) for column in table.columns]
+        text = [typed_text.to_text(arrays.single(column)) for column in table.columns]
         try:
             lines = bytes(as_lines(text, self.layout.dialect))
             return lines.decode().encode(self.layout.file_encoding)
@@ -195,13 +196,13 @@ class FolderSource(Wrapper):
     def _arrangement(
         self, file: Source, constants: dict[str, str | None]
     ) -> tuple[Column | str | None, ...]:
-        schema, first = file.schema, self._files[0].name
+        dictionary, first = file.dictionary, self._files[0].name
         sources: list[Column | str | None] = []
         for column in self.columns:
-            found = schema.matches(column.name)
+            found = dictionary.matches(column.name)
             if len(found) != 1 and column.name not in constants:
                 raise _unlike(f"{file.name} lacks the column '{column.name}' of {first}")
-            source = schema[found[0]] if len(found) == 1 else constants[column.name]
+            source = dictionary[found[0]] if len(found) == 1 else constants[column.name]
             if isinstance(source, Column) and not (
                 source.storage in (column.storage, pa.null())
                 or (source.holds_text and column.holds_text)
@@ -212,7 +213,7 @@ class FolderSource(Wrapper):
                 )
             sources.append(source)
         used = {source.key for source in sources if isinstance(source, Column)}
-        if extra := [column.name for column in schema if column.key not in used]:
+        if extra := [column.name for column in dictionary if column.key not in used]:
             raise _unlike(f"{file.name} has a column '{extra[0]}' that {first} lacks")
         return tuple(sources)
 
@@ -243,8 +244,8 @@ class FolderSource(Wrapper):
     def reopen(self, options: ReadOptions) -> Source:
         return FolderSource(self._path, options)
 
-    def writer(self, sink: Sink, schema: Schema, timestamp: datetime) -> Writer:
-        writer, layout = super().writer(sink, schema, timestamp), _layout(self._files[0])
+    def writer(self, sink: Sink, dictionary: Dictionary, timestamp: datetime) -> Writer:
+        writer, layout = super().writer(sink, dictionary, timestamp), _layout(self._files[0])
         if layout is None:
             return writer
         newline = chr(layout.dialect.newline).encode(layout.file_encoding)

@@ -12,9 +12,9 @@ from dcc.errors import InputError, plural
 from dcc.formats.base import name_diagnostics
 from dcc.formats.rows import Row, filled_cells, has_data, is_filled
 from dcc.formats.titles import title_rows
+from dcc.model.dictionary import Column, Dictionary, Locale, distinct_names, fold
 from dcc.model.options import ReadOptions
 from dcc.model.provenance import Diagnostic
-from dcc.model.schema import Column, Locale, Schema, distinct_names, fold
 
 SAMPLE_ROWS = 200
 _TOTAL = re.compile(r"(?i)((grand |sub-?)?totals?|totale|sum|summe|gesamt|合计|总计|合計):?")
@@ -127,14 +127,16 @@ def find_header(rows: Sequence[Row], options: ReadOptions, name: str, locale: Lo
     return Header(skip, count, columns, tuple(notes), elsewhere)
 
 
-def same_columns(was: Sequence[Column], schema: Schema) -> bool:
-    return [(c.key, c.name) for c in schema] == [(c.key, c.name) for c in was]
+def same_columns(was: Sequence[Column], dictionary: Dictionary) -> bool:
+    return [(c.key, c.name) for c in dictionary] == [(c.key, c.name) for c in was]
 
 
-def reshaped_header(rows: Sequence[Row], was: Sequence[Column], schema: Schema) -> list[list[str]]:
+def reshaped_header(
+    rows: Sequence[Row], was: Sequence[Column], dictionary: Dictionary
+) -> list[list[str]]:
     """The header rows for the columns of `schema`, changed no more than their names require."""
     columns = []
-    for column in schema:
+    for column in dictionary:
         if column.key < len(was):
             cells = [row[column.key] if column.key < len(row) else "" for row in rows]
             cells[0] = cells[0] if column.name == was[column.key].name else column.name
@@ -149,7 +151,7 @@ def reshaped_header(rows: Sequence[Row], was: Sequence[Column], schema: Schema) 
         read = distinct_names(_surveymonkey_names(*new[:2]) if is_monkey else new[0])
         new[0] = [
             written if found == name else name
-            for written, found, name in zip(new[0], read, schema.names, strict=True)
+            for written, found, name in zip(new[0], read, dictionary.names, strict=True)
         ]
     return new
 

@@ -7,8 +7,8 @@ import pyarrow as pa
 from dcc.model import arrays
 from dcc.model.arrays import Ints
 from dcc.model.cells import Cells
-from dcc.model.readings import narrowed
-from dcc.model.schema import Column
+from dcc.model.dictionary import Column
+from dcc.model.values.parse import narrowed
 
 
 class Integers:

@@ -6,7 +6,7 @@ import msgspec
 import pyarrow as pa
 
 from dcc.errors import InputError
-from dcc.model.schema import Column
+from dcc.model.dictionary import Column
 
 _KEY = b"dcc.labels"
 _VERSION = 1

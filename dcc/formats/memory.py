@@ -12,11 +12,11 @@ import pyarrow as pa
 from dcc.errors import InputError
 from dcc.formats.base import Partition, Writer
 from dcc.formats.tables import ColumnarSource
+from dcc.model.dictionary import Dictionary
 from dcc.model.hashing import BLOCK_ROWS, content_hash
 from dcc.model.lazy import lazy
 from dcc.model.options import ReadOptions
 from dcc.model.provenance import Provenance
-from dcc.model.schema import Schema
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store
 from dcc.runtime.workers import even_share
@@ -51,10 +51,10 @@ class MemorySource(ColumnarSource):
     def provenance(self) -> Provenance:
         return Provenance(kind="memory", format="arrow", content_hash=self._content_hash)
 
-    def writer(self, sink: Sink, schema: Schema, timestamp: datetime) -> Writer:
+    def writer(self, sink: Sink, dictionary: Dictionary, timestamp: datetime) -> Writer:
         from dcc.formats.parquet import ParquetWriter
 
-        return ParquetWriter(sink, self.output_schema(schema), schema.columns)
+        return ParquetWriter(sink, self.output_schema(dictionary), dictionary.columns)
 
 
 def _own_frame(frame: Any) -> Any:

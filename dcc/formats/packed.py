@@ -25,9 +25,9 @@ from dcc.formats.base import (
 )
 from dcc.formats.blob import CHUNK, Blob
 from dcc.formats.registry import BY_SUFFIX, open_blob, open_plain
+from dcc.model.dictionary import Dictionary
 from dcc.model.options import ReadOptions
 from dcc.model.provenance import Provenance
-from dcc.model.schema import Schema
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store
 
@@ -41,11 +41,11 @@ class Wrapper(Source):
         self.spliced, self.slow_to_load = inner.spliced, inner.slow_to_load
         self.libraries, self.skips_empty_rows = inner.libraries, inner.skips_empty_rows
 
-    def writer(self, sink: Sink, schema: Schema, timestamp: datetime) -> Writer:
-        return self._inner.writer(sink, schema, timestamp)
+    def writer(self, sink: Sink, dictionary: Dictionary, timestamp: datetime) -> Writer:
+        return self._inner.writer(sink, dictionary, timestamp)
 
-    def typed_schema(self, schema: Schema) -> pa.Schema | None:
-        return self._inner.typed_schema(schema)
+    def typed_schema(self, dictionary: Dictionary) -> pa.Schema | None:
+        return self._inner.typed_schema(dictionary)
 
 
 class Unpacked:

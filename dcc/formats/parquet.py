@@ -20,10 +20,10 @@ from dcc.formats.tables import PARTITION_ROWS, ColumnarPartition, TableWriter
 from dcc.model import arrays
 from dcc.model.batch import Block
 from dcc.model.cells import Cells
+from dcc.model.dictionary import Column, Dictionary
 from dcc.model.hashing import BLOCK_ROWS
 from dcc.model.lazy import lazy
 from dcc.model.options import ReadOptions
-from dcc.model.schema import Column, Schema
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store, Stored, by_key, store_by_key
 
@@ -128,12 +128,12 @@ class ParquetSource(ColumnarFile):
             for batch in opened.iter_batches():
                 yield pa.Table.from_batches([batch])
 
-    def writer(self, sink: Sink, schema: Schema, timestamp: datetime) -> Writer:
+    def writer(self, sink: Sink, dictionary: Dictionary, timestamp: datetime) -> Writer:
         metadata = self._metadata
         codec = metadata.row_group(0).column(0).compression if metadata.num_row_groups else ""
         compression = _CODECS.get(codec, "snappy")
         return ParquetWriter(
-            sink, self.output_schema(schema), schema.columns, compression=compression
+            sink, self.output_schema(dictionary), dictionary.columns, compression=compression
         )
 
 

@@ -12,9 +12,9 @@ from dcc.formats.blob import Blob
 from dcc.formats.registry import open_blob
 from dcc.model.arrays import Mask
 from dcc.model.cells import Cells
-from dcc.model.numbers import matching
 from dcc.model.options import ReadOptions
-from dcc.model.side_file import SideFile
+from dcc.model.provenance import SideFile
+from dcc.model.values.numbers import matching
 from dcc.runtime.store import Store
 
 _MOST_NAMED = 5
@@ -32,11 +32,11 @@ class SideTable:
             self._blocks = [part.load() for part in self._source.partitions(None, self._store)]
         except InputError as error:
             raise RuleError(error.message, "SIDE_FILE") from None
-        self.schema = self._source.schema
+        self.dictionary = self._source.dictionary
         self.size = sum(block.size for block in self._blocks)
 
     def has(self, name: str) -> bool:
-        return bool(self.schema.matches(name))
+        return bool(self.dictionary.matches(name))
 
     def require(self, names: Sequence[str]) -> None:
         for name in names:
@@ -44,14 +44,14 @@ class SideTable:
 
     def _resolve(self, name: str) -> str:
         try:
-            return self.schema.resolve(name)
+            return self.dictionary.resolve(name)
         except RuleError as error:
             message = error.message.replace("the data has", "it has")
             raise RuleError(f"{self.name}: {message}", "SIDE_FILE") from None
 
     def cells(self, name: str) -> Cells:
         """A column; an absent one is an error. Numbers and dates are read as plainly spelled."""
-        column = self.schema[self._resolve(name)]
+        column = self.dictionary[self._resolve(name)]
         cells = Cells.of(pa.concat_arrays([block.cells(column).raw for block in self._blocks]))
         decimal = "," if column.locale in ("comma", "unsure") and _has_comma(cells) else None
         cells.column = cells.column.but(name=column.name, decimal=decimal or cells.column.decimal)

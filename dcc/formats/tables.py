@@ -15,11 +15,12 @@ from dcc.errors import InputError
 from dcc.formats.base import Partition, Rendered, Source, check_width, name_diagnostics
 from dcc.formats.integers import Integers
 from dcc.formats.labels import described, labelled
-from dcc.model import arrays, values
+from dcc.model import arrays
 from dcc.model.batch import Batch, Block, Overlay
 from dcc.model.cells import Cells
+from dcc.model.dictionary import Column, Dictionary, distinct_names
 from dcc.model.hashing import BLOCK_ROWS, ContentHash, Regrouper, regroup
-from dcc.model.schema import Column, Schema, distinct_names
+from dcc.model.values import typed_text
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store, Stored
 
@@ -61,7 +62,7 @@ def _unpickled(kind: type[Partition], fields: dict[str, Any]) -> Partition:
 
 def stored_table(batch: Batch) -> pa.Table:
     """A batch's values in plain layouts, as table writers take them."""
-    return pa.table([batch[name].stored for name in batch.schema.names], batch.schema.names)
+    return pa.table([batch[name].stored for name in batch.dictionary.names], batch.dictionary.names)
 
 
 class ColumnarPartition(Partition):
@@ -69,15 +70,15 @@ class ColumnarPartition(Partition):
 
     columns: tuple[Column, ...]
 
-    def render(self, schema: Schema, overlay: Overlay) -> Rendered:
+    def render(self, dictionary: Dictionary, overlay: Overlay) -> Rendered:
         block = self.load()
-        original = Schema(self.columns, len(self.columns))
+        original = Dictionary(self.columns, len(self.columns))
         source = Batch.over(block.cells, original, Overlay(), 0, block.size)
 
         def as_read(column: Column) -> Cells:
             return source[self.columns[column.key].name]
 
-        cleaned = Batch.over(as_read, schema, overlay, 0, block.size)
+        cleaned = Batch.over(as_read, dictionary, overlay, 0, block.size)
         return Rendered(stored_table(cleaned), stored_table(source.take(overlay.excluded)))
 
 
@@ -105,14 +106,14 @@ class ColumnarSource(Source):
             raise InputError(f"{self.name} has no columns.", "INPUT_EMPTY")
         names = distinct_names(schema.names)
         schema = pa.schema(
-            [field.with_type(values.workable(field.type)) for field in schema], schema.metadata
+            [field.with_type(typed_text.workable(field.type)) for field in schema], schema.metadata
         )
 
         def categories(key: int) -> pa.Array | None:
             if not pa.types.is_dictionary(schema.field(key).type) or first is None:
                 return None
             chunks = first.column(key).chunks
-            return values.plain(chunks[0].dictionary) if chunks else None
+            return typed_text.plain(chunks[0].dictionary) if chunks else None
 
         self.arrow_schema = schema
         self.columns = tuple(
@@ -121,10 +122,10 @@ class ColumnarSource(Source):
         )
         self.diagnostics += tuple(name_diagnostics(schema.names, names))
 
-    def output_schema(self, schema: Schema) -> pa.Schema:
+    def output_schema(self, dictionary: Dictionary) -> pa.Schema:
         """The source's Arrow schema, with the renamed, dropped and added columns of `schema`."""
         fields = []
-        for column in schema:
+        for column in dictionary:
             field = (
                 pa.field(column.name, arrays.TEXT) if column.stored_as is None else column.stored_as
             )
@@ -135,8 +136,8 @@ class ColumnarSource(Source):
             metadata.pop(b"pandas", None)  # It lists the old columns.
         return pa.schema(fields, metadata or None)
 
-    def typed_schema(self, schema: Schema) -> pa.Schema | None:
-        return self.output_schema(schema)
+    def typed_schema(self, dictionary: Dictionary) -> pa.Schema | None:
+        return self.output_schema(dictionary)
 
     def sliced(self, table: pa.Table, chunk_size: int | None) -> Iterator[Partition]:
         """The partitions of a table that is in memory."""

@@ -24,11 +24,12 @@ from dcc.formats.stat.writer import StatWriter
 from dcc.formats.text import TextWriter
 from dcc.formats.workbook import cells
 from dcc.formats.workbook.writer import LONG_TEXT, SheetWriter, too_long
-from dcc.model import arrays, values
+from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask
-from dcc.model.numbers import matching
+from dcc.model.dictionary import Column
 from dcc.model.options import ReadOptions
-from dcc.model.schema import Column
+from dcc.model.values import typed_text
+from dcc.model.values.numbers import matching
 from dcc.runtime.output import Sink
 
 _COMMAS = Dialect(ord(","), ord('"'))
@@ -60,7 +61,7 @@ class Target(ABC):
 
     def encode(self, table: pa.Table, columns: Sequence[Column], rows: Ints) -> Any:
         """Raises a PlanError for a value that cannot be held. `rows` are for its message."""
-        plain = [values.plain(arrays.single(column)) for column in table.columns]
+        plain = [typed_text.plain(arrays.single(column)) for column in table.columns]
         faults = []
         for stored, column in zip(plain, columns, strict=True):
             if (limit := self._unfit(stored, column)) and limit[0].any():
@@ -121,7 +122,7 @@ class _Csv(Target):
         return TextWriter(sink)
 
     def _encode(self, plain: list[pa.Array], columns: Sequence[Column]) -> Any:
-        return as_lines(list(map(values.to_text, plain)), _COMMAS)
+        return as_lines(list(map(typed_text.to_text, plain)), _COMMAS)
 
 
 class _Arrow(Target):

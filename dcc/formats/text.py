@@ -23,9 +23,9 @@ from dcc.formats.delimited.sniff import Sample
 from dcc.formats.encoding import UTF8, resolve_encoding, transcode, unencodable
 from dcc.formats.header import Header, same_columns, totals_row
 from dcc.model.arrays import Bytes
+from dcc.model.dictionary import Dictionary
 from dcc.model.options import ReadOptions
 from dcc.model.provenance import Diagnostic, Provenance
-from dcc.model.schema import Schema
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store
 from dcc.runtime.workers import even_share
@@ -64,7 +64,7 @@ class TextSource(Source):
     def _partition(self, span: Span) -> Partition: ...
 
     @abstractmethod
-    def _header_for(self, schema: Schema) -> Bytes:
+    def _header_for(self, dictionary: Dictionary) -> Bytes:
         """The header rows where columns were renamed, dropped or added."""
 
     def _work_on_copy(self) -> None:
@@ -195,9 +195,9 @@ class TextSource(Source):
     def reopen(self, options: ReadOptions) -> Source:
         return type(self)(self._file, options)
 
-    def writer(self, sink: Sink, schema: Schema, timestamp: datetime) -> Writer:
-        as_it_was = not self.options.header_rows or same_columns(self.columns, schema)
-        header = self._header if as_it_was else self._header_for(schema)
+    def writer(self, sink: Sink, dictionary: Dictionary, timestamp: datetime) -> Writer:
+        as_it_was = not self.options.header_rows or same_columns(self.columns, dictionary)
+        header = self._header if as_it_was else self._header_for(dictionary)
         sink.write(self.layout.as_in_file(np.concatenate([self._preamble, header])))
         return TextWriter(sink, self._trailer.decode().encode(self.layout.file_encoding))
 

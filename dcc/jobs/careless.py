@@ -70,7 +70,7 @@ def indices(
     }
     runtime = Runtime(chunk_size=chunk_size, threads=threads, executor=executor)
     given = open_dataset(data, read_options(options), None, runtime)
-    names = keyed("items", given.schema.expand, id_names(items))
+    names = keyed("items", given.dictionary.expand, id_names(items))
     # The checks do the work, and their cut-offs go unused.
     written = [{"id": k, "type": k, "items": names, **keys} for k, keys in wanted.items() if keys]
     prepared = prepare(given, load_rules({"checks": written}), id_names(id_var), chunk_size)

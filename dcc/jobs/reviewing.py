@@ -24,10 +24,13 @@ from dcc.engine.decisions import KEPT_IN_REVIEW
 from dcc.engine.pieces import Opened
 from dcc.engine.results import Result
 from dcc.errors import ReplayError, plural
-from dcc.model import arrays, tables
+from dcc.model import arrays
 from dcc.model.arrays import Ints
-from dcc.model.schema import Schema
-from dcc.model.tables import Status
+from dcc.model.dictionary import Dictionary
+from dcc.model.findings import (
+    DISPOSITIONS_SCHEMA,
+    Status,
+)
 from dcc.reports.review_sheets import sheet_writer
 from dcc.runtime.output import staged
 from dcc.runtime.workers import Runtime
@@ -85,7 +88,7 @@ def _open_findings(blocks: Iterable[pa.Table], lineage: Lineage) -> pa.Table:
         excluded.append(arrays.to_numpy(having(Status.excluded)["row"]))
         changed = having(Status.changed)
         changes.append(np.array([_cells(changed, lineage), arrays.to_numpy(changed["step"])]))
-    found = ledger.joined(parts, tables.DISPOSITIONS)
+    found = ledger.joined(parts, DISPOSITIONS_SCHEMA)
     # The log is in order of step, so a cell's first change from the end is its last.
     cells, steps = np.concatenate(changes, axis=1)[:, ::-1]
     cells, last = np.unique(cells, return_index=True)
@@ -98,7 +101,7 @@ def _open_findings(blocks: Iterable[pa.Table], lineage: Lineage) -> pa.Table:
     return found.filter(arrays.from_numpy(~settled))
 
 
-def _fingerprints(rows: Ints, source: Schema, opened: Opened) -> pa.Array:
+def _fingerprints(rows: Ints, source: Dictionary, opened: Opened) -> pa.Array:
     first = opened.piece.first_row
     start, stop = np.searchsorted(rows, [first, first + opened.size])
     return fingerprints(opened.batch.whole, source, rows[start:stop] - first)
@@ -135,7 +138,7 @@ def review(run: Any, out: str | os.PathLike[str] | None = None, *, data: Any = N
     write, runtime = None if out is None else sheet_writer(out), Runtime()
     if isinstance(run, Result):
         steps = [step_record(o, run.masks[o.detection.stage.number]) for o in run.outcomes]
-        columns, timestamp = run.cleaned.source.schema.names, run.outcomes[-1].job.timestamp
+        columns, timestamp = run.cleaned.source.dictionary.names, run.outcomes[-1].job.timestamp
         blocks: Iterable[pa.Table] = (p.dispositions for o in run.outcomes for p in ledger.pages(o))
     else:
         manifest = load_manifest(run)
@@ -152,7 +155,7 @@ def review(run: Any, out: str | os.PathLike[str] | None = None, *, data: Any = N
     if unguarded.any():
         raw = run.cleaned if isinstance(run, Result) else _raw_data(manifest, data, runtime)
         rows, index = np.unique(arrays.to_numpy(found["row"])[unguarded], return_inverse=True)
-        task = partial(_fingerprints, rows, raw.source.schema)
+        task = partial(_fingerprints, rows, raw.source.dictionary)
         per_record = pa.concat_arrays(list(raw.map(runtime, "Reading", task)))
         marks = arrays.scatter(
             arrays.take(per_record, index), np.flatnonzero(unguarded), len(marks)

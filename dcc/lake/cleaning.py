@@ -16,8 +16,9 @@ from dcc.errors import PlanError
 from dcc.lake.session import Session
 from dcc.lake.source import LakeSource
 from dcc.lake.sql import quoted
-from dcc.model import arrays, values
+from dcc.model import arrays
 from dcc.model.arrays import Ints
+from dcc.model.values import typed_text
 
 # The row ids of some cells of a column, and their new values.
 NewValues: TypeAlias = tuple[Ints, pa.Array]
@@ -41,7 +42,7 @@ def source_of(session: Session, result: Result) -> LakeSource:
 def has_effect(result: Result) -> bool:
     """Whether there is anything to change or to log."""
     cleaned, statuses = result.cleaned, result.summary.statuses
-    reshaped = [(c.key, c.name) for c in cleaned.schema] != [
+    reshaped = [(c.key, c.name) for c in cleaned.dictionary] != [
         (c.key, c.name) for c in cleaned.source.columns
     ]
     return reshaped or any(statuses[status] for status in ("changed", "excluded", "flagged"))
@@ -52,8 +53,10 @@ def write_changes(session: Session, source: LakeSource, cleaned: Dataset) -> Non
     table, width = session.full(source.table_name), len(source.columns)
     excluded, changed = _patch(source, cleaned)
     alterations = list(_drops_and_renames(source, cleaned))
-    if new := tuple(column for column in cleaned.schema if column.key >= width):
-        added = replace(cleaned, schema=replace(cleaned.schema, columns=new, id_keys=())).table
+    if new := tuple(column for column in cleaned.dictionary if column.key >= width):
+        added = replace(
+            cleaned, dictionary=replace(cleaned.dictionary, columns=new, id_keys=())
+        ).table
         kept = np.setdiff1d(source.rowids, excluded, assume_unique=True)
         with session.lent(added) as rows:
             for column, kind in zip(new, session.columns(rows).values(), strict=True):
@@ -79,24 +82,24 @@ def _patch(source: LakeSource, cleaned: Dataset) -> tuple[Ints, dict[str, NewVal
             kept = np.flatnonzero(~arrays.locate(overlay.excluded, positions)[1])
             parts.setdefault(key, []).append((rowids[positions[kept]], arrays.take(text, kept)))
     changed = {}
-    for column in cleaned.schema:
+    for column in cleaned.dictionary:
         if column.key in parts and column.key < len(source.columns):
             ids, texts = zip(*parts[column.key], strict=True)
-            new = values.from_text(pa.concat_arrays(texts), source.columns[column.key].storage)
+            new = typed_text.from_text(pa.concat_arrays(texts), source.columns[column.key].storage)
             changed[_stored_name(source, cleaned, column.key)] = np.concatenate(ids), new
     return np.concatenate(excluded), changed
 
 
 def _stored_name(source: LakeSource, cleaned: Dataset, key: int) -> str:
     """A column that no rule renames keeps its exact name, spaces around it included."""
-    name = cleaned.schema.by_key[key].name
+    name = cleaned.dictionary.by_key[key].name
     return str(source.arrow_schema.names[key]) if name == source.columns[key].name else name
 
 
 def _drops_and_renames(source: LakeSource, cleaned: Dataset) -> Iterator[str]:
     renamed = {}
     for key, old in enumerate(source.sql_types):
-        if key not in cleaned.schema.by_key:
+        if key not in cleaned.dictionary.by_key:
             yield f"DROP COLUMN {quoted(old)}"
         elif (new := _stored_name(source, cleaned, key)) != old:
             # By way of a spare name, since columns may trade theirs.

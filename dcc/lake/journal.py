@@ -10,8 +10,11 @@ from dcc.engine.results import Result
 from dcc.errors import InputError
 from dcc.lake.session import Session
 from dcc.lake.sql import Name, quoted
-from dcc.model import arrays, tables
+from dcc.model import arrays
 from dcc.model.arrays import Ints
+from dcc.model.findings import (
+    AUDIT_SCHEMA,
+)
 
 FORMAT_VERSION = 1
 AUDIT, CLEANINGS, COMMITS = (Name("dcc", name) for name in ("audit", "cleanings", "commits"))
@@ -69,16 +72,16 @@ def record(session: Session, table: Name, result: Result, rowids: Ints | None) -
     cleanings(session, table)  # Refuses a later format.
     # Commits are never retried, so this one is the next snapshot or none.
     snapshot = None if (base := session.snapshot) is None else base + 1
-    schema = result.cleaned.schema
-    first = result.outcomes[0].detection.dataset.schema
+    dictionary = result.cleaned.dictionary
+    first = result.outcomes[0].detection.dataset.dictionary
     cleaning = Cleaning(
         format_version=FORMAT_VERSION,
         table_name=str(table),
         lake_snapshot=snapshot,
         command="load" if rowids is None else "clean",
-        id_columns=schema.id_names,
-        columns=schema.names,
-        sensitive=sorted({c.name for c in (*first, *schema) if c.key in schema.sensitive}),
+        id_columns=dictionary.id_names,
+        columns=dictionary.names,
+        sensitive=sorted({c.name for c in (*first, *dictionary) if c.key in dictionary.sensitive}),
         rules=[
             job.ruleset.to_yaml().decode(errors="replace")
             for job in dict.fromkeys(outcome.job for outcome in result.outcomes)
@@ -86,7 +89,7 @@ def record(session: Session, table: Name, result: Result, rowids: Ints | None) -
     )
     with session.lent(pa.Table.from_pylist([msgspec.structs.asdict(cleaning)], _CLEANINGS)) as row:
         _append(session, CLEANINGS, f"FROM {row}")
-    audit = ledger.joined(ledger.audit_pages(result.outcomes), tables.AUDIT)
+    audit = ledger.joined(ledger.audit_pages(result.outcomes), AUDIT_SCHEMA)
     rows = arrays.single(audit["row"])
     places = arrays.from_numpy(arrays.to_numpy(rows) - 1, arrays.present(rows))
     known = (

@@ -13,9 +13,9 @@ from dcc.errors import InputError, plural, suggest
 from dcc.lake.session import Session
 from dcc.lake.sql import Name, quoted
 from dcc.model.cells import MASKED
+from dcc.model.dictionary import fold
 from dcc.model.display import clipped
 from dcc.model.options import TypeName
-from dcc.model.schema import fold
 
 _EXACT = re.compile(r"U?(?:TINY|SMALL|BIG|HUGE)INT|U?INTEGER|DECIMAL\(\d+,(\d+)\)")
 # How text is read for a column of each type. Other types take what the text looks like.
@@ -61,12 +61,14 @@ def _lost(column: str, given: str, wanted: str) -> str:
 def _typed(dataset: Dataset, table: Name, wanted: list[str]) -> pa.Table:
     declared = (
         column.but(declared_type=column.declared_type or _READ_AS.get(kind))
-        for column, kind in zip(dataset.schema, wanted, strict=True)
+        for column, kind in zip(dataset.dictionary, wanted, strict=True)
         if column.holds_text
     )
     # Ids are kept as text only where no table says what they are.
     try:
-        return replace(dataset, schema=replace(dataset.schema.updated(declared), id_keys=())).table
+        return replace(
+            dataset, dictionary=replace(dataset.dictionary.updated(declared), id_keys=())
+        ).table
     except InputError as error:
         if error.code != "TYPE_MISMATCH":
             raise
@@ -98,7 +100,9 @@ def append(session: Session, table: Name, dataset: Dataset, create: bool) -> lis
                 f"WHERE {_lost(column, given, types[name])}"
             )[0]
             if count:
-                shown = MASKED if dataset.schema.is_sensitive([own]) else repr(clipped(example, 60))
+                shown = (
+                    MASKED if dataset.dictionary.is_sensitive([own]) else repr(clipped(example, 60))
+                )
                 problems.append(
                     f"column '{name}' is {types[name]}, "
                     f"which cannot hold {plural(count, 'value')}, such as {shown}."

@@ -16,10 +16,10 @@ from dcc.formats.tables import ColumnarSource, TablePartition
 from dcc.lake.session import Session
 from dcc.lake.sql import Name, quoted
 from dcc.model import arrays
+from dcc.model.dictionary import Dictionary
 from dcc.model.hashing import BLOCK_ROWS, ContentHash, regroup
 from dcc.model.options import ReadOptions
 from dcc.model.provenance import Provenance
-from dcc.model.schema import Schema
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store, Stored
 
@@ -28,7 +28,7 @@ _AS_TEXT = ("INTERVAL", "TIME WITH TIME ZONE", "ENUM", "BIT", "BIGNUM", "UHUGEIN
 
 
 @dataclass(frozen=True)
-class LakeSchema(Schema):
+class LakeSchema(Dictionary):
     """Columns that know their table, which is how a `lake_view` check finds the lake."""
 
     origin: LakeSource | None = field(default=None, compare=False, repr=False)
@@ -106,7 +106,7 @@ class LakeSource(ColumnarSource):
             )
 
     @property
-    def schema(self) -> Schema:
+    def dictionary(self) -> Dictionary:
         return LakeSchema(self.columns, len(self.columns), origin=self)
 
     def partitions(self, chunk_size: int | None, store: Store) -> Iterator[Partition]:
@@ -123,7 +123,7 @@ class LakeSource(ColumnarSource):
             locator={"table": str(self.table_name), **at},
         )
 
-    def writer(self, sink: Sink, schema: Schema, timestamp: datetime) -> Writer:
+    def writer(self, sink: Sink, dictionary: Dictionary, timestamp: datetime) -> Writer:
         from dcc.formats.parquet import ParquetWriter
 
-        return ParquetWriter(sink, self.output_schema(schema), schema.columns)
+        return ParquetWriter(sink, self.output_schema(dictionary), dictionary.columns)

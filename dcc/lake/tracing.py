@@ -14,10 +14,11 @@ from dcc.lake import journal
 from dcc.lake.session import Session
 from dcc.lake.source import readable
 from dcc.lake.sql import Name
-from dcc.model import arrays, values
+from dcc.model import arrays
 from dcc.model.cells import MASKED
+from dcc.model.dictionary import Column, Dictionary, fold
 from dcc.model.display import printable, text_table
-from dcc.model.schema import Column, Schema, fold
+from dcc.model.values import typed_text
 
 Event = dict[str, Any]
 _REASON = ("check_id", "action", "method")
@@ -93,22 +94,24 @@ def trace(
     types = session.columns(session.full(table))
     if clash := {"rowid", "snapshot_id"} & set(map(str.lower, types)):
         raise InputError(f"{table} has a column called {min(clash)}, which hides the lake's own.")
-    schema = Schema(tuple(Column(key=k, name=name) for k, name in enumerate(types)), len(types))
+    dictionary = Dictionary(
+        tuple(Column(key=k, name=name) for k, name in enumerate(types)), len(types)
+    )
     past = journal.cleanings(session, table)
     id_var = id_var or next((c.id_columns for c in reversed(past) if c.id_columns), ())
     if not id_var:
         raise InputError("say which column identifies a record, with `id_var` or --id.", "OPTION")
-    ids = [schema[schema.resolve(name)] for name in id_var]
+    ids = [dictionary[dictionary.resolve(name)] for name in id_var]
     parts = _id_parts(record_id, len(ids))
     record = (
         parts[0] if len(parts) == 1 else "|".join(re.sub(r"([\\|])", r"\\\1", p) for p in parts)
     )
-    variable = variable and schema.resolve(variable)
+    variable = variable and dictionary.resolve(variable)
 
     query = "SELECT snapshot_id, snapshot_time, author, commit_message FROM ducklake_snapshots(?)"
     commits = {row["snapshot_id"]: row for row in session.arrow(query, session.alias).to_pylist()}
     feed, rowids = _feed(session, table, list(types.values()), ids, parts, min(commits))
-    events = list(_events(feed, schema.names))
+    events = list(_events(feed, dictionary.names))
     named = [fold(column.name) for column in ids]
     loads = [
         c.lake_snapshot
@@ -116,13 +119,13 @@ def trace(
         if c.command == "load" and list(map(fold, c.id_columns)) == named
     ]
     if past:
-        events = _explained(events, _logged(session, table, rowids, record, loads), schema)
+        events = _explained(events, _logged(session, table, rowids, record, loads), dictionary)
     rows = [
         commits.get(event["snapshot_id"], {}) | event
         for event in events
         if variable is None or event["variable"] in (None, variable)
     ]
-    hidden = _hidden(session, table, schema) | set(map(fold, schema.expand(sensitive)))
+    hidden = _hidden(session, table, dictionary) | set(map(fold, dictionary.expand(sensitive)))
     changes = pa.Table.from_pylist(rows, EVENTS)
     return History(
         str(table),
@@ -186,7 +189,7 @@ def _texts(column: pa.ChunkedArray) -> list[str | None]:
     """The values as the audit log spells them."""
     cells = arrays.single(column)
     if Column(key=0, name="", stored_as=pa.field("", cells.type)).readable:
-        return list(values.to_text(values.plain(cells)).to_pylist())
+        return list(typed_text.to_text(typed_text.plain(cells)).to_pylist())
     return [None if cell is None else str(cell) for cell in cells.to_pylist()]
 
 
@@ -222,7 +225,7 @@ def _logged(
     return list(session.arrow(query, str(table), rowids, record, loads).to_pylist())
 
 
-def _explained(events: list[Event], logged: list[Event], schema: Schema) -> list[Event]:
+def _explained(events: list[Event], logged: list[Event], dictionary: Dictionary) -> list[Event]:
     """The events with their reasons, and with what only the log knows."""
     # A table that was replaced uses its row ids again, so older entries are another record's.
     born = {e["rowid"]: e["snapshot_id"] for e in reversed(events) if e["change"] == "insert"}
@@ -232,11 +235,11 @@ def _explained(events: list[Event], logged: list[Event], schema: Schema) -> list
             continue
         if entry["action"] == "exclude":
             entry["variable"] = None
-        elif known := schema.matches(entry["variable"] or ""):
+        elif known := dictionary.matches(entry["variable"] or ""):
             entry["variable"] = known[0]
         if entry["rowid"] is None or entry["action"] == "flag":
             added.append(entry | {"change": "flag" if entry["action"] == "flag" else "before load"})
-        elif same := [n for n, event in enumerate(events) if _is_about(entry, event, schema)]:
+        elif same := [n for n, event in enumerate(events) if _is_about(entry, event, dictionary)]:
             # Several steps may have changed the cell in one commit, and each gets its line.
             explained.add(same[0])
             added.append(entry | {key: events[same[0]][key] for key in ("change", "variable")})
@@ -246,16 +249,16 @@ def _explained(events: list[Event], logged: list[Event], schema: Schema) -> list
     return sorted([*added, *rest], key=lambda event: event["snapshot_id"])
 
 
-def _is_about(entry: Event, event: Event, schema: Schema) -> bool:
-    renamed = entry["variable"] is not None and entry["variable"] not in schema
+def _is_about(entry: Event, event: Event, dictionary: Dictionary) -> bool:
+    renamed = entry["variable"] is not None and entry["variable"] not in dictionary
     keys = ("old_value", "new_value") if renamed else ("variable",)
     return all(entry[key] == event.get(key) for key in ("snapshot_id", "rowid", *keys))
 
 
-def _hidden(session: Session, table: Name, schema: Schema) -> frozenset[str]:
+def _hidden(session: Session, table: Name, dictionary: Dictionary) -> frozenset[str]:
     """The folded names of the sensitive columns, also after the table or a column was renamed."""
     others = session.names("table").keys() - {table.folded}
-    present, hidden = set(map(fold, schema.names)), set[str]()
+    present, hidden = set(map(fold, dictionary.names)), set[str]()
     for cleaning in journal.cleanings(session):
         if Name.parse(cleaning.table_name).folded not in others:
             sensitive, then = set(map(fold, cleaning.sensitive)), set(map(fold, cleaning.columns))

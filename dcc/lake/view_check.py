@@ -17,8 +17,8 @@ from dcc.lake.source import LakeSchema
 from dcc.lake.sql import Name
 from dcc.model import arrays
 from dcc.model.batch import Batch
+from dcc.model.dictionary import Dictionary
 from dcc.model.options import doc
-from dcc.model.schema import Schema
 
 _CODE = "LAKE_VIEW"
 
@@ -48,16 +48,16 @@ class LakeView(Check, frozen=True, kw_only=True, tag="lake_view"):
     def describe(self) -> str:
         return f"listed by the view {self.view_name}"
 
-    def bind(self, schema: Schema) -> list[Any]:
-        if not isinstance(schema, LakeSchema) or schema.origin is None:
+    def bind(self, dictionary: Dictionary) -> list[Any]:
+        if not isinstance(dictionary, LakeSchema) or dictionary.origin is None:
             raise RuleError(
                 "a lake_view check needs a lake's table as its data: `lake.table(NAME)`."
             )
-        (bound,) = Check.bind(self, schema)
-        id_keys = schema.id_keys if self.level == "record" else None
-        found = offenders(schema.origin, self.view_name, id_keys)
+        (bound,) = Check.bind(self, dictionary)
+        id_keys = dictionary.id_keys if self.level == "record" else None
+        found = offenders(dictionary.origin, self.view_name, id_keys)
         # A row in words may show any column, so it is masked if any is sensitive.
-        shown = tuple(c.name for c in schema if c.readable) if len(found.others) else ()
+        shown = tuple(c.name for c in dictionary if c.readable) if len(found.others) else ()
         return [_Listed(**msgspec.structs.asdict(bound), found=found, shown=shown)]
 
 

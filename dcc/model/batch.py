@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask
 from dcc.model.cells import Cells
+from dcc.model.dictionary import Column, Dictionary
 from dcc.model.lazy import lazy
-from dcc.model.schema import Column, Schema
 
 
 class Block(Protocol):
@@ -47,7 +47,7 @@ class Batch:
 
     def __init__(
         self,
-        schema: Schema,
+        dictionary: Dictionary,
         read: Callable[[Column], Cells],
         overlay: Overlay,
         first_row: int,
@@ -56,7 +56,7 @@ class Batch:
         source: Callable[[Column], Cells] | None = None,
         whole: Batch | None = None,
     ) -> None:
-        self.schema, self.overlay = schema, overlay
+        self.dictionary, self.overlay = dictionary, overlay
         self.first_row, self.span = first_row, span
         self.size = span if positions is None else len(positions)
         # A column of the whole partition as the source has it, even if it was dropped since.
@@ -68,7 +68,7 @@ class Batch:
     def over(
         cls,
         source: Callable[[Column], Cells],
-        schema: Schema,
+        dictionary: Dictionary,
         overlay: Overlay,
         first_row: int,
         span: int,
@@ -78,12 +78,12 @@ class Batch:
         def read(column: Column) -> Cells:
             added = overlay.added.get(column.key)
             cells = source(column) if added is None else Cells.of(added, column)
-            cells.sensitive = column.key in schema.sensitive
+            cells.sensitive = column.key in dictionary.sensitive
             if column.key in overlay.changed:
                 return cells.patched(*overlay.changed[column.key])
             return cells
 
-        whole = cls(schema, read, overlay, first_row, span, source=source)
+        whole = cls(dictionary, read, overlay, first_row, span, source=source)
         if not len(overlay.excluded):
             return whole
         kept = np.ones(span, bool)
@@ -92,7 +92,7 @@ class Batch:
 
     def __getitem__(self, name: str) -> Cells:
         if name not in self._cells:
-            self._cells[name] = self._read(self.schema[name])
+            self._cells[name] = self._read(self.dictionary[name])
         return self._cells[name]
 
     def take(self, index: Ints) -> Batch:
@@ -102,7 +102,9 @@ class Batch:
             return self[column.name].take(index)
 
         place = self.overlay, self.first_row, self.span
-        return Batch(self.schema, read, *place, self.positions_of(index), self.source, self.whole)
+        return Batch(
+            self.dictionary, read, *place, self.positions_of(index), self.source, self.whole
+        )
 
     @property
     def whole(self) -> Batch:
@@ -124,15 +126,15 @@ class Batch:
 
     def not_administered(self, name: str) -> Mask | None:
         """The cells of a column that were never put to the respondent; None if there are none."""
-        mask = self.overlay.not_administered.get(self.schema[name].key)
+        mask = self.overlay.not_administered.get(self.dictionary[name].key)
         return mask if mask is None or self._positions is None else mask[self._positions]
 
     @lazy
     def ids(self) -> pa.Array:
         """Each record's id; null if a part of it is missing. Without an id column, the row."""
-        if not self.schema.id_keys:
+        if not self.dictionary.id_keys:
             return arrays.number_text(self.rows)
-        parts = [self[name].text for name in self.schema.id_names]
+        parts = [self[name].text for name in self.dictionary.id_names]
         return joined(parts, "emit_null")
 
     def ids_at(self, places: Ints) -> pa.Array:

@@ -16,18 +16,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dcc.model import arrays, spelling, values
+from dcc.model import arrays
 from dcc.model.arrays import Bytes, Ints, Mask, Numbers, only, present, to_mask, to_numpy
 from dcc.model.coded import Coded
-from dcc.model.dates import ISO
+from dcc.model.dictionary import Column
 from dcc.model.digits import EMPTY, OTHER, digit_texts
 from dcc.model.lazy import lazy
-from dcc.model.numbers import (
-    EXACT_FLOATS,
-    plain_spelling,
-    typed_number,
-)
-from dcc.model.readings import (
+from dcc.model.values import spelling, typed_text
+from dcc.model.values.dates import ISO
+from dcc.model.values.numbers import EXACT_FLOATS, plain_spelling, typed_number
+from dcc.model.values.parse import (
     Reading,
     dates_from_text,
     narrowed,
@@ -35,7 +33,6 @@ from dcc.model.readings import (
     stored_dates,
     stored_numbers,
 )
-from dcc.model.schema import Column
 
 Value: TypeAlias = str | int | float
 Fetch: TypeAlias = Callable[[Ints | None], pa.Array]
@@ -101,10 +98,10 @@ class Cells:
 
         def fetch(positions: Ints | None) -> pa.Array:
             if positions is None:
-                return values.plain(stored)
-            if values.has_views(stored.type):
-                return arrays.take(values.plain(stored), positions)
-            return values.plain(arrays.take(stored, positions))
+                return typed_text.plain(stored)
+            if typed_text.has_views(stored.type):
+                return arrays.take(typed_text.plain(stored), positions)
+            return typed_text.plain(arrays.take(stored, positions))
 
         is_coded = pa.types.is_dictionary(stored.type) and column.holds_text
         return cls(column, len(stored), fetch, code=partial(Coded.of, stored) if is_coded else None)
@@ -177,7 +174,7 @@ class Cells:
 
         def fetch(wanted: Ints | None) -> pa.Array:
             base = self._stored_at(wanted)
-            new = values.from_text(text, base.type)
+            new = typed_text.from_text(text, base.type)
             if wanted is None:
                 return arrays.replace(base, positions, new)
             index, hit = arrays.locate(wanted, positions)
@@ -203,7 +200,7 @@ class Cells:
                 return arrays.take(digit_texts(), digits)
         if coded := self.__dict__.get("coded"):
             return arrays.take(self.distinct.raw, coded.codes.take(positions))
-        return values.to_text(self._stored_at(positions))
+        return typed_text.to_text(self._stored_at(positions))
 
     @lazy
     def stored(self) -> pa.Array:
@@ -213,7 +210,7 @@ class Cells:
     @lazy
     def raw(self) -> pa.Array:
         """The exact text; null for an empty cell."""
-        return values.to_text(self.stored)
+        return typed_text.to_text(self.stored)
 
     @_by_value
     def trimmed(self) -> pa.Array:
@@ -228,7 +225,7 @@ class Cells:
             text = pc.utf8_normalize(text, "NFC")
         if arrays.holds_byte(data, _MINUS_SIGN.encode()[1]):
             text = pc.replace_substring_regex(text, rf"^{_MINUS_SIGN}(\d)", r"-\1")
-        return values.to_text(text)
+        return typed_text.to_text(text)
 
     @_by_value
     def text(self) -> pa.Array:

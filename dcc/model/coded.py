@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from dcc.model import arrays, values
+from dcc.model import arrays
 from dcc.model.arrays import Ints
+from dcc.model.values import typed_text
 
 _SLOT_BITS = 17
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
@@ -55,7 +56,7 @@ class Coded(NamedTuple):
     @classmethod
     def of(cls, stored: pa.DictionaryArray) -> Coded:
         entries, codes = (
-            values.plain(stored.dictionary),
+            typed_text.plain(stored.dictionary),
             arrays.to_numpy(stored.indices).astype(np.intp),
         )
         if stored.indices.null_count:

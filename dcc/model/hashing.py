@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from dcc.model import arrays, values
+from dcc.model import arrays
 from dcc.model.arrays import Ints
+from dcc.model.values import typed_text
 
 BLOCK_ROWS = 65_536
 
@@ -58,7 +59,7 @@ class ContentHash:
             kind = kind.value_type if pa.types.is_dictionary(kind) else kind
             described = [
                 schema.names[place],
-                "string" if values.is_text(kind) else _type_name(kind),
+                "string" if typed_text.is_text(kind) else _type_name(kind),
             ]
             self._hash.update("".join(f"{len(text)}:{text}" for text in described).encode())
 
@@ -67,7 +68,7 @@ class ContentHash:
             self._feed(arrays.single(block.column(place)))
 
     def _feed(self, column: pa.Array) -> None:
-        column = values.plain(column)
+        column = typed_text.plain(column)
         if isinstance(column, pa.ExtensionArray):
             column = column.storage
         kind, valid = column.type, arrays.present(column)

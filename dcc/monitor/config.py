@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from dcc.errors import RuleError
-from dcc.model.schema import Column, Schema
+from dcc.model.dictionary import Column, Dictionary
 from dcc.monitor.keys import (
     ColumnRules,
     DatasetKeys,
@@ -34,11 +34,11 @@ class Config:
     def rules_for(self, column: str) -> ColumnRules:
         return self.columns.get(column) or rules_of_column(self.rules, {})
 
-    def bound(self, schema: Schema) -> Config:
+    def bound(self, dictionary: Dictionary) -> Config:
         """With the names spelled as this header has them, where only case or spaces differ."""
 
         def spelled(name: str) -> str:
-            return found[0] if len(found := schema.matches(name)) == 1 else name
+            return found[0] if len(found := dictionary.matches(name)) == 1 else name
 
         keys = msgspec.structs.replace(
             self.keys,
@@ -47,22 +47,22 @@ class Config:
         )
         return replace(self, keys=keys, columns={spelled(n): r for n, r in self.columns.items()})
 
-    def hidden(self, schema: Schema) -> frozenset[str]:
+    def hidden(self, dictionary: Dictionary) -> frozenset[str]:
         """The columns that the config, or the rule file of `clean`, calls sensitive."""
         more = self.cleaning.file.sensitive if self.cleaning else None
         names = (*self.keys.sensitive, *(more or ()))
-        return frozenset(column for name in names for column in columns_meant(schema, name))
+        return frozenset(column for name in names for column in columns_meant(dictionary, name))
 
 
-def schema_of(names: Iterable[str]) -> Schema:
+def schema_of(names: Iterable[str]) -> Dictionary:
     columns = tuple(Column(key=key, name=name) for key, name in enumerate(names))
-    return Schema(columns, len(columns))
+    return Dictionary(columns, len(columns))
 
 
-def columns_meant(schema: Schema, name: str) -> tuple[str, ...]:
+def columns_meant(dictionary: Dictionary, name: str) -> tuple[str, ...]:
     """The columns of a name, a span or a pattern; none if the header lacks them."""
     try:
-        return tuple(schema.matches(name)) or schema.expand([name])
+        return tuple(dictionary.matches(name)) or dictionary.expand([name])
     except RuleError:
         return ()
 

@@ -14,9 +14,9 @@ from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask
 from dcc.model.batch import joined
 from dcc.model.cells import MASKED
+from dcc.model.dictionary import Column
 from dcc.model.display import clipped
 from dcc.model.hashing import hash_texts
-from dcc.model.schema import Column
 from dcc.monitor.profiles import Delivery, hash_buckets
 from dcc.monitor.scan import Part
 from dcc.monitor.values import Values
@@ -38,12 +38,12 @@ class Culprits:
 
     def pages(self) -> Iterator[tuple[Ints, pa.Array]]:
         """Rows with their exact text, which is masked if it is sensitive."""
-        schema = self.delivery.scan.dataset.schema
+        dictionary = self.delivery.scan.dataset.dictionary
         for part in self.delivery.scan.parts if self.count else ():
             if not len(found := self.positions(part)):
                 continue
             texts = [
-                arrays.take(part.values(schema[name]).raw, part.codes(schema[name])[found])
+                arrays.take(part.values(dictionary[name]).raw, part.codes(dictionary[name])[found])
                 for name in self.names
             ]
             shown = joined(texts) if texts else pa.nulls(len(found), arrays.TEXT)
@@ -69,7 +69,7 @@ def cells_where(
     delivery: Delivery, name: str, test: Callable[[Values], Mask], count: int | None = None
 ) -> Culprits:
     """The cells of a column whose text meets a test. `count` saves counting them again."""
-    column = delivery.scan.dataset.schema[name]
+    column = delivery.scan.dataset.dictionary[name]
 
     def positions(part: Part) -> Ints:
         met = test(part.values(column))
@@ -112,7 +112,7 @@ def _suspects(
 def repeated_rows(delivery: Delivery, names: Sequence[str]) -> Ints:
     """The ascending rows that equal an earlier one in these columns. Missing is a value."""
     scan, none = delivery.scan, np.empty(0, np.int64)
-    runtime, schema, store = scan.runtime, scan.dataset.schema, scan.runtime.store
+    runtime, dictionary, store = scan.runtime, scan.dataset.dictionary, scan.runtime.store
     variety = {name: delivery.columns[name].figures.distinct for name in names}
     if delivery.rows in variety.values():
         return none
@@ -120,14 +120,14 @@ def repeated_rows(delivery: Delivery, names: Sequence[str]) -> Ints:
     telling, combinations = [], 1
     for name in sorted(names, key=lambda name: -variety[name]):
         if combinations <= delivery.rows**2:
-            telling.append(schema[name])
+            telling.append(dictionary[name])
             combinations *= max(variety[name], 1)
     hashes = list(runtime.map("Comparing rows", partial(_row_hashes, telling, store), scan.parts))
     ordered = (np.sort(arrays.to_numpy(bucket["hash"])) for bucket in hash_buckets(hashes, store))
     suspect = np.sort(np.concatenate([some[~arrays.run_starts(some)] for some in ordered]))
     if not len(suspect):
         return none
-    task = partial(_suspects, [schema[name] for name in names], suspect, store)
+    task = partial(_suspects, [dictionary[name] for name in names], suspect, store)
     keys = runtime.map("Comparing rows", task, list(zip(scan.parts, hashes, strict=True)))
     parts = [(stored, part.first_row) for stored, part in zip(keys, scan.parts, strict=True)]
     found = [

@@ -93,7 +93,7 @@ def _opened(path: Path, keys: DatasetKeys, encoding: str | None) -> Dataset:
     missing = keys.missing
     if isinstance(missing, dict):
         # A column that a delivery lacks is for the checks to report, not a reason to stop.
-        missing = {n: codes for n, codes in missing.items() if columns_meant(dataset.schema, n)}
+        missing = {n: codes for n, codes in missing.items() if columns_meant(dataset.dictionary, n)}
     return dataset.with_options(ReadOptions(missing=missing))
 
 

@@ -121,8 +121,8 @@ def _profile(scan: Scan, config: Config, rows: int, name: str) -> Profile:
 
 
 def profile(scan: Scan, config: Config) -> Delivery:
-    schema, rows = scan.dataset.schema, scan.dataset.source_rows
-    config = config.bound(schema)
-    found = scan.runtime.map("Profiling", partial(_profile, scan, config, rows), schema.names)
-    columns = dict(zip(schema.names, found, strict=True))
-    return Delivery(scan, config, columns, config.hidden(schema), rows)
+    dictionary, rows = scan.dataset.dictionary, scan.dataset.source_rows
+    config = config.bound(dictionary)
+    found = scan.runtime.map("Profiling", partial(_profile, scan, config, rows), dictionary.names)
+    columns = dict(zip(dictionary.names, found, strict=True))
+    return Delivery(scan, config, columns, config.hidden(dictionary), rows)

@@ -8,8 +8,11 @@ from typing import Literal, NamedTuple, TypeAlias
 import msgspec
 import pyarrow as pa
 
-from dcc.model import arrays, tables
+from dcc.model import arrays
 from dcc.model.display import printable
+from dcc.model.findings import (
+    FINDINGS_SCHEMA,
+)
 from dcc.monitor.culprits import Culprits
 
 Status: TypeAlias = Literal["FAIL", "WARN", "PASS", "INFO"]
@@ -143,7 +146,7 @@ def finding_tables(verdicts: Iterable[Verdict]) -> Iterator[pa.Table]:
                 "code": code,
             }
             columns = varying | {
-                name: pa.repeat(pa.scalar(value, tables.FINDINGS.field(name).type), len(rows))
+                name: pa.repeat(pa.scalar(value, FINDINGS_SCHEMA.field(name).type), len(rows))
                 for name, value in constant.items()
             }
-            yield pa.table(columns, tables.FINDINGS)
+            yield pa.table(columns, FINDINGS_SCHEMA)

@@ -13,7 +13,7 @@ from dcc.checks.results import Hits
 from dcc.model.arrays import Mask
 from dcc.model.batch import Batch, Overlay
 from dcc.model.cells import TOKENS
-from dcc.model.schema import Schema
+from dcc.model.dictionary import Dictionary
 from dcc.monitor.config import Config
 from dcc.monitor.deliveries import layout
 from dcc.monitor.keys import ColumnRules
@@ -45,7 +45,9 @@ def cell_checks(column: str, rules: ColumnRules) -> dict[str, Check]:
 def breaking(check: Check, values: Values) -> Mask:
     """The values that a cell check finds. Missing ones and non-numbers have other checks."""
     column = values.column
-    batch = Batch(Schema((column,), column.key + 1), lambda _: values, Overlay(), 1, values.size)
+    batch = Batch(
+        Dictionary((column,), column.key + 1), lambda _: values, Overlay(), 1, values.size
+    )
     found = np.zeros(values.size, bool)
     for hits in check.evaluate(batch, Context({})):
         if isinstance(hits, Hits) and hits.code != "INVALID_NUMERIC":

@@ -18,8 +18,10 @@ from dcc.errors import DccWarning, InputError
 from dcc.formats.blob import Blob
 from dcc.history import database
 from dcc.history.database import Row
-from dcc.model import tables
 from dcc.model.display import printable, text_table
+from dcc.model.findings import (
+    FINDINGS_SCHEMA,
+)
 from dcc.model.lazy import lazy
 from dcc.monitor import pages, snapshots
 from dcc.monitor.changes import ColumnChanges, change_checks
@@ -83,7 +85,7 @@ class MonitorRun:
     @lazy
     def findings(self) -> pa.Table:
         """Every row that a failing or warning check blames, with its value unless sensitive."""
-        return ledger.joined(self.finding_tables(), tables.FINDINGS)
+        return ledger.joined(self.finding_tables(), FINDINGS_SCHEMA)
 
     def __repr__(self) -> str:
         row, counts = self.snapshot.row, self.counts

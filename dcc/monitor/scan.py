@@ -19,9 +19,9 @@ from dcc.engine.pieces import Opened
 from dcc.model import arrays
 from dcc.model.arrays import Ints
 from dcc.model.cells import Cells
+from dcc.model.dictionary import Column
 from dcc.model.digits import EMPTY, digit_texts
 from dcc.model.hashing import regroup
-from dcc.model.schema import Column
 from dcc.monitor.values import Values
 from dcc.runtime.store import Store, Stored
 from dcc.runtime.workers import Runtime
@@ -62,7 +62,7 @@ class Scan:
 
     def values(self, name: str) -> Iterator[Values]:
         """A column's texts in batches of bounded size. A text may come more than once."""
-        column = self.dataset.schema[name]
+        column = self.dataset.dictionary[name]
         for table in regroup((part.counted(column) for part in self.parts), _VALUES_AT_ONCE):
             used = arrays.to_numpy(table["count"]) > 0
             yield _values(column, table if used.all() else table.filter(arrays.from_numpy(used)))
@@ -83,7 +83,7 @@ def _encode(cells: Cells) -> tuple[Ints, pa.Array]:
 
 def _summarise(store: Store, with_rows: bool, opened: Opened) -> tuple[Stored, Ints, Stored]:
     coded, texts, counts = [], [], []
-    for column in opened.schema:
+    for column in opened.dictionary:
         codes, distinct = _encode(opened.block.cells(column))
         texts.append(distinct)
         counts.append(np.bincount(codes, minlength=len(distinct)))

@@ -22,9 +22,9 @@ from dcc.formats.header import find_header
 from dcc.formats.registry import format_of
 from dcc.formats.rows import usual_width
 from dcc.model import arrays
-from dcc.model.numbers import matching
+from dcc.model.dictionary import Column, distinct_names
 from dcc.model.options import ReadOptions
-from dcc.model.schema import Column, distinct_names
+from dcc.model.values.numbers import matching
 from dcc.monitor.deliveries import plain_bytes
 from dcc.monitor.keys import TableRules
 from dcc.monitor.values import Census, ColumnType, Values

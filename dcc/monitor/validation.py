@@ -14,8 +14,8 @@ import msgspec
 from dcc.checks.base import listing
 from dcc.errors import InputError, plural, suggest
 from dcc.formats.base import MAX_RECORD
+from dcc.model.dictionary import Dictionary
 from dcc.model.display import printable
-from dcc.model.schema import Schema
 from dcc.monitor.config import Config, columns_meant
 from dcc.monitor.deliveries import find_deliveries, layout, plain_bytes, reading
 from dcc.monitor.keys import DatasetKeys
@@ -57,8 +57,8 @@ def _record_length(path: Path, keys: DatasetKeys) -> Iterator[_Note]:
         yield "warning", "fwf_widths", message
 
 
-def _header(path: Path, keys: DatasetKeys) -> Schema:
-    return reading(path, keys, lambda dataset: dataset.schema)[0]
+def _header(path: Path, keys: DatasetKeys) -> Dictionary:
+    return reading(path, keys, lambda dataset: dataset.dictionary)[0]
 
 
 def _field_count(path: Path, keys: DatasetKeys) -> Iterator[_Note]:
@@ -79,20 +79,22 @@ def _against_header(config: Config) -> Iterator[_Note]:
         yield from _record_length(path, keys)
     if keys.format == "csv" and keys.col_names:
         yield from _field_count(path, keys)
-    schema = _header(path, keys)
+    dictionary = _header(path, keys)
     per_column = keys.missing if isinstance(keys.missing, dict) else ()
     absent = {
-        "expected_columns": [name for name in keys.expected_columns if name not in schema],
+        "expected_columns": [name for name in keys.expected_columns if name not in dictionary],
         **{
-            key: [name for name in getattr(keys, key) if len(schema.matches(name)) != 1]
+            key: [name for name in getattr(keys, key) if len(dictionary.matches(name)) != 1]
             for key in ("key_columns", "column_types", "column_rules")
         },
-        "missing": [name for name in per_column if not columns_meant(schema, name)],
-        "sensitive": [name for name in keys.sensitive if not columns_meant(schema, name)],
+        "missing": [name for name in per_column if not columns_meant(dictionary, name)],
+        "sensitive": [name for name in keys.sensitive if not columns_meant(dictionary, name)],
     }
     for key, names in absent.items():
         if names:
-            message = f"{path} lacks {listing(names)}. {suggest(names[0], schema.names, 'columns')}"
+            message = (
+                f"{path} lacks {listing(names)}. {suggest(names[0], dictionary.names, 'columns')}"
+            )
             # A sensitive column under another name would be shown.
             yield "error" if key == "sensitive" else "warning", key, message
 

@@ -12,14 +12,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dcc.model import arrays, spelling
+from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask
 from dcc.model.cells import Cells
-from dcc.model.dates import parse_dates
+from dcc.model.dictionary import Column
 from dcc.model.lazy import lazy
-from dcc.model.numbers import candidates, matching, parse_numbers
-from dcc.model.readings import Reading
-from dcc.model.schema import Column
+from dcc.model.values import spelling
+from dcc.model.values.dates import parse_dates
+from dcc.model.values.numbers import candidates, matching, parse_numbers
+from dcc.model.values.parse import Reading
 
 ColumnType: TypeAlias = Literal["character", "numeric", "date", "unknown"]
 DATE_SHAPES = {

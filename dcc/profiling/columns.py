@@ -16,8 +16,8 @@ from dcc.engine.settling import settling
 from dcc.errors import InputError
 from dcc.model import arrays
 from dcc.model.cells import Cells
-from dcc.model.numbers import EXACT_FLOATS, matching
-from dcc.model.schema import Column
+from dcc.model.dictionary import Column
+from dcc.model.values.numbers import EXACT_FLOATS, matching
 from dcc.runtime.workers import Runtime
 
 MOST_WORDS = 1000
@@ -125,7 +125,9 @@ def _plain(number: float) -> float:
 
 
 def _of_partition(opened: Opened) -> list[Profile]:
-    return [_profile(opened.batch[column.name]) for column in opened.schema if _has_values(column)]
+    return [
+        _profile(opened.batch[column.name]) for column in opened.dictionary if _has_values(column)
+    ]
 
 
 def _has_values(column: Column) -> bool:
@@ -140,7 +142,7 @@ def profile_columns(dataset: Dataset, runtime: Runtime) -> list[Profile]:
     """A profile of each column of text or numbers, in the table's order."""
 
     def work(settled: Dataset) -> list[Profile]:
-        totals = [Profile(column.name) for column in settled.schema if _has_values(column)]
+        totals = [Profile(column.name) for column in settled.dictionary if _has_values(column)]
         for parts in settled.map(runtime, "Profiling", _of_partition):
             for total, part in zip(totals, parts, strict=True):
                 total.add(part)

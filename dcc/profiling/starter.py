@@ -13,8 +13,8 @@ from dcc.checks.base import listing
 from dcc.engine.api import open_dataset
 from dcc.engine.dataset import Dataset
 from dcc.errors import InputError, plural
+from dcc.model.dictionary import distinct_names
 from dcc.model.display import printable
-from dcc.model.schema import distinct_names
 from dcc.profiling import proposals, roles
 from dcc.profiling.batteries import find_batteries
 from dcc.profiling.columns import Profile, profile_columns
@@ -132,7 +132,7 @@ def _heading(dataset: Dataset) -> Iterator[str]:
     yield from comment(
         f"Proposed from {quoted(Path(dataset.source.name).name)}: "
         f"{plural(dataset.n_rows, 'record')}, "
-        f"{plural(len(dataset.schema), 'column')}. Numbers in brackets count cells. "
+        f"{plural(len(dataset.dictionary), 'column')}. Numbers in brackets count cells. "
         "Every check only "
         "flags. To act on one, delete its `action: flag` and uncomment the action below that."
     )

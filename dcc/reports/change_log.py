@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from dcc.engine import ledger
 from dcc.engine.results import Result
-from dcc.model.masks import masked
-from dcc.model.schema import Column, Schema
+from dcc.model.dictionary import Column, Dictionary
+from dcc.model.masking import masked
 from dcc.reports.html import clip
 from dcc.reports.language import Language
 
@@ -58,8 +58,8 @@ def _share(counts: Sequence[int], most: int) -> int:
     return max(1, fitting - 1)
 
 
-def _column(schema: Schema, name: str | None) -> Column | None:
-    return schema[name] if name and name in schema else None
+def _column(dictionary: Dictionary, name: str | None) -> Column | None:
+    return dictionary[name] if name and name in dictionary else None
 
 
 def change_log(result: Result, most: int, say: Language) -> list[Entry]:
@@ -71,7 +71,7 @@ def change_log(result: Result, most: int, say: Language) -> list[Entry]:
     entries = []
     for outcome in result.outcomes:
         stage = outcome.detection.stage
-        has_ids = bool(outcome.detection.dataset.schema.id_keys)
+        has_ids = bool(outcome.detection.dataset.dictionary.id_keys)
         for page in ledger.pages(outcome, share):
             table = masked(page.with_new_values, result.masks)
             for row, record, check, name, status, old, new, why, evidence in zip(

@@ -14,8 +14,8 @@ from dcc.audit.logs import SCHEMAS, log_blocks
 from dcc.audit.manifests import Manifest, load_manifest
 from dcc.errors import InputError, suggest
 from dcc.model import arrays
-from dcc.model.masks import masked
-from dcc.model.tables import Status
+from dcc.model.findings import Status
+from dcc.model.masking import masked
 from dcc.reports.exports import Part, tables_file
 
 FORMAT_VERSION = 1

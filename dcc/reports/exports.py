@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 
 from dcc.errors import InputError
 from dcc.model import arrays
-from dcc.model.numbers import PLAIN, matching
-from dcc.model.schema import Column
+from dcc.model.dictionary import Column
+from dcc.model.values.numbers import PLAIN, matching
 from dcc.runtime.output import Sink, staged
 
 

@@ -16,7 +16,7 @@ from dcc.checks.results import Measure
 from dcc.engine.results import Result
 from dcc.model import arrays
 from dcc.model.arrays import Numbers
-from dcc.model.schema import Column
+from dcc.model.dictionary import Column
 from dcc.reports import charts
 from dcc.reports.change_log import shown_value
 from dcc.reports.html import clip
@@ -225,7 +225,7 @@ def figures(
     say: Language,
     runtime: Runtime,
 ) -> Figures:
-    schema = result.output.schema
+    dictionary = result.output.dictionary
     # The log masks what a check wrote after reading a sensitive column, so no chart may name it.
     tainted = (
         row.stage.before[name].key
@@ -234,8 +234,8 @@ def figures(
         for unit in row.units
         for name in unit.columns()
     )
-    private = schema.sensitive.union(schema.id_keys, tainted)
-    changed = [(c, n) for c, n in changed if c.key in schema.by_key and c.key not in private]
+    private = dictionary.sensitive.union(dictionary.id_keys, tainted)
+    changed = [(c, n) for c, n in changed if c.key in dictionary.by_key and c.key not in private]
     changed = changed[:MOST_COLUMNS]
     detectors = [row for row in checks if has_measure(row)]
     chosen = foremost([row for row in detectors if not row.masked], MOST_DETECTORS)

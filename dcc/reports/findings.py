@@ -9,9 +9,11 @@ from typing import Any
 
 from dcc.engine import ledger
 from dcc.engine.results import Findings, Plan
-from dcc.model import tables
 from dcc.model.display import text_table
-from dcc.model.masks import masked
+from dcc.model.findings import (
+    FINDINGS_SCHEMA,
+)
+from dcc.model.masking import masked
 from dcc.reports.exports import WRITERS, suffix_of, writer_for
 from dcc.runtime.output import staged
 
@@ -33,7 +35,7 @@ def findings_file(path: str | os.PathLike[str] | None) -> Iterator[Callable[[Fin
             draft.write_bytes(junit_report(found))
         else:
             blocks = (masked(table, found.masks) for table in found.tables())
-            writer_for(path)(draft, tables.FINDINGS, blocks)
+            writer_for(path)(draft, FINDINGS_SCHEMA, blocks)
 
     with staged(path) as draft:
         yield write

@@ -11,8 +11,8 @@ from dcc.engine.detect import Detection
 from dcc.engine.results import Findings
 from dcc.errors import plural
 from dcc.model.display import clipped, printable
-from dcc.model.masks import masked
-from dcc.model.tables import SEVERITIES
+from dcc.model.findings import SEVERITIES
+from dcc.model.masking import masked
 
 _MOST_EXAMPLES = 20
 

@@ -11,7 +11,7 @@ from dcc.checks.base import Check
 from dcc.engine.results import Result
 from dcc.engine.stages import Stage
 from dcc.engine.summary import CheckSummary
-from dcc.model.schema import Column, fold
+from dcc.model.dictionary import Column, fold
 from dcc.reports.html import clip
 from dcc.reports.language import Language
 
@@ -90,8 +90,8 @@ class CheckRow:
     @property
     def column_label(self) -> str:
         """The label of its column, if it has only one."""
-        names, schema = self.cells, self.stage.before
-        return label_of(schema[names[0]]) if len(names) == 1 and names[0] in schema else ""
+        names, dictionary = self.cells, self.stage.before
+        return label_of(dictionary[names[0]]) if len(names) == 1 and names[0] in dictionary else ""
 
     @property
     def handling(self) -> str:
@@ -166,7 +166,7 @@ def changed_columns(result: Result) -> list[tuple[Column, int]]:
     for outcome in result.outcomes:
         total.update(outcome.changed)
         columns |= outcome.detection.stage.before.by_key
-    columns |= result.output.schema.by_key
+    columns |= result.output.dictionary.by_key
     return [(columns[key], total[key]) for key in sorted(total, key=lambda k: (-total[k], k))]
 
 

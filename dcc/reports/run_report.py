@@ -13,7 +13,7 @@ from markupsafe import Markup
 from dcc.audit import recording
 from dcc.audit.manifests import Manifest
 from dcc.engine.results import Result
-from dcc.model.schema import Column
+from dcc.model.dictionary import Column
 from dcc.reports import html, model
 from dcc.reports.change_log import change_log
 from dcc.reports.exclusions import exclusions

@@ -25,8 +25,8 @@ from dcc.model import arrays
 from dcc.model.arrays import Mask, Numbers
 from dcc.model.batch import Batch, Overlay
 from dcc.model.cells import Cells
-from dcc.model.schema import Column, Schema
-from dcc.model.spelling import Unsettled
+from dcc.model.dictionary import Column, Dictionary
+from dcc.model.values.spelling import Unsettled
 from dcc.reports.model import CheckRow
 from dcc.runtime.workers import Runtime
 
@@ -63,7 +63,7 @@ class Sample:
 class _Detector:
     # The number of steps before its own.
     earlier: int
-    schema: Schema
+    dictionary: Dictionary
     unit: Unit
     aggregates: Mapping[Call, float]
     fitted: Any
@@ -78,13 +78,13 @@ def _detector(result: Result, row: CheckRow) -> _Detector:
     found = result.outcomes[earlier].detection
     number, unit = next(pair for pair in enumerate(row.stage.units) if pair[1].index == row.index)
     return _Detector(
-        earlier, found.dataset.schema, unit, found.aggregates, found.fitted.get(number)
+        earlier, found.dataset.dictionary, unit, found.aggregates, found.fitted.get(number)
     )
 
 
-def _head(opened: Opened, schema: Schema, overlay: Overlay, records: int) -> Batch:
+def _head(opened: Opened, dictionary: Dictionary, overlay: Overlay, records: int) -> Batch:
     first_row = opened.piece.first_row
-    batch = Batch.over(opened.block.cells, schema, overlay, first_row, opened.size)
+    batch = Batch.over(opened.block.cells, dictionary, overlay, first_row, opened.size)
     if first_row + opened.size - 1 <= records:
         return batch
     return batch.take(np.flatnonzero(batch.rows <= records))
@@ -104,7 +104,7 @@ def _values(cells: Cells) -> Values:
 
 
 def _compare(name: str, before: Batch, after: Batch, records: int) -> Compared:
-    positions, new = after.overlay.changed.get(after.schema[name].key) or ((), arrays.texts([]))
+    positions, new = after.overlay.changed.get(after.dictionary[name].key) or ((), arrays.texts([]))
     count = int(np.searchsorted(positions, records - before.first_row, "right"))
     old = before[name].raw_at(np.asarray(positions[:count], np.int32))
     named = pa.concat_arrays([old, new.slice(0, count)]).drop_null()
@@ -112,7 +112,11 @@ def _compare(name: str, before: Batch, after: Batch, records: int) -> Compared:
 
 
 def _read(
-    detectors: Sequence[_Detector], names: Sequence[str], raw: Schema, records: int, opened: Opened
+    detectors: Sequence[_Detector],
+    names: Sequence[str],
+    raw: Dictionary,
+    records: int,
+    opened: Opened,
 ) -> Sample:
     edits, batches = opened.piece.edits, dict[int, Batch]()
     measures: list[Measure | None] = [None] * len(detectors)
@@ -121,12 +125,12 @@ def _read(
         if (step := detector.earlier) not in batches:
             # A step's checks see its marks of what was not administered, but not its changes.
             overlay = overlay_of([*edits[:step], edits[step]._replace(patch=None)])
-            batches[step] = _head(opened, detector.schema, overlay, records)
+            batches[step] = _head(opened, detector.dictionary, overlay, records)
         # Detection settled all that it had to read. A chart that needs more is left out.
         with suppress(Unsettled, DccError):
             measures[place] = _measure(detector, batches[step])
     before = _head(opened, raw, Overlay(added=opened.overlay.added), records)
-    after = _head(opened, opened.schema, opened.overlay, records)
+    after = _head(opened, opened.dictionary, opened.overlay, records)
     for place, name in enumerate(names):
         # Numbers whose spelling is ambiguous must not stop a run that never read them.
         with suppress(DccError):
@@ -159,7 +163,7 @@ def sample(
     result: Result, checks: Sequence[CheckRow], columns: Sequence[Column], runtime: Runtime
 ) -> Sample:
     """These detectors' measures, and these columns of the output before and after cleaning."""
-    source = result.output.source.schema
+    source = result.output.source.dictionary
     affordable = max(_FEWEST_RECORDS, _MOST_CELLS // len(source) // 1000 * 1000)
     records = min(result.summary.records, MOST_RECORDS, affordable)
     if not records or not (checks or columns):
@@ -168,8 +172,8 @@ def sample(
 
     def attempt(dataset: Dataset) -> list[Sample]:
         # A code that a step declared missing was still a value in the input.
-        raw = dataset.schema.updated(
-            dataset.schema[c.name].but(codes=source.by_key.get(c.key, c).codes) for c in columns
+        raw = dataset.dictionary.updated(
+            dataset.dictionary[c.name].but(codes=source.by_key.get(c.key, c).codes) for c in columns
         )
         pieces = [p for p in dataset.pieces() if p.size and p.first_row <= records]
         task = partial(_read, detectors, names, raw, records)

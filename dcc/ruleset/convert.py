@@ -19,8 +19,8 @@ from dcc.checks.base import Check
 from dcc.checks.plugins import Plugin
 from dcc.checks.registry import find_check
 from dcc.errors import DccError, RuleError, suggest
-from dcc.model.numbers import typed_number
-from dcc.model.side_file import SideFile
+from dcc.model.provenance import SideFile
+from dcc.model.values.numbers import typed_number
 from dcc.steps.base import Step
 from dcc.steps.registry import step_class
 

@@ -10,7 +10,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from dcc.errors import DccError, suggest
-from dcc.model.side_file import SideFile
+from dcc.model.provenance import SideFile
 from dcc.ruleset.convert import Converter, Located, Place, to_rule
 from dcc.ruleset.document import Map, parse_yaml
 from dcc.ruleset.model import RuleFile

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from dcc.errors import InputError, RuleError
 from dcc.model.options import ReadOptions
-from dcc.model.side_file import SideFile
+from dcc.model.provenance import SideFile
 from dcc.ruleset.convert import Converter, Place
 from dcc.ruleset.document import MAX_BYTES, parse_yaml
 from dcc.ruleset.includes import Includer

@@ -16,7 +16,7 @@ from dcc.checks.plugins import Plugin
 from dcc.errors import plural
 from dcc.model.lazy import lazy
 from dcc.model.options import ReadOptions, doc
-from dcc.model.side_file import SideFile
+from dcc.model.provenance import SideFile
 from dcc.ruleset.convert import Place, to_rule
 from dcc.ruleset.document import dump_yaml
 from dcc.steps.base import Checks, Step

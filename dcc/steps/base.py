@@ -10,8 +10,8 @@ import msgspec
 
 from dcc.checks.base import Check, Fault
 from dcc.errors import RuleError
+from dcc.model.dictionary import Column, Dictionary, fold
 from dcc.model.options import doc
-from dcc.model.schema import Column, Schema, fold
 
 
 @dataclass(frozen=True)
@@ -43,24 +43,24 @@ class Reshape:
     def __bool__(self) -> bool:
         return bool(self.rename or self.drop or self.add or self.describe)
 
-    def apply(self, schema: Schema) -> Schema:
+    def apply(self, dictionary: Dictionary) -> Dictionary:
         if not self:
-            return schema
-        if lost := set(self.drop) & set(schema.id_names):
+            return dictionary
+        if lost := set(self.drop) & set(dictionary.id_names):
             raise RuleError(f"'{min(lost)}' is the id, so it cannot be dropped")
         dropped = set(self.drop)
         kept = [
             column.but(
                 name=self.rename.get(column.name, column.name), **self.describe.get(column.name, {})
             )
-            for column in schema
+            for column in dictionary
             if column.name not in dropped
         ]
         added = [
-            new.column.but(key=schema.next_key + place, locale=schema.columns[0].locale)
+            new.column.but(key=dictionary.next_key + place, locale=dictionary.columns[0].locale)
             for place, new in enumerate(self.add)
         ]
-        taken = {fold(name) for name in set(schema.names) - dropped - self.rename.keys()}
+        taken = {fold(name) for name in set(dictionary.names) - dropped - self.rename.keys()}
         for name in (*self.rename.values(), *(column.name for column in added)):
             if not name or name != name.strip():
                 raise RuleError(
@@ -71,7 +71,9 @@ class Reshape:
                     f"the step would leave two columns called '{name}'. Choose another name."
                 )
             taken.add(fold(name))
-        return replace(schema, columns=(*kept, *added), next_key=schema.next_key + len(added))
+        return replace(
+            dictionary, columns=(*kept, *added), next_key=dictionary.next_key + len(added)
+        )
 
 
 @dataclass(frozen=True)
@@ -85,9 +87,9 @@ class Outline:
     """The columns throughout a run, for a step that names those of other steps."""
 
     # The source's, and then those after each step.
-    schemas: Sequence[Schema]
+    schemas: Sequence[Dictionary]
     # By check id.
-    seen_by: Mapping[str, Schema]
+    seen_by: Mapping[str, Dictionary]
 
 
 class Step(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -106,11 +108,13 @@ class Step(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
         """The checks that the user wrote, and so may give actions to."""
         return ()
 
-    def compile(self, schema: Schema, number: int) -> Compiled:
+    def compile(self, dictionary: Dictionary, number: int) -> Compiled:
         """What the step comes to on these columns. `number` counts steps from 1, for making ids."""
         return Compiled(self.declared_checks())
 
-    def checks_within(self, outline: Outline, schema: Schema, number: int) -> tuple[Check, ...]:
+    def checks_within(
+        self, outline: Outline, dictionary: Dictionary, number: int
+    ) -> tuple[Check, ...]:
         """Further checks, which can be made only once every step's columns are known."""
         return ()
 

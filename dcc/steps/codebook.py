@@ -19,9 +19,9 @@ from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask
 from dcc.model.batch import Batch
 from dcc.model.cells import Cells, normalise
-from dcc.model.missingness import CODE_EMPTIED, declared
+from dcc.model.dictionary import Dictionary
 from dcc.model.options import TypeName, doc
-from dcc.model.schema import Schema
+from dcc.model.values.missing import CODE_EMPTIED, declared
 from dcc.steps.base import Compiled, Reshape, Step
 from dcc.steps.distinct import distinct
 from dcc.steps.respelling import respelled
@@ -86,7 +86,7 @@ class Coding(Check, frozen=True, kw_only=True, tag="codebook"):
     def cell(self) -> str:
         return self.variable
 
-    def bind(self, schema: Schema) -> list[Self]:
+    def bind(self, dictionary: Dictionary) -> list[Self]:
         return [self]
 
     def describe(self) -> str:
@@ -166,12 +166,12 @@ class Codebook(Step, frozen=True, kw_only=True):
 
     kind: ClassVar[str] = "codebook"
 
-    def _entries(self, schema: Schema) -> dict[str, Entry]:
+    def _entries(self, dictionary: Dictionary) -> dict[str, Entry]:
         entries: dict[str, Entry] = {}
         problems, codes = [], set[str]()
         for written, entry in self.codebook.items():
             try:
-                names = schema.expand([written])
+                names = dictionary.expand([written])
                 if entry.rename is not None and len(names) > 1:
                     raise RuleError(f"'{written}' is several columns, which cannot share a name")
             except RuleError as error:
@@ -182,10 +182,10 @@ class Codebook(Step, frozen=True, kw_only=True):
                 entries[name] = entry.over(entries[name]) if name in entries else entry
         if problems:
             raise RuleError(problems[0], codes.pop() if len(codes) == 1 else None, problems)
-        return {name: entries[name] for name in schema.names if name in entries}
+        return {name: entries[name] for name in dictionary.names if name in entries}
 
-    def compile(self, schema: Schema, number: int) -> Compiled:
-        entries = self._entries(schema)
+    def compile(self, dictionary: Dictionary, number: int) -> Compiled:
+        entries = self._entries(dictionary)
         kept = {name: entry for name, entry in entries.items() if not entry.drop}
         checks = {
             name: Coding(id=f"codebook{number}.{name}", severity="info", variable=name, entry=entry)

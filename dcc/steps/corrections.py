@@ -17,11 +17,11 @@ from dcc.errors import plural
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask, from_numpy, take
 from dcc.model.batch import Batch
-from dcc.model.numbers import matching
+from dcc.model.dictionary import Dictionary
 from dcc.model.options import doc
-from dcc.model.schema import Schema
-from dcc.model.side_file import SideFile
-from dcc.model.spelling import writes_comma
+from dcc.model.provenance import SideFile
+from dcc.model.values.numbers import matching
+from dcc.model.values.spelling import writes_comma
 from dcc.runtime.summaries import Summaries
 from dcc.steps.base import Outline, Step
 from dcc.steps.sheet import (
@@ -66,7 +66,7 @@ class Decisions(Check, frozen=True, kw_only=True, tag="corrections"):
 
     file: SideFile
     sheet: Sheet
-    source: Schema
+    source: Dictionary
     variables: tuple[str, ...]
 
     default_dimension: ClassVar[str] = "accuracy"
@@ -77,7 +77,7 @@ class Decisions(Check, frozen=True, kw_only=True, tag="corrections"):
     def cross_record(self) -> bool:
         return True
 
-    def bind(self, schema: Schema) -> list[Self]:
+    def bind(self, dictionary: Dictionary) -> list[Self]:
         return [self]
 
     def describe(self) -> str:
@@ -93,7 +93,7 @@ class Decisions(Check, frozen=True, kw_only=True, tag="corrections"):
         gone[batch.overlay.excluded] = True
         columns = {"position": from_numpy(np.arange(whole.size, dtype=np.int32))}
         columns["gone"] = from_numpy(gone)
-        if not batch.schema.id_keys:
+        if not batch.dictionary.id_keys:
             return pa.table(columns)  # The id is the row, which is not known yet.
         named = pc.is_in(whole.ids, self.sheet.record_id)
         return pa.table(columns | {"id": whole.ids}).filter(named)
@@ -164,7 +164,7 @@ class Decisions(Check, frozen=True, kw_only=True, tag="corrections"):
     ) -> Iterator[tuple[int, Hits]]:
         """The findings of some lines on one column, each with its turn."""
         sheet, key = self.sheet, int(self.sheet.key[lines[0]])
-        column = batch.schema.by_key.get(key)
+        column = batch.dictionary.by_key.get(key)
         now = old = take(sheet.old_value, lines)
         new = take(sheet.new_value, lines).fill_null("")
         if column is not None:
@@ -225,8 +225,10 @@ class Corrections(Step, frozen=True, kw_only=True):
     kind: ClassVar[str] = "corrections"
     reviews: ClassVar[bool] = True
 
-    def checks_within(self, outline: Outline, schema: Schema, number: int) -> tuple[Check, ...]:
-        sheet = read_sheet(self.corrections, schema, outline)
+    def checks_within(
+        self, outline: Outline, dictionary: Dictionary, number: int
+    ) -> tuple[Check, ...]:
+        sheet = read_sheet(self.corrections, dictionary, outline)
         keys = set(np.unique(sheet.key).tolist()) - {NO_COLUMN}
         return (
             Decisions(
@@ -235,6 +237,6 @@ class Corrections(Step, frozen=True, kw_only=True):
                 file=self.corrections,
                 sheet=sheet,
                 source=outline.schemas[0],
-                variables=tuple(column.name for column in schema if column.key in keys),
+                variables=tuple(column.name for column in dictionary if column.key in keys),
             ),
         )

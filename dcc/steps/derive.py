@@ -19,12 +19,13 @@ from dcc.expr.evaluator import Evaluator
 from dcc.expr.expression import Expression
 from dcc.expr.kinds import function_of
 from dcc.expr.nodes import Call, Constant, Kind, Name, Node, call, walk
-from dcc.model import arrays, values
+from dcc.model import arrays
 from dcc.model.batch import Batch
-from dcc.model.missingness import NOT_COMPUTED
-from dcc.model.numbers import matching
+from dcc.model.dictionary import Column, Dictionary
 from dcc.model.options import doc
-from dcc.model.schema import Column, Schema
+from dcc.model.values import typed_text
+from dcc.model.values.missing import NOT_COMPUTED
+from dcc.model.values.numbers import matching
 from dcc.steps.base import Compiled, NewColumn, Reshape, Step
 
 _TYPES = {Kind.NUMBER: pa.float64(), Kind.TRUTH: pa.bool_()}
@@ -42,7 +43,7 @@ class Derivation(Check, frozen=True, kw_only=True, tag="derive"):
     # None for text.
     storage: pa.DataType | None
 
-    def bind(self, schema: Schema) -> list[Self]:
+    def bind(self, dictionary: Dictionary) -> list[Self]:
         return [self]
 
     def describe(self) -> str:
@@ -54,10 +55,10 @@ class Derivation(Check, frozen=True, kw_only=True, tag="derive"):
         if kind is Kind.NUMBER:
             result = arrays.from_numpy(result + 0.0, np.isfinite(result))
         elif kind is not Kind.TRUTH:
-            result = values.to_text(result)
+            result = typed_text.to_text(result)
             if self.storage is not None and pa.types.is_floating(self.storage):
                 result = arrays.only(result, ~matching(result, "^-?inf$"))
-            result = result if self.storage is None else values.from_text(result, self.storage)
+            result = result if self.storage is None else typed_text.from_text(result, self.storage)
         yield Produced(self.name, result)
         if result.null_count:
             places = np.flatnonzero(~arrays.present(result))
@@ -98,14 +99,14 @@ def _chosen(node: Node) -> Iterator[str]:
             yield from _chosen(argument)
 
 
-def _storage(expression: Expression, schema: Schema) -> pa.DataType | None:
+def _storage(expression: Expression, dictionary: Dictionary) -> pa.DataType | None:
     if expression.kind is Kind.CELL:
-        columns = [schema[name] for name in _chosen(expression.tree)]
+        columns = [dictionary[name] for name in _chosen(expression.tree)]
         same = len({column.storage for column in columns}) == 1
         return columns[0].storage if same and not columns[0].holds_text else None
-    if expression.kind is not Kind.DATE or schema.columns[0].stored_as is None:
+    if expression.kind is not Kind.DATE or dictionary.columns[0].stored_as is None:
         return _TYPES.get(expression.kind)
-    kinds = [schema[name].storage or arrays.TEXT for name in expression.columns()]
+    kinds = [dictionary[name].storage or arrays.TEXT for name in expression.columns()]
     whole_days = all(pa.types.is_date(k) or pa.types.is_integer(k) for k in kinds) and all(
         function_of(node) in _KEEP_WHOLE_DAYS
         if isinstance(node, Call)
@@ -125,12 +126,12 @@ class Derive(Step, frozen=True, kw_only=True):
 
     kind: ClassVar[str] = "derive"
 
-    def compile(self, schema: Schema, number: int) -> Compiled:
+    def compile(self, dictionary: Dictionary, number: int) -> Compiled:
         checks, added = [], []
-        known, earlier = schema, dict[str, Node]()
+        known, earlier = dictionary, dict[str, Node]()
         for name, written in self.derive.items():
             expression = keyed(name, _expanded, keyed(name, written.bind, known), earlier)
-            storage = _storage(expression, schema)
+            storage = _storage(expression, dictionary)
             checks.append(
                 Derivation(id=f"derive{number}.{name}", name=name, expr=expression, storage=storage)
             )

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dcc.model import arrays
 from dcc.model.arrays import Ints
 from dcc.model.cells import Cells
-from dcc.model.dates import ISO
 from dcc.model.digits import EMPTY
-from dcc.model.spelling import PLAIN
+from dcc.model.values.dates import ISO
+from dcc.model.values.spelling import PLAIN
 
 _DIGITS = arrays.texts([*map(str, range(EMPTY)), None])
 

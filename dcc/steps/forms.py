@@ -26,10 +26,10 @@ from dcc.model import arrays
 from dcc.model.arrays import Ints
 from dcc.model.batch import Batch
 from dcc.model.cells import Cells
-from dcc.model.missingness import is_explained, why_missing
+from dcc.model.dictionary import Column, Dictionary, fold
 from dcc.model.options import doc
-from dcc.model.schema import Column, Schema, fold
-from dcc.model.side_file import SideFile
+from dcc.model.provenance import SideFile
+from dcc.model.values.missing import is_explained, why_missing
 from dcc.steps import side_columns
 from dcc.steps.base import Compiled, NewColumn, Reshape, Step
 from dcc.steps.distinct import distinct
@@ -59,7 +59,7 @@ class FormMapping(Check, frozen=True, kw_only=True, tag="map_forms"):
     # The source columns that the step drops.
     dropped: tuple[str, ...]
 
-    def bind(self, schema: Schema) -> list[Self]:
+    def bind(self, dictionary: Dictionary) -> list[Self]:
         return [self]
 
     def columns(self) -> tuple[str, ...]:
@@ -177,22 +177,24 @@ class MapForms(Step, frozen=True, kw_only=True):
 
     kind: ClassVar[str] = "map_forms"
 
-    def compile(self, schema: Schema, number: int) -> Compiled:
-        form_var: str = keyed("form_var", schema.resolve, self.form_var)
+    def compile(self, dictionary: Dictionary, number: int) -> Compiled:
+        form_var: str = keyed("form_var", dictionary.resolve, self.form_var)
         table = SideTable(self.map_forms)
         table.require(["form", "source", "master"])
         side_columns.refuse_empty(table)
         written, masters = (side_columns.filled(table, name) for name in ("form", "master"))
-        sources = side_columns.data_columns(table, "source", schema, may_be_absent=True)
+        sources = side_columns.data_columns(table, "source", dictionary, may_be_absent=True)
         anchors = side_columns.flags(table, "is_anchor")
         folded = arrays.texts([name and fold(name) for name in masters.to_pylist()])
         twice = side_columns.repeated(form_keys(written), folded)
         table.fault(twice, "master", "this form already has a source for this master item")
-        stays = {form_var, *schema.id_names}
+        stays = {form_var, *dictionary.id_names}
         dropped = (
-            () if self.keep_sources else tuple(n for n in schema.names if n in set(sources) - stays)
+            ()
+            if self.keep_sources
+            else tuple(n for n in dictionary.names if n in set(sources) - stays)
         )
-        taken = arrays.texts([fold(name) for name in set(schema.names) - set(dropped)])
+        taken = arrays.texts([fold(name) for name in set(dictionary.names) - set(dropped)])
         clash = arrays.to_mask(pc.is_in(folded, taken))
         table.fault(clash, "master", "the data keeps a column of this name. Choose another.")
         table.finish()
@@ -203,7 +205,9 @@ class MapForms(Step, frozen=True, kw_only=True):
         for item in range(master_of.max() + 1):
             rows = np.flatnonzero(master_of == item)
             by_form = {int(form_of[row]): name for row in rows if (name := sources[row])}
-            column = _master_column(masters[rows[0]].as_py(), [schema[n] for n in by_form.values()])
+            column = _master_column(
+                masters[rows[0]].as_py(), [dictionary[n] for n in by_form.values()]
+            )
             items.append(Master(column, tuple(map(by_form.get, range(len(forms))))))
             copies = {forms[form]: name for form, name in by_form.items()}
             method = ", ".join(f"{name} on form {form}" for form, name in copies.items())

@@ -8,9 +8,9 @@ from typing import Annotated, ClassVar, Self
 from dcc.checks.base import Check, Context, Names
 from dcc.checks.results import Produced, Yield
 from dcc.model.batch import Batch
-from dcc.model.missingness import why_missing
+from dcc.model.dictionary import Column, Dictionary
 from dcc.model.options import doc
-from dcc.model.schema import Column, Schema
+from dcc.model.values.missing import why_missing
 from dcc.steps.base import Compiled, NewColumn, Reshape, Step
 
 _SUFFIX = "_missing"
@@ -23,7 +23,7 @@ class Reasons(Check, frozen=True, kw_only=True, tag="missing_reasons"):
 
     column_keys: ClassVar[tuple[str, ...]] = ("variables",)
 
-    def bind(self, schema: Schema) -> list[Self]:
+    def bind(self, dictionary: Dictionary) -> list[Self]:
         return [self]
 
     def describe(self) -> str:
@@ -41,8 +41,8 @@ class MissingReasons(Step, frozen=True, kw_only=True):
 
     kind: ClassVar[str] = "missing_reasons"
 
-    def compile(self, schema: Schema, number: int) -> Compiled:
-        names = schema.expand(self.missing_reasons)
+    def compile(self, dictionary: Dictionary, number: int) -> Compiled:
+        names = dictionary.expand(self.missing_reasons)
         check = Reasons(id=f"missing_reasons{number}", variables=names)
         added = tuple(
             NewColumn(

@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 from dcc.model import arrays
 from dcc.model.arrays import Mask
 from dcc.model.cells import Cells
-from dcc.model.dates import DAY, date_text
-from dcc.model.numbers import EXACT_FLOATS, matching, plain_spelling
 from dcc.model.options import TypeName
-from dcc.model.readings import truths
+from dcc.model.values.dates import DAY, date_text
+from dcc.model.values.numbers import EXACT_FLOATS, matching, plain_spelling
+from dcc.model.values.parse import truths
 
 
 def respelled(cells: Cells, kind: TypeName) -> tuple[pa.Array, Mask]:

@@ -19,10 +19,10 @@ from dcc.model import arrays
 from dcc.model.arrays import Numbers
 from dcc.model.batch import Batch
 from dcc.model.cells import Cells
-from dcc.model.numbers import typed_number
+from dcc.model.dictionary import Column, Dictionary
 from dcc.model.options import doc
-from dcc.model.schema import Column, Schema
-from dcc.model.side_file import SideFile
+from dcc.model.provenance import SideFile
+from dcc.model.values.numbers import typed_number
 from dcc.steps import side_columns
 from dcc.steps.base import Compiled, NewColumn, Reshape, Step
 from dcc.steps.distinct import distinct
@@ -77,7 +77,7 @@ class Scoring(Check, frozen=True, kw_only=True, tag="score"):
     items: tuple[Item, ...]
     omit_policy: OmitPolicy
 
-    def bind(self, schema: Schema) -> list[Self]:
+    def bind(self, dictionary: Dictionary) -> list[Self]:
         return [self]
 
     def columns(self) -> tuple[str, ...]:
@@ -103,11 +103,11 @@ class Scoring(Check, frozen=True, kw_only=True, tag="score"):
         yield Produced(TOTAL, arrays.from_numpy(np.round(total, _DIGITS - 1), any_scored))
 
 
-def _items(file: SideFile, schema: Schema) -> list[Item]:
+def _items(file: SideFile, dictionary: Dictionary) -> list[Item]:
     table = SideTable(file)
     table.require(["item", "key"])
     side_columns.refuse_empty(table)
-    names = side_columns.data_columns(table, "item", schema)
+    names = side_columns.data_columns(table, "item", dictionary)
     table.fault(side_columns.repeated(arrays.texts(names)), "item", "this item is already listed")
     key = table.cells("key")
     keys = side_columns.filled(table, "key").to_pylist()
@@ -144,8 +144,8 @@ class Score(Step, frozen=True, kw_only=True):
 
     kind: ClassVar[str] = "score"
 
-    def compile(self, schema: Schema, number: int) -> Compiled:
-        items = tuple(_items(self.score, schema))
+    def compile(self, dictionary: Dictionary, number: int) -> Compiled:
+        items = tuple(_items(self.score, dictionary))
         check = Scoring(
             id=f"score{number}", file=self.score, items=items, omit_policy=self.omit_policy
         )

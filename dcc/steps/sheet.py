@@ -14,10 +14,10 @@ from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask
 from dcc.model.batch import Batch
 from dcc.model.cells import Cells
+from dcc.model.dictionary import Dictionary, fold
 from dcc.model.hashing import hash_texts
-from dcc.model.numbers import matching
-from dcc.model.schema import Schema, fold
-from dcc.model.side_file import SideFile
+from dcc.model.provenance import SideFile
+from dcc.model.values.numbers import matching
 from dcc.steps import side_columns
 from dcc.steps.base import Outline
 
@@ -59,7 +59,7 @@ def comparable(text: pa.Array) -> pa.Array:
     return Cells.of(text).key
 
 
-def fingerprints(batch: Batch, source: Schema, places: Ints) -> pa.Array:
+def fingerprints(batch: Batch, source: Dictionary, places: Ints) -> pa.Array:
     """A text for each of these records that changes when a value in the raw record does.
 
     The order of the columns and the format of the file do not matter.
@@ -67,7 +67,7 @@ def fingerprints(batch: Batch, source: Schema, places: Ints) -> pa.Array:
     positions, total = batch.positions_of(places), np.zeros(len(places), np.uint64)
     for column in source:
         if column.readable and len(places):
-            cells = batch.source(batch.schema.by_key.get(column.key, column))
+            cells = batch.source(batch.dictionary.by_key.get(column.key, column))
             text = comparable(cells.raw_at(positions))
             total += hash_texts(arrays.concat(fold(column.name), "\0", text)) * arrays.present(text)
     return arrays.concat("v1-", arrays.from_numpy(total).cast(arrays.TEXT))
@@ -94,7 +94,7 @@ class Sheet:
     commas: bool
 
 
-def read_sheet(file: SideFile, schema: Schema, outline: Outline) -> Sheet:
+def read_sheet(file: SideFile, dictionary: Dictionary, outline: Outline) -> Sheet:
     """Raises one RuleError for all that is wrong with the lines that hold a decision."""
     table = SideTable(file)
     table.require(["record_id", "variable", "old_value", "decision"])
@@ -112,7 +112,7 @@ def read_sheet(file: SideFile, schema: Schema, outline: Outline) -> Sheet:
     old, new, corrects = exact("old_value"), exact("new_value"), decision == CORRECT
     if corrects.any():
         table.require(["new_value"])
-    keys = _keys(table, variable, check_id, schema, outline)
+    keys = _keys(table, variable, check_id, dictionary, outline)
     names_column = arrays.present(variable)
     table.fault(corrects & ~names_column, "variable", "say which column to correct")
     table.fault(
@@ -121,7 +121,7 @@ def read_sheet(file: SideFile, schema: Schema, outline: Outline) -> Sheet:
         "say which column holds the old value",
     )
     table.fault(
-        (keys != NO_COLUMN) & ~np.isin(keys, list(schema.by_key)) & (decision != KEEP),
+        (keys != NO_COLUMN) & ~np.isin(keys, list(dictionary.by_key)) & (decision != KEEP),
         "variable",
         "the data does not have this column at this step. Move the step to where it does.",
     )
@@ -160,7 +160,7 @@ def read_sheet(file: SideFile, schema: Schema, outline: Outline) -> Sheet:
         arrays.take(column, lines)
         for column in (record, variable, old, new, check_id, text("fingerprint"), method)
     )
-    commas = table.schema.columns[0].locale in ("comma", "unsure")
+    commas = table.dictionary.columns[0].locale in ("comma", "unsure")
     return Sheet(
         lines + 1,
         decision[lines],
@@ -177,7 +177,11 @@ def read_sheet(file: SideFile, schema: Schema, outline: Outline) -> Sheet:
 
 
 def _keys(
-    table: SideTable, variable: pa.Array, check_id: pa.Array, schema: Schema, outline: Outline
+    table: SideTable,
+    variable: pa.Array,
+    check_id: pa.Array,
+    dictionary: Dictionary,
+    outline: Outline,
 ) -> Ints:
     """A name means what it did to the line's check; failing that here, or at any other step."""
     codes, pairs = arrays.encode(arrays.concat(variable, "\0", check_id))
@@ -185,8 +189,8 @@ def _keys(
     for place, pair in enumerate(pairs.to_pylist()):
         name, _, check = pair.partition("\0")
         if name:
-            schemas = [outline.seen_by.get(check, schema), schema, *outline.schemas]
-            holder = next((known for known in schemas if known.matches(name)), schema)
+            schemas = [outline.seen_by.get(check, dictionary), dictionary, *outline.schemas]
+            holder = next((known for known in schemas if known.matches(name)), dictionary)
             try:
                 keys[place] = holder[holder.resolve(name)].key
             except RuleError as error:

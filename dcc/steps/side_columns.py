@@ -15,8 +15,8 @@ from dcc.errors import RuleError
 from dcc.formats.side_table import SideTable
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask
-from dcc.model.readings import truths
-from dcc.model.schema import Schema
+from dcc.model.dictionary import Dictionary
+from dcc.model.values.parse import truths
 
 BLANK = -1
 
@@ -58,16 +58,16 @@ def repeated(*parts: pa.Array) -> Mask:
 
 
 def data_columns(
-    table: SideTable, column: str, schema: Schema, may_be_absent: bool = False
+    table: SideTable, column: str, dictionary: Dictionary, may_be_absent: bool = False
 ) -> list[str | None]:
     """The data's column that each row names; None where there is none."""
     names: list[str | None] = []
     for row, written in enumerate(filled(table, column).to_pylist()):
         names.append(None)
-        if written is None or (may_be_absent and not schema.matches(written)):
+        if written is None or (may_be_absent and not dictionary.matches(written)):
             continue
         try:
-            names[row] = schema.resolve(written)
+            names[row] = dictionary.resolve(written)
         except RuleError as error:
             table.fault(np.arange(table.size) == row, column, error.message)
     return names

@@ -17,7 +17,7 @@ from dcc.audit.manifests import load_manifest
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask
 from dcc.model.cells import MASKED
-from dcc.model.masks import StepMask, masked
+from dcc.model.masking import StepMask, masked
 from dcc.runtime.workers import Runtime
 
 _CELLS = ["record_id", "variable", "before", "after", "cause", "check_id"]

@@ -19,8 +19,8 @@ from dcc.model import arrays
 from dcc.model.arrays import Ints
 from dcc.model.batch import Batch, Overlay
 from dcc.model.cells import Cells
+from dcc.model.dictionary import Column, Dictionary
 from dcc.model.lazy import lazy
-from dcc.model.schema import Column, Schema
 from dcc.runtime.store import Store, Stored
 from dcc.runtime.workers import Runtime
 
@@ -42,10 +42,14 @@ def _as_text(store: Store, opened: Opened) -> tuple[Stored, Ints | None, int]:
         else arrays.texts(
             [None if v is None else str(v) for v in batch[column.name].stored.to_pylist()]
         )
-        for column in opened.schema
+        for column in opened.dictionary
     ]
     lines = getattr(block, "records", None if block.blank_rows else np.arange(block.size))
-    return store.put(pa.table(columns, opened.schema.names)), lines, block.size + block.blank_rows
+    return (
+        store.put(pa.table(columns, opened.dictionary.names)),
+        lines,
+        block.size + block.blank_rows,
+    )
 
 
 def _read(manifest: Manifest, table: str, names: list[str], runtime: Runtime) -> pa.Table:
@@ -140,14 +144,14 @@ class Snapshot:
         """The ids, as findings spell them; without an id column, the rows."""
         if not self.id_keys:
             return arrays.number_text(records + 1)
-        schema = Schema(
+        dictionary = Dictionary(
             tuple(Column(key=key, name=str(key)) for key in self.id_keys), 0, tuple(self.id_keys)
         )
 
         def read(column: Column) -> Cells:
             return Cells.of((self.cleaned if cleaned else self.raw)(column.key, records))
 
-        return Batch(schema, read, Overlay(), 1, len(records)).ids
+        return Batch(dictionary, read, Overlay(), 1, len(records)).ids
 
     def first_name(self, key: int) -> str:
         stages = (*self.lineage.seen_by.values(), self.lineage.final)

@@ -21,10 +21,10 @@ from dcc.engine.ledger import joined
 from dcc.engine.results import Result
 from dcc.model import arrays
 from dcc.model.cells import MASKED, normalise
+from dcc.model.dictionary import fold
 from dcc.model.display import printable, text_table
-from dcc.model.masks import StepMask, masked
-from dcc.model.missingness import CLEARED, CODE_EMPTIED, NOT_ADMINISTERED
-from dcc.model.schema import fold
+from dcc.model.masking import StepMask, masked
+from dcc.model.values.missing import CLEARED, CODE_EMPTIED, NOT_ADMINISTERED
 from dcc.steps.forms import form_keys
 
 # Gives the rows of a table, `findings` or `audit`, in which a column holds one of some values.
@@ -136,7 +136,7 @@ class _Subject:
         self.lookup: Lookup
         if isinstance(self.run, Result):
             self.steps = [step_record(o, run.masks[o.detection.stage.number]) for o in run.outcomes]
-            columns, self.lookup = run.cleaned.source.schema.names, partial(_in_result, run)
+            columns, self.lookup = run.cleaned.source.dictionary.names, partial(_in_result, run)
         else:
             self.steps, columns = list(self.run.steps), list(self.run.columns)
             self.lookup = partial(_in_folder, self.run)

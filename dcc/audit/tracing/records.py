@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from dcc.engine.dataset import Dataset
 from dcc.engine.pieces import Opened
 from dcc.model import arrays
-from dcc.model.missingness import why_missing
+from dcc.model.values.missing import why_missing
 from dcc.runtime.workers import Runtime
 
 
@@ -31,8 +31,8 @@ def _find(record: str, name: str, opened: Opened) -> Cell | None:
 
 def cell_of(dataset: Dataset, record: str, name: str) -> Cell | None:
     """None if the dataset has no such record."""
-    if not dataset.schema[name].readable:
+    if not dataset.dictionary[name].readable:
         return None
-    if not dataset.schema.id_keys:
+    if not dataset.dictionary.id_keys:
         dataset.pieces()  # The id is the row, which is known once the partitions are counted.
     return next(filter(None, dataset.map(Runtime(), "Reading", partial(_find, record, name))), None)

@@ -16,12 +16,13 @@ from dcc.audit.verifying.replay import MOST_NAMED
 from dcc.engine.dataset import Dataset
 from dcc.engine.pieces import Opened
 from dcc.errors import plural
-from dcc.model import arrays, values
+from dcc.model import arrays
 from dcc.model.arrays import Mask
 from dcc.model.batch import Batch, Overlay
 from dcc.model.cells import MASKED, Cells
 from dcc.model.display import clipped
 from dcc.model.hashing import regroup
+from dcc.model.values import typed_text
 from dcc.runtime.workers import Runtime
 
 if TYPE_CHECKING:
@@ -38,11 +39,11 @@ def _as_text(
     batch = opened.batch
     if excluded:
         whole = Batch.over(
-            opened.source_cells, opened.schema, Overlay(), opened.piece.first_row, opened.size
+            opened.source_cells, opened.dictionary, Overlay(), opened.piece.first_row, opened.size
         )
         batch = whole.take(opened.overlay.excluded)
     stored = [converted.as_read(batch, n) if converted else batch[n].stored for n in names]
-    columns = [values.to_text(one) if values.has_text(one.type) else one for one in stored]
+    columns = [typed_text.to_text(one) if typed_text.has_text(one.type) else one for one in stored]
     table = pa.table(
         [arrays.from_numpy(batch.rows), batch.ids, *columns],
         [str(n) for n in range(len(names) + 2)],
@@ -72,10 +73,10 @@ def differences(
     runtime: Runtime,
 ) -> list[Problem]:
     """Compares cell by cell. With `excluded`, against the source's excluded records."""
-    names, schema = expected.columns, expected.schema
+    names, dictionary = expected.columns, expected.dictionary
     skip_empty = delivered.source.skips_empty_rows
     if converted:
-        expected = replace(expected, schema=converted.schema)
+        expected = replace(expected, dictionary=converted.dictionary)
 
     def blocks(dataset: Dataset, only_excluded: bool) -> Iterator[pa.Table]:
         task = partial(
@@ -87,7 +88,7 @@ def differences(
         held = value.as_py()
         return (
             MASKED
-            if schema.is_sensitive([name])
+            if dictionary.is_sensitive([name])
             else "nothing"
             if held is None
             else repr(clipped(str(held), 60))
@@ -110,7 +111,9 @@ def differences(
         for index, place in sorted(cells)[: MOST_NAMED - len(problems)]:
             row, name = ours.column(0)[index].as_py(), names[place] if place >= 0 else None
             record = (
-                MASKED if schema.is_sensitive(schema.id_names) else ours.column(1)[index].as_py()
+                MASKED
+                if dictionary.is_sensitive(dictionary.id_names)
+                else ours.column(1)[index].as_py()
             )
             what = " is missing"
             if name is not None:

@@ -14,15 +14,23 @@ from dcc.audit.logs import SCHEMAS, log_blocks
 from dcc.audit.manifests import AUDIT, FINDINGS, Manifest
 from dcc.audit.outputs import log_writer
 from dcc.audit.proofs import Problem
-from dcc.model import arrays, tables
+from dcc.model import arrays
+from dcc.model.findings import (
+    ADD,
+    DROP,
+    FORMAT_LOSS,
+    LOSE,
+    RENAME,
+    VOLATILE,
+    Status,
+)
 from dcc.model.hashing import regroup
-from dcc.model.tables import Status
 from dcc.runtime.output import Sink
 
 _SHARED = ["finding_id", "step", "row", "record_id", "variable", "check_id", "action"]
 _STATUSES = [status.name for status in Status]
 # The columns of the audit log whose few values the manifest knows.
-_STAMPS = (*tables.VOLATILE, "ruleset_hash", "keyfile_hash")
+_STAMPS = (*VOLATILE, "ruleset_hash", "keyfile_hash")
 
 
 def _places(column: pa.ChunkedArray, known: list[str]) -> arrays.Ints:
@@ -146,11 +154,9 @@ def reconcile(manifest: Manifest) -> list[Problem]:
 
 
 def _column_changes(manifest: Manifest) -> Iterator[tuple[int, str, str | None, str | None, None]]:
-    losses = (note for note in manifest.diagnostics if note.code == tables.FORMAT_LOSS)
-    yield from ((1, tables.LOSE, None, None, None) for _ in losses)
+    losses = (note for note in manifest.diagnostics if note.code == FORMAT_LOSS)
+    yield from ((1, LOSE, None, None, None) for _ in losses)
     for step in manifest.steps:
-        yield from ((step.number, tables.DROP, name, None, None) for name in step.dropped)
-        yield from (
-            (step.number, tables.RENAME, old, new, None) for old, new in step.renamed.items()
-        )
-        yield from ((step.number, tables.ADD, None, name, None) for name in step.added)
+        yield from ((step.number, DROP, name, None, None) for name in step.dropped)
+        yield from ((step.number, RENAME, old, new, None) for old, new in step.renamed.items())
+        yield from ((step.number, ADD, None, name, None) for name in step.added)

@@ -17,9 +17,10 @@ from dcc.audit.manifests import AUDIT, Manifest
 from dcc.audit.proofs import Problem
 from dcc.engine.dataset import Dataset
 from dcc.engine.pieces import EXCLUDED, Edit, Opened, patch_table
-from dcc.model import arrays, values
+from dcc.model import arrays
 from dcc.model.cells import MASKED
-from dcc.model.schema import Schema
+from dcc.model.dictionary import Dictionary
+from dcc.model.values import typed_text
 from dcc.runtime.store import Store, Stored
 from dcc.runtime.workers import Runtime
 
@@ -85,7 +86,7 @@ def _apply(
     # A cell's first change starts from the raw text, and each later one from the change before.
     before, columns = (
         arrays.take(new, np.maximum(np.arange(len(order)) - 1, 0)),
-        opened.schema.by_key,
+        opened.dictionary.by_key,
     )
     firsts, wrong = np.flatnonzero(is_first & (keys >= 0)), keys == _UNKNOWN
     groups = np.split(firsts, np.flatnonzero(np.diff(keys[firsts])) + 1) if len(firsts) else []
@@ -99,7 +100,7 @@ def _apply(
         )
         if column.storage is not None:
             own = np.flatnonzero(keys == column.key)
-            wrong[own] |= not column.readable or values.unfit(
+            wrong[own] |= not column.readable or typed_text.unfit(
                 arrays.take(new, own), column.stored_as, column.storage
             )
     if raw:
@@ -121,10 +122,10 @@ def _apply(
 
 def record_id(opened: Opened, position: int) -> str | None:
     """A raw record's id, fit to be shown."""
-    schema = opened.schema
-    if schema.is_sensitive(schema.id_names):
+    dictionary = opened.dictionary
+    if dictionary.is_sensitive(dictionary.id_names):
         return MASKED
-    raw = Opened(replace(opened.piece, edits=()), schema)
+    raw = Opened(replace(opened.piece, edits=()), dictionary)
     raw.block = opened.block
     found: str | None = raw.batch.take(np.array([position])).ids[0].as_py()
     return found
@@ -154,13 +155,15 @@ def apply_log(
             Problem("output", f"{AUDIT} names a row that the raw data does not have.", AUDIT)
         )
     columns = [
-        raw.schema.by_key[key].but(name=name)
+        raw.dictionary.by_key[key].but(name=name)
         for name, key in lineage.final.items()
         if key < lineage.width
     ]
-    schema = Schema(tuple(columns), lineage.width, raw.schema.id_keys, raw.schema.sensitive)
+    dictionary = Dictionary(
+        tuple(columns), lineage.width, raw.dictionary.id_keys, raw.dictionary.sensitive
+    )
     cleaned = raw.with_pieces(
         [piece.edited(Edit(patch)) for piece, patch in zip(pieces, patches, strict=True)],
         runtime.store,
     )
-    return replace(cleaned, schema=schema), problems
+    return replace(cleaned, dictionary=dictionary), problems

@@ -26,7 +26,7 @@ from dcc.audit.verifying.reconcile import reconcile
 from dcc.audit.verifying.replay import apply_log
 from dcc.engine.dataset import Dataset
 from dcc.errors import InputError, PlanError, ReplayError
-from dcc.model.tables import FORMAT_LOSS
+from dcc.model.findings import FORMAT_LOSS
 from dcc.runtime.workers import Runtime
 
 if TYPE_CHECKING:
@@ -91,9 +91,9 @@ def _raw_data(manifest: Manifest, data: Any, lineage: Lineage, runtime: Runtime)
         if (key := lineage.seen_by[step.number].get(name)) is not None
     )
     id_keys = tuple(
-        raw.schema[name].key for name in manifest.steps[0].id_columns if name in raw.schema
+        raw.dictionary[name].key for name in manifest.steps[0].id_columns if name in raw.dictionary
     )
-    return replace(raw, schema=replace(raw.schema, id_keys=id_keys, sensitive=sensitive))
+    return replace(raw, dictionary=replace(raw.dictionary, id_keys=id_keys, sensitive=sensitive))
 
 
 def _data_problems(
@@ -125,7 +125,7 @@ def _data_problems(
         return [Problem("output", f"the log gives data that the run cannot have written: {error}")]
     sides = {
         "cleaned": (expected, list(lineage.final)),
-        "excluded": (replace(expected, schema=raw.schema), raw.columns),
+        "excluded": (replace(expected, dictionary=raw.dictionary), raw.columns),
     }
     for written, (table, (dataset, names)) in zip(due, sides.items(), strict=True):
         recorded = manifest.tables[table]
@@ -190,9 +190,12 @@ def _compare(
     if extra := next(notes, None):
         return [Problem("output", f"{file} holds more than dcc wrote. {extra}", file)]
     delivered.pieces(runtime)
-    renamed = [column.but(name=name) for column, name in zip(delivered.schema, names, strict=True)]
+    renamed = [
+        column.but(name=name) for column, name in zip(delivered.dictionary, names, strict=True)
+    ]
     own = replace(
-        delivered, schema=replace(delivered.schema, columns=tuple(renamed[: len(expected.columns)]))
+        delivered,
+        dictionary=replace(delivered.dictionary, columns=tuple(renamed[: len(expected.columns)])),
     )
     whole_hash = content_hash(delivered, manifest, runtime)
     has_computed = len(names) > len(expected.columns)

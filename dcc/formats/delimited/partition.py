@@ -30,7 +30,7 @@ from dcc.model.arrays import Bytes, Ints, Mask
 from dcc.model.batch import Block, Overlay
 from dcc.model.cells import Cells
 from dcc.model.coded import Coded
-from dcc.model.schema import Column, Schema
+from dcc.model.dictionary import Column, Dictionary
 from dcc.runtime.store import Store, Stored
 
 
@@ -134,13 +134,18 @@ class TextPartition(Partition):
         stops = arrays.to_numpy(self.stops.get()["stop"])
         return np.append(np.int32(0), stops)[:-1], stops
 
-    def render(self, schema: Schema, overlay: Overlay) -> Rendered:
+    def render(self, dictionary: Dictionary, overlay: Overlay) -> Rendered:
         data, layout = self.span.read(), self.layout
         excluded = data[:0]
-        if len(overlay.excluded) or overlay.changed or overlay.added or len(schema) != layout.width:
+        if (
+            len(overlay.excluded)
+            or overlay.changed
+            or overlay.added
+            or len(dictionary) != layout.width
+        ):
             records = Spliced(data, *self._records(data), layout.dialect, layout.width)
             excluded = records.joined(overlay.excluded)
-            data = records.splice(schema, overlay, layout.encoding)
+            data = records.splice(dictionary, overlay, layout.encoding)
         return Rendered(layout.as_in_file(data), layout.as_in_file(excluded))
 
     def unfit(self, column: Column, text: pa.Array) -> tuple[Mask, str] | None:

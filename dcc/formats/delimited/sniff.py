@@ -18,8 +18,8 @@ from dcc.formats.encoding import to_utf8, undecodable
 from dcc.formats.header import SAMPLE_ROWS
 from dcc.formats.rows import usual_width
 from dcc.model.arrays import Bytes, Ints, holds_byte
+from dcc.model.dictionary import Locale
 from dcc.model.options import ReadOptions
-from dcc.model.schema import Locale
 
 BOM = b"\xef\xbb\xbf"
 # Where two fit equally well, the earlier wins: a comma is the likeliest to be part of a value.

@@ -18,8 +18,8 @@ from dcc.formats.text import TextSource
 from dcc.model import arrays
 from dcc.model.arrays import Bytes
 from dcc.model.batch import Overlay
+from dcc.model.dictionary import Dictionary
 from dcc.model.options import ReadOptions
-from dcc.model.schema import Schema
 
 
 class DelimitedSource(TextSource):
@@ -60,11 +60,11 @@ class DelimitedSource(TextSource):
     def _partition(self, span: Span) -> Partition:
         return TextPartition(span, self.layout)
 
-    def _header_for(self, schema: Schema) -> Bytes:
+    def _header_for(self, dictionary: Dictionary) -> Bytes:
         rows, width = self._header_rows, self.layout.width
-        new = reshaped_header(rows, self.columns, schema)
+        new = reshaped_header(rows, self.columns, dictionary)
         changed, added = {}, {}
-        for column, cells in zip(schema, zip(*new, strict=True), strict=True):
+        for column, cells in zip(dictionary, zip(*new, strict=True), strict=True):
             if column.key >= width:
                 added[column.key] = arrays.texts(cells)
             elif cells[0] != rows[0][column.key]:
@@ -78,5 +78,5 @@ class DelimitedSource(TextSource):
             starts, stops = lines.bounds(np.arange(len(rows)))
             records = Spliced(self._header, starts, stops, self.layout.dialect, width)
             return records.splice(
-                replace(schema, keeps_empty_rows=True), overlay, self.layout.encoding
+                replace(dictionary, keeps_empty_rows=True), overlay, self.layout.encoding
             )

@@ -13,11 +13,12 @@ import pyarrow.compute as pc
 from dcc.formats.delimited.grid import Grid, Lines
 from dcc.formats.delimited.quotes import Dialect
 from dcc.formats.encoding import from_utf8
-from dcc.model import arrays, values
+from dcc.model import arrays
 from dcc.model.arrays import Bytes, Ints, Mask
 from dcc.model.batch import Overlay
-from dcc.model.numbers import matching
-from dcc.model.schema import Column, Schema
+from dcc.model.dictionary import Column, Dictionary
+from dcc.model.values import typed_text
+from dcc.model.values.numbers import matching
 
 
 class Edit(NamedTuple):
@@ -45,17 +46,17 @@ class Spliced(NamedTuple):
             return self.data
         return arrays.content(arrays.spans(self.data, starts, stops))
 
-    def splice(self, schema: Schema, overlay: Overlay, encoding: str) -> Bytes:
+    def splice(self, dictionary: Dictionary, overlay: Overlay, encoding: str) -> Bytes:
         """The block with the overlay applied and the columns of `schema`."""
         width, edits = self.width, [Edit(*self._bounds(overlay.excluded))]
-        if schema.drops_empty_rows(width):
+        if dictionary.drops_empty_rows(width):
             edits.append(gaps(self.starts, self.stops, len(self.data)))
-        kept_keys = {column.key for column in schema}
-        added = [column for column in schema if column.key >= width]
+        kept_keys = {column.key for column in dictionary}
+        added = [column for column in dictionary if column.key >= width]
         changed = {
             key: new for key, new in overlay.changed.items() if key < width and key in kept_keys
         }
-        touched = np.full(len(self.starts), bool(added) or len(schema) != width)
+        touched = np.full(len(self.starts), bool(added) or len(dictionary) != width)
         for positions, _ in changed.values():
             touched[positions] = True
         touched[overlay.excluded] = False
@@ -64,7 +65,7 @@ class Spliced(NamedTuple):
             # Added to a position in the grid, it gives the position in the block.
             shift = self.starts[chosen] - grid.starts
             if changed:
-                edits.append(_new_cells(grid, shift, chosen, changed, alone=len(schema) == 1))
+                edits.append(_new_cells(grid, shift, chosen, changed, alone=len(dictionary) == 1))
             edits += _dropped_columns(grid, shift, kept_keys)
             if added:
                 ends = grid.bounds(width - 1)[1] + shift
@@ -115,7 +116,7 @@ def _added_fields(
         stored = overlay.added[column.key]
         if column.key not in overlay.changed and (narrow := _one_byte(stored)) is not None:
             return narrow if len(narrow) == len(chosen) else narrow[chosen]
-        text = values.to_text(stored)
+        text = typed_text.to_text(stored)
         if column.key in overlay.changed:
             text = arrays.replace(text, *overlay.changed[column.key])
         if column.locale == "comma" and pa.types.is_floating(stored.type):

@@ -15,10 +15,10 @@ from dcc.model import arrays
 from dcc.model.arrays import Bytes, Ints, Mask
 from dcc.model.bits import odd_so_far, packed, unpacked
 from dcc.model.cells import Cells
+from dcc.model.dictionary import Column
 from dcc.model.digits import EMPTY, OTHER
 from dcc.model.lazy import lazy
-from dcc.model.numbers import matching
-from dcc.model.schema import Column
+from dcc.model.values.numbers import matching
 
 QUOTE, COMMA, COLON, BACKSLASH = b'",:\\'
 # With this bit set, square brackets look like braces.

@@ -36,11 +36,11 @@ from dcc.model import arrays
 from dcc.model.arrays import Bytes
 from dcc.model.batch import Block, Overlay
 from dcc.model.cells import Cells
+from dcc.model.dictionary import Column, Dictionary
 from dcc.model.lazy import lazy
 from dcc.model.options import ReadOptions
 from dcc.model.provenance import Diagnostic, Provenance
-from dcc.model.schema import Column, Schema
-from dcc.model.spelling import PLAIN
+from dcc.model.values.spelling import PLAIN
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store
 from dcc.runtime.workers import Runtime
@@ -64,10 +64,10 @@ class JsonPartition(Partition):
     def load(self) -> Block:
         return _JsonBlock(self)
 
-    def render(self, schema: Schema, overlay: Overlay) -> Rendered:
+    def render(self, dictionary: Dictionary, overlay: Overlay) -> Rendered:
         members = self.members()
         gone = arrays.spans(members.data, *whole_records(members, overlay.excluded))
-        return Rendered(splice(members, self.columns, schema, overlay), arrays.content(gone))
+        return Rendered(splice(members, self.columns, dictionary, overlay), arrays.content(gone))
 
 
 class _JsonBlock:
@@ -250,7 +250,7 @@ class JsonSource(Source):
     def reopen(self, options: ReadOptions) -> Source:
         return JsonSource(self._file, options)
 
-    def writer(self, sink: Sink, schema: Schema, timestamp: datetime) -> Writer:
+    def writer(self, sink: Sink, dictionary: Dictionary, timestamp: datetime) -> Writer:
         return JsonWriter(sink, self._head, self._tail, self._encoding)
 
 

@@ -12,12 +12,13 @@ import pyarrow.compute as pc
 from dcc.formats.delimited.splice import Edit, apply_edits
 from dcc.formats.encoding import UTF8
 from dcc.formats.records.members import QUOTE, Members, skip_spaces
-from dcc.model import arrays, values
+from dcc.model import arrays
 from dcc.model.arrays import Bytes, Ints, Mask
 from dcc.model.batch import Overlay
 from dcc.model.cells import Cells
-from dcc.model.numbers import matching
-from dcc.model.schema import Column, Schema
+from dcc.model.dictionary import Column, Dictionary
+from dcc.model.values import typed_text
+from dcc.model.values.numbers import matching
 
 _BARE = r"^(true|false|-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?)$"
 
@@ -37,8 +38,8 @@ def as_json(text: pa.Array, bare: Mask | bool) -> pa.Array:
 
 def typed_as_json(stored: pa.Array) -> pa.Array:
     if pa.types.is_integer(stored.type):
-        return values.to_text(stored).fill_null("null")
-    return as_json(values.to_text(stored), not values.is_text(stored.type))
+        return typed_text.to_text(stored).fill_null("null")
+    return as_json(typed_text.to_text(stored), not typed_text.is_text(stored.type))
 
 
 def key_of(name: str) -> str:
@@ -50,10 +51,12 @@ def whole_records(members: Members, chosen: Ints) -> tuple[Ints, Ints]:
     return members.opens[chosen], np.append(members.opens[1:], [len(members.data)])[chosen]
 
 
-def splice(members: Members, was: Sequence[Column], schema: Schema, overlay: Overlay) -> Bytes:
+def splice(
+    members: Members, was: Sequence[Column], dictionary: Dictionary, overlay: Overlay
+) -> Bytes:
     """The block with the overlay applied and the columns of `schema`."""
-    data, kept = members.data, schema.by_key
-    renamed = {c.key: c.name for c in schema if c.key < len(was) and c.name != was[c.key].name}
+    data, kept = members.data, dictionary.by_key
+    renamed = {c.key: c.name for c in dictionary if c.key < len(was) and c.name != was[c.key].name}
     touched = np.full(members.size, bool(renamed) or list(kept) != list(range(len(was))))
     for positions, _ in overlay.changed.values():
         touched[positions] = True
@@ -63,8 +66,8 @@ def splice(members: Members, was: Sequence[Column], schema: Schema, overlay: Ove
         chosen = np.flatnonzero(touched)
         old = np.flatnonzero(touched[members.records])
         old = old[np.isin(members.keys[old], [key for key in kept if key < len(was)])]
-        text, more = _old_members(members, old, renamed, schema, overlay, touched)
-        more += _added_members(chosen, schema, overlay)
+        text, more = _old_members(members, old, renamed, dictionary, overlay, touched)
+        more += _added_members(chosen, dictionary, overlay)
         owners = np.concatenate([members.records[old], *(records for records, _ in more)])
         order = np.argsort(owners, kind="stable")
         text = arrays.take(pa.concat_arrays([text, *(new for _, new in more)]), order)
@@ -79,7 +82,7 @@ def _old_members(
     members: Members,
     old: Ints,
     renamed: Mapping[int, str],
-    schema: Schema,
+    dictionary: Dictionary,
     overlay: Overlay,
     touched: Mask,
 ) -> tuple[pa.Array, list[tuple[Ints, pa.Array]]]:
@@ -92,9 +95,9 @@ def _old_members(
         keys = arrays.replace(keys, own, pa.repeat(key_of(name), len(own)))
     more, places, changes = [], [old[:0]], [tokens[:0]]
     for key, (positions, text) in overlay.changed.items():
-        if key in overlay.added or key not in schema.by_key:
+        if key in overlay.added or key not in dictionary.by_key:
             continue
-        column, own = schema.by_key[key], members.of(key)
+        column, own = dictionary.by_key[key], members.of(key)
         index, has_key = arrays.locate(members.records[own], positions)
         was_bare = np.zeros(len(positions), bool)
         was_bare[has_key] = ~np.isin(
@@ -112,9 +115,11 @@ def _old_members(
     return arrays.concat(indents, keys, arrays.spans(data, colons, starts), tokens), more
 
 
-def _added_members(chosen: Ints, schema: Schema, overlay: Overlay) -> list[tuple[Ints, pa.Array]]:
+def _added_members(
+    chosen: Ints, dictionary: Dictionary, overlay: Overlay
+) -> list[tuple[Ints, pa.Array]]:
     added = []
-    for column in (column for column in schema if column.key in overlay.added):
+    for column in (column for column in dictionary if column.key in overlay.added):
         cells = Cells.of(overlay.added[column.key])
         if column.key in overlay.changed:
             cells = cells.patched(*overlay.changed[column.key])

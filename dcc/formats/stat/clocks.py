@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from dcc.model import arrays
 from dcc.model.arrays import Numbers
-from dcc.model.dates import DAY, SECOND
+from dcc.model.values.dates import DAY, SECOND
 
 DATE, MOMENT, TIME = pa.date32(), pa.timestamp("us"), pa.time64("us")
 _FROM_1582, _FROM_1960 = 141_428 * DAY, 3_653 * DAY

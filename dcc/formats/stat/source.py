@@ -22,10 +22,11 @@ from dcc.formats.stat.clocks import as_shown
 from dcc.formats.stat.storage import DISPLAY, MEASURE, PROGRAMS, TAGGED, WIDTH, unfit
 from dcc.formats.stat.writer import StatWriter
 from dcc.formats.tables import PARTITION_ROWS, TablePartition
-from dcc.model import arrays, values
+from dcc.model import arrays
 from dcc.model.arrays import Mask
+from dcc.model.dictionary import Column, Dictionary
 from dcc.model.options import ReadOptions
-from dcc.model.schema import Column, Schema
+from dcc.model.values import typed_text
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store
 
@@ -48,9 +49,9 @@ class StatPartition(TablePartition):
         if self.family == "sas":
             return None
         if column.storage is not None:
-            if values.unfit(text, column.stored_as, column.storage).any():
+            if typed_text.unfit(text, column.stored_as, column.storage).any():
                 return None  # The planner reports what the type cannot hold.
-            text = values.from_text(text, column.storage)
+            text = typed_text.from_text(text, column.storage)
         return unfit(text, column, self.family)
 
 
@@ -99,7 +100,7 @@ class StatSource(ColumnarFile):
     def _values(self, name: str, cells: list[Any]) -> pa.Array:
         stored, display = self._meta.readstat_variable_types[name], self._display(name)
         if stored == "string":
-            return values.to_text(arrays.texts(cells))
+            return typed_text.to_text(arrays.texts(cells))
         if not self._meta.missing_user_values.get(name):
             kind = pa.int64() if stored.startswith("int") else pa.float64()
             return as_shown(pa.array(cells, kind), display, self._family)
@@ -108,7 +109,7 @@ class StatSource(ColumnarFile):
         tagged = np.flatnonzero(np.fromiter(map(type, cells), object, len(cells)) == str)  # noqa: E721
         tags = arrays.concat(".", arrays.texts(held[tagged].tolist()))
         held[tagged] = None
-        text = values.to_text(as_shown(pa.array(held, pa.float64()), display, self._family))
+        text = typed_text.to_text(as_shown(pa.array(held, pa.float64()), display, self._family))
         return arrays.replace(text, tagged, tags)
 
     def _display(self, name: str) -> str:
@@ -123,7 +124,7 @@ class StatSource(ColumnarFile):
                 return f".{value}" if is_number else value
             shown = as_shown(pa.array([value], pa.float64()), self._display(name), self._family)
             return str(
-                values.to_text(shown if pa.types.is_temporal(kind) else pa.array([value]))[0]
+                typed_text.to_text(shown if pa.types.is_temporal(kind) else pa.array([value]))[0]
             )
 
         labels = {spelled(v): text for v, text in meta.variable_value_labels.get(name, {}).items()}
@@ -152,13 +153,13 @@ class StatSource(ColumnarFile):
         for start in range(0, max(self._table.num_rows, 1), rows):
             yield StatPartition(self._table.slice(start, rows), self.columns, self._family)
 
-    def writer(self, sink: Sink, schema: Schema, timestamp: datetime) -> Writer:
-        target = self.output_schema(schema)
+    def writer(self, sink: Sink, dictionary: Dictionary, timestamp: datetime) -> Writer:
+        target = self.output_schema(dictionary)
         if self._family == "sas":
             from dcc.formats.parquet import ParquetWriter
 
-            return ParquetWriter(sink, target, schema.columns)
+            return ParquetWriter(sink, target, dictionary.columns)
         about = {"file_label": self._meta.file_label or ""}
         if self._family == "sav":
             about["note"] = self._meta.notes
-        return StatWriter(sink, target, schema.columns, timestamp, self._family, **about)
+        return StatWriter(sink, target, dictionary.columns, timestamp, self._family, **about)

@@ -14,10 +14,11 @@ import pyarrow.compute as pc
 
 from dcc.errors import PlanError
 from dcc.formats.stat.clocks import CLOCKS, DATE, MOMENT, TIME, as_shown, clock_for
-from dcc.model import arrays, values
+from dcc.model import arrays
 from dcc.model.arrays import TEXT, Mask
-from dcc.model.numbers import EXACT_FLOATS, matching, parse_numbers
-from dcc.model.schema import Column
+from dcc.model.dictionary import Column
+from dcc.model.values import typed_text
+from dcc.model.values.numbers import EXACT_FLOATS, matching, parse_numbers
 
 # Keys of a field's metadata. TAGGED marks a numeric column that is text for its `.a` to `.z`.
 DISPLAY = {"sav": b"spss.format", "dta": b"stata.format", "sas": b"sas.format"}
@@ -62,7 +63,7 @@ def untagged(text: pa.Array, column: Column, family: str) -> pa.Array:
     for clock in CLOCKS[family]:
         if re.fullmatch(clock.pattern, display):
             with suppress(pa.ArrowInvalid):
-                typed = values.from_text(
+                typed = typed_text.from_text(
                     arrays.only(text, ~valid & ~matching(text, TAG)), clock.kind
                 )
                 numbers = np.where(valid, numbers, clock.numbers(typed))
@@ -74,11 +75,11 @@ def as_stored(plain: pa.Array, column: Column, family: str) -> pa.Array:
     """Values as the file holds them: floats, or text."""
     kind = stored_kind(plain.type)
     if kind == TEXT:
-        return values.to_text(plain)
+        return typed_text.to_text(plain)
     if clock := clock_for(kind, family):
         return arrays.from_numpy(clock.numbers(plain.cast(kind, safe=False)), arrays.present(plain))
     if kind == pa.float32():  # 1.1 stays 1.1.
-        plain = values.to_text(plain)
+        plain = typed_text.to_text(plain)
     floats = plain.cast(pa.float64(), safe=False)
     numbers = arrays.to_numpy(floats)
     return arrays.from_numpy(numbers + 0.0, arrays.present(floats) & ~np.isnan(numbers))
@@ -90,7 +91,7 @@ def unfit(plain: pa.Array, column: Column, family: str) -> tuple[Mask, str] | No
     valid, limits = arrays.present(stored), []
     if is_tagged(column, family):
         numbers = untagged(stored, column, family)
-        shown = values.to_text(as_shown(numbers, metadata(column, DISPLAY[family]), family))
+        shown = typed_text.to_text(as_shown(numbers, metadata(column, DISPLAY[family]), family))
         odd = valid & ~arrays.same_text(shown, stored) & ~matching(stored, TAG)
         limits.append((odd, "it holds plainly written values and the codes .a to .z"))
     elif stored.type == TEXT:
@@ -105,14 +106,14 @@ def unfit(plain: pa.Array, column: Column, family: str) -> tuple[Mask, str] | No
     else:
         size = np.abs(arrays.to_numpy(stored))
         if pa.types.is_integer(plain.type) and (size[valid] >= EXACT_FLOATS).any():
-            odd = ~arrays.same_text(values.to_text(stored), values.to_text(plain))
+            odd = ~arrays.same_text(typed_text.to_text(stored), typed_text.to_text(plain))
             limits.append((odd, f"{program} would round an integer this long"))
         limits.append((valid & (size > _LARGEST[family]), f"{program} has no such number"))
     return next(((mask, why) for mask, why in limits if mask.any()), None)
 
 
 def _comparable(back: pa.Array, plain: pa.Array) -> tuple[pa.Array, pa.Array]:
-    return values.to_text(back.cast(plain.type, safe=False)), values.to_text(plain)
+    return typed_text.to_text(back.cast(plain.type, safe=False)), typed_text.to_text(plain)
 
 
 def check_names(names: Sequence[str], family: str) -> None:
@@ -154,7 +155,7 @@ def stored_code(text: str, column: Column, family: str) -> Any:
         return text if family == "sav" else None
     for attempt in (kind, pa.float64()):
         with suppress(pa.ArrowInvalid):
-            return as_stored(values.from_text(one, attempt), column, "sav")[0].as_py()
+            return as_stored(typed_text.from_text(one, attempt), column, "sav")[0].as_py()
     return None
 
 

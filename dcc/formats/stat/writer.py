@@ -34,10 +34,11 @@ from dcc.formats.stat.storage import (
     untagged,
 )
 from dcc.formats.tables import TextHash
-from dcc.model import arrays, values
+from dcc.model import arrays
 from dcc.model.arrays import TEXT
-from dcc.model.numbers import matching
-from dcc.model.schema import Column
+from dcc.model.dictionary import Column
+from dcc.model.values import typed_text
+from dcc.model.values.numbers import matching
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store
 
@@ -69,7 +70,7 @@ class StatWriter:
         self._sink, self._time, self._family, self._about = sink, timestamp, family, about
         self._hash = TextHash(target.names)
         self._parts: list[list[pa.Array]] = []
-        self.write(pa.table([values.plain(pa.nulls(0, f.type)) for f in target], target.names))
+        self.write(pa.table([typed_text.plain(pa.nulls(0, f.type)) for f in target], target.names))
 
     def write(self, part: pa.Table) -> None:
         stored = [
@@ -84,8 +85,8 @@ class StatWriter:
 
     def _hashed(self, stored: pa.Array, column: Column) -> pa.Array:
         if not is_tagged(column, self._family):
-            return values.to_text(stored)
-        numbers = values.to_text(untagged(stored, column, self._family))
+            return typed_text.to_text(stored)
+        numbers = typed_text.to_text(untagged(stored, column, self._family))
         return pc.coalesce(numbers, stored)
 
     def close(self) -> str:

@@ -24,9 +24,9 @@ from dcc.errors import InputError, plural, suggest
 from dcc.formats.base import check_expansion, format_loss
 from dcc.formats.blob import CHUNK, Blob
 from dcc.formats.workbook.ranges import column_number
+from dcc.model.dictionary import fold
 from dcc.model.options import ReadOptions
 from dcc.model.provenance import Diagnostic
-from dcc.model.schema import fold
 
 # calamine holds every cell of the rectangle around the values, at this many bytes each.
 _CELL_BYTES = 32

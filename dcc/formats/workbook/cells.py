@@ -11,11 +11,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dcc.model import arrays, values
+from dcc.model import arrays
 from dcc.model.arrays import TEXT, Bytes, Ints, Mask, Numbers
 from dcc.model.cells import Cells
-from dcc.model.dates import DAY, date_text, parse_dates
-from dcc.model.numbers import matching, parse_numbers
+from dcc.model.values import typed_text
+from dcc.model.values.dates import DAY, date_text, parse_dates
+from dcc.model.values.numbers import matching, parse_numbers
 
 EMPTY, STRING, NUMBER, TRUTH, MOMENT, TIME, DURATION, ERROR = range(8)
 _KINDS: dict[type, int] = defaultdict(
@@ -64,7 +65,7 @@ def _text_of(cells: Any, kind: int) -> tuple[Ints, pa.Array]:
         codes, distinct = arrays.encode(arrays.from_numpy(cells.astype(np.float64)))
         return codes, arrays.number_text(arrays.to_numpy(distinct))
     if kind == STRING:
-        text = values.to_text(pa.array(cells, TEXT))
+        text = typed_text.to_text(pa.array(cells, TEXT))
     elif kind == TRUTH:
         text = from_typed(arrays.from_numpy(cells.astype(bool))).text
     elif kind == ERROR:
@@ -81,7 +82,7 @@ def _clock(span: timedelta) -> str:
 
 def from_typed(stored: pa.Array) -> SheetColumn:
     """Typed values as cells. What a sheet has no exact kind for becomes its text."""
-    text, kind = values.to_text(stored), stored.type
+    text, kind = typed_text.to_text(stored), stored.type
     if pa.types.is_boolean(kind):
         return SheetColumn(pc.utf8_upper(text), np.full(len(text), TRUTH, np.uint8))
     if pa.types.is_timestamp(kind):
@@ -91,7 +92,7 @@ def from_typed(stored: pa.Array) -> SheetColumn:
         text = pc.replace_substring_regex(text, r"^(-?\d+)(?:\.0*|(\.\d*[1-9])0+)$", r"\1\2")
     if pa.types.is_temporal(kind):
         return SheetColumn(text, kinds_of(text, {MOMENT, TIME}))
-    return SheetColumn(text, kinds_of(text, set() if values.is_text(kind) else {NUMBER}))
+    return SheetColumn(text, kinds_of(text, set() if typed_text.is_text(kind) else {NUMBER}))
 
 
 def kinds_of(text: pa.Array, allowed: set[int] | frozenset[int]) -> Bytes:
@@ -137,7 +138,9 @@ def column_of(table: pa.Table, place: int) -> SheetColumn:
 
 
 def strings(text: list[str | None]) -> SheetColumn:
-    return SheetColumn(values.to_text(pa.array(text, TEXT)), np.full(len(text), STRING, np.uint8))
+    return SheetColumn(
+        typed_text.to_text(pa.array(text, TEXT)), np.full(len(text), STRING, np.uint8)
+    )
 
 
 def filled_rows(columns: list[pa.Array]) -> Mask:

@@ -38,14 +38,15 @@ from dcc.formats.workbook.book import load_sheet
 from dcc.formats.workbook.cells import SheetColumn, as_table, column_of
 from dcc.formats.workbook.ranges import parse_range
 from dcc.formats.workbook.writer import LONG_TEXT, SheetWriter, too_long
-from dcc.model import arrays, values
+from dcc.model import arrays
 from dcc.model.arrays import Mask
 from dcc.model.batch import Block, Overlay
 from dcc.model.cells import Cells
+from dcc.model.dictionary import Column, Dictionary
 from dcc.model.options import ReadOptions
 from dcc.model.provenance import Diagnostic, Provenance
-from dcc.model.schema import Column, Schema
-from dcc.model.spelling import PLAIN
+from dcc.model.values import typed_text
+from dcc.model.values.spelling import PLAIN
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store
 
@@ -63,9 +64,9 @@ class SheetPartition(Partition):
     def load(self) -> Block:
         return TableBlock(self.table, self.blank_rows)
 
-    def render(self, schema: Schema, overlay: Overlay) -> Rendered:
+    def render(self, dictionary: Dictionary, overlay: Overlay) -> Rendered:
         kept = np.delete(np.arange(self.table.num_rows), overlay.excluded)
-        cleaned = as_table([self._column(column.key, overlay) for column in schema])
+        cleaned = as_table([self._column(column.key, overlay) for column in dictionary])
         return Rendered(
             cleaned.take(arrays.from_numpy(kept)),
             self.table.take(arrays.from_numpy(overlay.excluded)),
@@ -80,7 +81,7 @@ class SheetPartition(Partition):
         if change:
             kinds = kinds.copy()
             kinds[change[0]] = cells.kinds_of(change[1], self.usual[key])
-            text = values.to_text(arrays.replace(text, *change))
+            text = typed_text.to_text(arrays.replace(text, *change))
         return SheetColumn(text, kinds)
 
     def unfit(self, column: Column, text: pa.Array) -> tuple[Mask, str] | None:
@@ -177,13 +178,13 @@ class WorkbookSource(Source):
     def reopen(self, options: ReadOptions) -> Source:
         return WorkbookSource(self._blob, options)
 
-    def writer(self, sink: Sink, schema: Schema, timestamp: datetime) -> Writer:
+    def writer(self, sink: Sink, dictionary: Dictionary, timestamp: datetime) -> Writer:
         header = self._header
-        if self.options.header_rows and not same_columns(self.columns, schema):
-            rows = reshaped_header(_as_rows(header), self.columns, schema)
+        if self.options.header_rows and not same_columns(self.columns, dictionary):
+            rows = reshaped_header(_as_rows(header), self.columns, dictionary)
             header = [cells.strings(list(column)) for column in zip(*rows, strict=True)]
         top = [as_table(self._preamble), as_table(header)]
-        return SheetWriter(sink, schema.names, top, self.options.sheet or "", timestamp)
+        return SheetWriter(sink, dictionary.names, top, self.options.sheet or "", timestamp)
 
 
 def _cut(columns: Sequence[SheetColumn], rows: slice) -> list[SheetColumn]:

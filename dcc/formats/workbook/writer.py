@@ -25,7 +25,7 @@ from dcc.formats.workbook.cells import SheetColumn, column_of
 from dcc.formats.workbook.ranges import letters
 from dcc.model import arrays
 from dcc.model.arrays import Mask
-from dcc.model.numbers import matching
+from dcc.model.values.numbers import matching
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from dcc.errors import RuleError, suggest
 from dcc.model.options import TypeName
-from dcc.model.values import has_text
+from dcc.model.values.typed_text import has_text
 
 MAX_COLUMNS = 50_000
 
@@ -46,7 +46,7 @@ class Column(msgspec.Struct, frozen=True, kw_only=True):
     code_range: tuple[float, float] | None = None
     # What a JSON file or a sheet holds in a column of text: strings, or lists and objects.
     held_as: Literal["string", "json"] | None = None
-    # None until the whole column has been consulted: see `dcc.model.spelling`.
+    # None until the whole column has been consulted: see `dcc.model.values.spelling`.
     decimal: str | None = None
     date_format: str | None = None
     locale: Locale = "unknown"
@@ -94,7 +94,7 @@ def distinct_names(names: Sequence[str]) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Schema:
+class Dictionary:
     """The columns of a dataset at one step."""
 
     columns: tuple[Column, ...]
@@ -150,7 +150,7 @@ class Schema:
         """Whether any of these columns is sensitive."""
         return any(self[name].key in self.sensitive for name in names if name in self)
 
-    def updated(self, changed: Iterable[Column]) -> Schema:
+    def updated(self, changed: Iterable[Column]) -> Dictionary:
         """This schema with some columns described anew."""
         return replace(self, columns=tuple((self.by_key | {c.key: c for c in changed}).values()))
 

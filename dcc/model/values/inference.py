@@ -14,11 +14,11 @@ from dcc.errors import InputError
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask, Numbers, from_numpy, only, present
 from dcc.model.cells import Cells
-from dcc.model.dates import DAY, ISO
 from dcc.model.digits import EMPTY
-from dcc.model.numbers import EXACT_FLOATS, matching, plain_spelling
 from dcc.model.options import TypeName
-from dcc.model.spelling import AMBIGUOUS, DATE_SHAPE
+from dcc.model.values.dates import DAY, ISO
+from dcc.model.values.numbers import EXACT_FLOATS, matching, plain_spelling
+from dcc.model.values.spelling import AMBIGUOUS, DATE_SHAPE
 
 # `tokens` holds nothing but the likes of `NA`; a `long` integer would not survive as a float.
 Kind: TypeAlias = TypeName | Literal["empty", "tokens", "long"]

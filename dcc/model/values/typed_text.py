@@ -17,7 +17,7 @@ from dcc.model.arrays import (
     to_mask,
     to_numpy,
 )
-from dcc.model.numbers import matching
+from dcc.model.values.numbers import matching
 
 # A duration reads as its seconds, whatever unit stores it.
 _PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}

@@ -31,11 +31,11 @@ _ADDRESS = [
     ("row", pa.int64()),
     *_text("record_id", "variable"),
 ]
-FINDINGS = pa.schema(
+FINDINGS_SCHEMA = pa.schema(
     [*_ADDRESS, *_text("check_id", "value", "evidence", "severity", "dimension", "code")]
 )
-DISPOSITIONS = pa.schema([*FINDINGS, *_text("action", "status", "reason")])
-AUDIT = pa.schema(
+DISPOSITIONS_SCHEMA = pa.schema([*FINDINGS_SCHEMA, *_text("action", "status", "reason")])
+AUDIT_SCHEMA = pa.schema(
     [
         *_ADDRESS,
         *_text("old_value", "new_value", "action", "check_id", "method"),

@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dcc.model import arrays, spelling
+from dcc.model import arrays
 from dcc.model.arrays import Mask, Numbers, only, present, to_mask, to_numpy
-from dcc.model.dates import ISO, parse_dates
-from dcc.model.numbers import SPELLED, matching, parse_numbers
+from dcc.model.values import spelling
+from dcc.model.values.dates import ISO, parse_dates
+from dcc.model.values.numbers import SPELLED, matching, parse_numbers
 
 if TYPE_CHECKING:
     from dcc.model.cells import Cells

@@ -55,7 +55,7 @@ def why_missing(batch: Batch, name: str, plain: str | None = OMITTED) -> pa.Arra
 
 def is_explained(batch: Batch, name: str) -> bool:
     """Whether `why_missing` may know more of this column than that a cell was omitted."""
-    column, overlay = batch.schema[name], batch.overlay
+    column, overlay = batch.dictionary[name], batch.overlay
     has_codes = column.missing or column.codes or column.code_range
     return bool(has_codes or column.key in overlay.changed) or any(
         explained is not None and column.key in arrays.to_numpy(explained["key"])

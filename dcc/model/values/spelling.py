@@ -13,11 +13,11 @@ from typing import Literal, TypeAlias
 import pyarrow as pa
 
 from dcc.errors import InputError
-from dcc.model import numbers
 from dcc.model.arrays import Ints, only
-from dcc.model.dates import ISO, parse_dates
-from dcc.model.numbers import SPELLED, candidates, matching
-from dcc.model.schema import Column
+from dcc.model.dictionary import Column
+from dcc.model.values import numbers
+from dcc.model.values.dates import ISO, parse_dates
+from dcc.model.values.numbers import SPELLED, candidates, matching
 
 Aspect: TypeAlias = Literal["decimal", "date_format"]
 PLAIN = "plain"
