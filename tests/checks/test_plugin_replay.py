@@ -1,7 +1,7 @@
 import sys
 
 import pytest
-from test_plugins import RULES, package  # noqa: F401
+from checks.test_plugins import RULES, package  # noqa: F401
 
 import dcc
 
