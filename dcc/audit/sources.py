@@ -18,7 +18,7 @@ from dcc.runtime.workers import Runtime
 # Each takes the manifest and what the user gave in its place, if anything, and gives the data.
 REOPENERS = {
     "file": "dcc.audit.sources:reopen_file",
-    "lake": "dcc.lake.replay:reopen",
+    "lake": "dcc.lake.api:reopen",
     "memory": "dcc.audit.sources:reopen_table",
 }
 # With these errors a proof could not run, which is not the same as one that does not hold.

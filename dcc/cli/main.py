@@ -11,26 +11,26 @@ from typing import Any
 import click
 
 from dcc._version import __version__
+from dcc.cli.startup import tune_process
 from dcc.cli.terminal import CANNOT_RUN, WANTS_JSON, fail
 from dcc.errors import DccError
-from dcc.runtime.startup import tune_process
 
 COMMANDS = {
-    "demo": "dcc.cli.cleaning:demo",
-    "run": "dcc.cli.cleaning:run",
-    "detect": "dcc.cli.cleaning:detect",
-    "plan": "dcc.cli.cleaning:plan",
-    "trace": "dcc.cli.auditing:trace",
-    "verify": "dcc.cli.auditing:verify",
-    "rerun": "dcc.cli.auditing:rerun",
-    "review": "dcc.cli.reviewing:review",
-    "diff": "dcc.cli.sharing:diff",
-    "export": "dcc.cli.sharing:export",
-    "init": "dcc.cli.starting:init",
-    "schema": "dcc.cli.starting:schema",
-    "monitor": "dcc.cli.monitoring:monitor",
-    "lake": "dcc.cli.lakes:lake",
-    "pipeline": "dcc.cli.scheduling:pipeline",
+    "demo": "dcc.cli.commands:demo",
+    "run": "dcc.cli.commands:run",
+    "detect": "dcc.cli.commands:detect",
+    "plan": "dcc.cli.commands:plan",
+    "trace": "dcc.cli.commands:trace",
+    "verify": "dcc.cli.commands:verify",
+    "rerun": "dcc.cli.commands:rerun",
+    "review": "dcc.cli.commands:review",
+    "diff": "dcc.cli.commands:diff",
+    "export": "dcc.cli.commands:export",
+    "init": "dcc.cli.commands:init",
+    "schema": "dcc.cli.commands:schema",
+    "monitor": "dcc.cli.monitor:monitor",
+    "lake": "dcc.cli.lake:lake",
+    "pipeline": "dcc.cli.pipeline:pipeline",
 }
 
 

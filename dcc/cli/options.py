@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
 import click
 
+from dcc.cli.startup import load_arrow
 from dcc.cli.terminal import WANTS_JSON
-from dcc.runtime.startup import load_arrow
+from dcc.errors import InputError
+from dcc.runtime.workers import available_cores
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -30,7 +34,6 @@ def _begin(context: click.Context, _: click.Parameter, as_json: bool) -> None:
 def _connect(context: click.Context, _: click.Parameter, address: str | None) -> Any:
     if address is None:
         return None
-    from dcc.runtime.cluster import connected
 
     return context.with_resource(connected(address))
 
@@ -139,3 +142,32 @@ read_options = _group(
     ),
     click.option("--member", metavar="NAME", help="The file inside a zip archive."),
 )
+
+
+@contextmanager
+def connected(address: str) -> Iterator[Any]:
+    """A client of the scheduler at `address`, or for `local` of new processes on this machine."""
+    try:
+        import distributed
+    except ImportError:
+        raise InputError(
+            "a cluster needs Dask. Install dcc with the extra `dask`.", "MISSING_EXTRA"
+        ) from None
+    with ExitStack() as stack:
+        scheduler: Any = address
+        if address == "local":
+            scheduler = stack.enter_context(
+                distributed.LocalCluster(
+                    n_workers=available_cores(),
+                    threads_per_worker=1,
+                    host="127.0.0.1",
+                    dashboard_address=None,
+                    silence_logs=logging.CRITICAL,
+                )
+            )
+        try:
+            client = distributed.Client(scheduler, set_as_default=False, timeout=10)
+        except (OSError, ValueError) as error:
+            message = f"no Dask scheduler answers at {address}. Give its address as tcp://HOST:PORT, or `local`."
+            raise InputError(message, "CLUSTER") from error
+        yield stack.enter_context(client)

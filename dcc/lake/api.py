@@ -4,25 +4,24 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, closing
 from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
 
+from dcc.audit.manifests import Manifest
 from dcc.audit.recording import as_result
 from dcc.engine import api as engine
 from dcc.engine.api import IdVar, id_names
 from dcc.engine.dataset import Dataset
 from dcc.engine.results import Result
-from dcc.errors import InputError, plural
-from dcc.lake import cleaning, journal, loading, tracing, views
-from dcc.lake.catalog import Catalog
-from dcc.lake.gate import Commit, Gate, Terms, repeated, transaction
-from dcc.lake.session import ALIAS, Session
+from dcc.errors import DccError, InputError, ReplayError, plural
+from dcc.lake import append, audit_tables, trace, update, views
+from dcc.lake.gate import Commit, CommitOptions, Gate, repeated, transaction
+from dcc.lake.session import ALIAS, Catalog, Session, TableName
 from dcc.lake.source import LakeSource
-from dcc.lake.sql import Name
 from dcc.ruleset.load import RulesLike, read_options
 from dcc.ruleset.load import rules as load_rules
 from dcc.ruleset.model import Ruleset
@@ -106,7 +105,7 @@ class Lake:
         """
         columns = [listing] if isinstance(listing, str) else listing
         views.create_check(
-            self.session, source, Name.parse(name, schema), rule, label, columns, replace
+            self.session, source, TableName.parse(name, schema), rule, label, columns, replace
         )
 
     def run_checks(self, schema: str = "checks") -> pa.Table:
@@ -129,11 +128,11 @@ class Lake:
         failures in the extra info. If another writer commits meanwhile, the block is rolled back
         with the code LAKE_CONFLICT; `write` tries again.
         """
-        return transaction(self.session, Terms(author, message, extra_info, gate, schema))
+        return transaction(self.session, CommitOptions(author, message, extra_info, gate, schema))
 
     def write(self, body: Callable[[DuckDBPyConnection], object], **terms: Any) -> Commit:
         """Call `body` with the connection in a `transaction`, and again if another writer wins."""
-        return repeated(self.session, Terms(**terms), lambda: body(self.connection))
+        return repeated(self.session, CommitOptions(**terms), lambda: body(self.connection))
 
     def table(self, name: str) -> Dataset:
         """A table as it is at the current snapshot, which later commits do not change."""
@@ -172,7 +171,7 @@ class Lake:
         """
         session, result = self.session, None
         with self._reading():
-            name = Name.parse(table) if create else session.find_table(table)
+            name = TableName.parse(table) if create else session.find_table(table)
         ruleset = None if rules is None else load_rules(rules)
         dataset = engine.open_dataset(data, read_options(options), ruleset)
         if ruleset is not None:
@@ -184,12 +183,12 @@ class Lake:
         absent: list[str] = []
 
         def write() -> None:
-            absent[:] = loading.append(session, name, dataset, create)
+            absent[:] = append.append(session, name, dataset, create)
             if result is not None:
-                journal.record(session, name, result, None)
+                audit_tables.record(session, name, result, None)
 
         message = message or f"Load {os.path.basename(dataset.source.name)} into {name}"
-        commit = repeated(session, Terms(author, message, None, gate, schema), write)
+        commit = repeated(session, CommitOptions(author, message, None, gate, schema), write)
         description = f"Loaded {plural(dataset.n_rows, 'record')} into {name}"
         description += f", which had no values for {', '.join(absent)}." if absent else "."
         return replace(commit, description=description, loaded=dataset.n_rows, result=result)
@@ -226,23 +225,23 @@ class Lake:
         any, only flag the commit, since one cleaning need not mend everything.
         """
         session = self.session
-        source = cleaning.source_of(session, as_result(result))
+        source = update.source_of(session, as_result(result))
         name = source.table_name
-        if not cleaning.has_effect(result):
+        if not update.has_effect(result):
             return Commit(description=f"There is nothing to change in {name}.", result=result)
         with self._reading():
             has_checks = any(view.schema == schema.lower() for view in session.names("view"))
 
         def write() -> None:
-            cleaning.write_changes(session, source, result.cleaned)
-            journal.record(session, name, result, source.rowids)
+            update.write_changes(session, source, result.cleaned)
+            audit_tables.record(session, name, result, source.rowids)
 
         gate = gate or ("flag" if has_checks else "off")
         commit = repeated(
-            session, Terms(author, message or f"Clean {name}", None, gate, schema), write
+            session, CommitOptions(author, message or f"Clean {name}", None, gate, schema), write
         )
         return replace(
-            commit, description=f"Cleaned {name}; the log is {journal.AUDIT}.", result=result
+            commit, description=f"Cleaned {name}; the log is {audit_tables.AUDIT}.", result=result
         )
 
     def trace(
@@ -253,7 +252,7 @@ class Lake:
         *,
         id_var: IdVar = None,
         sensitive: Sequence[str] = (),
-    ) -> tracing.History:
+    ) -> trace.LakeTrace:
         """Every change of a record, or of one cell, by any writer; with the reasons for dcc's own.
 
         `id_var` defaults to that of the table's last cleaning. The columns that a cleaning called
@@ -261,7 +260,7 @@ class Lake:
         """
         with self._reading(), self.session.atomic():
             name = self.session.find_table(table)
-            return tracing.trace(
+            return trace.trace(
                 self.session, name, record_id, variable, id_names(id_var), id_names(sensitive)
             )
 
@@ -277,3 +276,56 @@ class Lake:
 
     def __repr__(self) -> str:
         return f"Lake {self.session.catalog.name}" + (", closed" if self.session.closed else "")
+
+
+def reopen(manifest: Manifest, given: Any) -> Any:
+    """A manifest holds only a table's name and a number: never a catalog, and never SQL."""
+    locator = manifest.input.locator
+    table, snapshot = TableName.parse(locator.get("table", "")), locator.get("snapshot")
+    if snapshot is not None and not (
+        snapshot.isascii() and snapshot.isdigit() and len(snapshot) < 19
+    ):
+        raise ReplayError("the manifest's snapshot is not a number.", "MANIFEST_INVALID")
+    number = None if snapshot is None else int(snapshot)
+    if given is None:
+        raise ReplayError(
+            f"the run was made from the table {table} of a lake. Name its catalog, "
+            "with --input or `data=`.",
+            "INPUT_NOT_FOUND",
+        )
+    if isinstance(given, Lake):
+        with given.session.reading() as session:
+            return _pinned(session, table, number)
+    if not isinstance(given, str | os.PathLike):
+        return given
+    try:
+        session = Session(Catalog.parse(given), read_only=True)
+    except DccError as error:
+        raise ReplayError(error.message, error.code) from None
+    with closing(session):
+        return _pinned(session, table, number)
+
+
+def _pinned(session: Session, table: TableName, snapshot: int | None) -> LakeSource:
+    if snapshot is None:
+        return LakeSource(session, table, session.snapshot)
+    session.require_snapshots(f"snapshot {snapshot}")
+    with session.failing_as(f"cannot read {session.catalog.name}", kind=ReplayError):
+        kept, latest = session.rows(
+            "SELECT bool_or(snapshot_id = ?), max(snapshot_id) FROM ducklake_snapshots(?)",
+            snapshot,
+            session.alias,
+        )[0]
+    if snapshot > latest:
+        raise ReplayError(
+            f"{session.catalog.name} has not reached snapshot {snapshot}, "
+            "so it is not the run's lake.",
+            "INPUT_NOT_FOUND",
+        )
+    if not kept:
+        raise ReplayError(
+            f"snapshot {snapshot} of {session.catalog.name} has expired, so {table} can no longer "
+            "be read as the run saw it.",
+            "SNAPSHOT_EXPIRED",
+        )
+    return LakeSource(session, table, snapshot)

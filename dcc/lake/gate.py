@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 import pyarrow as pa
 
 from dcc.errors import DccError, InputError, RuleError, plural
-from dcc.lake import journal
+from dcc.lake import audit_tables
 from dcc.lake.session import CONFLICT, Session
 from dcc.lake.views import NO_SCHEMA, RESULTS, run_checks
 from dcc.model.display import printable, text_table
@@ -87,7 +87,7 @@ class Commit:
 
 
 @dataclass(frozen=True)
-class Terms:
+class CommitOptions:
     """How a transaction is to end."""
 
     author: str | None = None
@@ -111,7 +111,7 @@ class Terms:
         return json.dumps(dict(extra), separators=(",", ":"), default=str)
 
 
-def _judged(session: Session, terms: Terms) -> pa.Table:
+def _judged(session: Session, terms: CommitOptions) -> pa.Table:
     checks = RESULTS.empty_table()
     if terms.gate == "off":
         return checks
@@ -132,7 +132,7 @@ def _judged(session: Session, terms: Terms) -> pa.Table:
 
 
 @contextmanager
-def transaction(session: Session, terms: Terms) -> Iterator[Commit]:
+def transaction(session: Session, terms: CommitOptions) -> Iterator[Commit]:
     """An exception of the body passes through as it is, but for a password."""
     with session.failing_as("cannot begin a transaction"):
         if session.read_only:
@@ -154,7 +154,7 @@ def transaction(session: Session, terms: Terms) -> Iterator[Commit]:
             commit.checks = _judged(session, terms)
             notes = terms.author, terms.message, terms.extra_text(failing(commit.checks))
             if any(note is not None for note in notes):
-                journal.note_commit(session, *notes)
+                audit_tables.note_commit(session, *notes)
             session.connection.execute("COMMIT")
     except BaseException as error:
         if isinstance(error, session.error):
@@ -172,7 +172,7 @@ def _last_commit(session: Session) -> int | None:
     return session.value(query, session.alias) if session.versioned else None
 
 
-def repeated(session: Session, terms: Terms, write: Callable[[], object]) -> Commit:
+def repeated(session: Session, terms: CommitOptions, write: Callable[[], object]) -> Commit:
     """Runs `write` in a transaction; and both it and the checks again if another writer wins."""
 
     def attempt() -> Commit:

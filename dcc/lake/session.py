@@ -1,4 +1,4 @@
-"""One DuckDB connection with one lake attached. DuckDB's errors become dcc's here."""
+"""One DuckDB connection with one lake attached, and the names that it is addressed by."""
 
 from __future__ import annotations
 
@@ -6,14 +6,138 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from urllib.parse import unquote
 
 import pyarrow as pa
 
 from dcc.errors import DccError, InputError, suggest
-from dcc.lake.catalog import Catalog
-from dcc.lake.sql import Name, literal, quoted
+from dcc.model.cells import MASKED
+
+_PART = r'"(?:[^"]|"")+"|[^."]+'
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(text: str) -> str:
+    """For the statements that take no bound parameter."""
+    return "'" + text.replace("'", "''") + "'"
+
+
+class TableName(NamedTuple):
+    """A table or view, without the lake's alias, which differs from client to client."""
+
+    schema: str
+    name: str
+
+    @classmethod
+    def parse(cls, written: str, schema: str = "main") -> TableName:
+        """From `name` or `schema.name`. A part that holds a dot stands in double quotes."""
+        found = isinstance(written, str) and re.fullmatch(rf"(?:({_PART})\.)?({_PART})", written)
+        if not found or "\0" in written:
+            raise InputError(
+                f"{written!r} is not a name. Write `name` or `schema.name`, with double quotes "
+                "around a part that holds a dot or a (doubled) quote.",
+                "OPTION",
+            )
+        return cls(_unquoted(found[1]) if found[1] else schema, _unquoted(found[2]))
+
+    @property
+    def sql(self) -> str:
+        return f"{quoted(self.schema)}.{quoted(self.name)}"
+
+    @property
+    def folded(self) -> TableName:
+        """DuckDB ignores letter case in names."""
+        return TableName(self.schema.lower(), self.name.lower())
+
+    def __str__(self) -> str:
+        return ".".join(quoted(part) if re.search('[."]', part) else part for part in self)
+
+
+def _unquoted(part: str) -> str:
+    return part[1:-1].replace('""', '"') if part.startswith('"') else part
+
+
+Kind = Literal["duckdb", "sqlite", "postgres"]
+
+# A password in a libpq string or in a URL. One with a stray space runs on to the next key.
+_PASSWORDS = re.compile(
+    r"password\s*=\s*('(?:\\.|[^'\\])*'(?!\S)|.+?(?=[\s&]+(?:host|hostaddr|port|dbname|user|ssl\w+)\s*=|$))"
+    r"|://[^:/@]*:(.+)@",
+    re.IGNORECASE | re.DOTALL,
+)
+_SQLITE_SUFFIXES = (".sqlite", ".sqlite3")
+
+
+def without_passwords(text: str, address: str) -> str:
+    """`text` without any password that `address` holds, or the pieces that a parser may quote."""
+    secrets = set()
+    for found in _PASSWORDS.finditer(address):
+        password = found[1] or found[2]
+        for spelling in (password, unquote(password), re.sub(r"\\(.)", r"\1", password)):
+            secrets |= {spelling, *re.split(r"[\s@/'&=:?]+", spelling)}
+    for secret in sorted(filter(None, secrets), key=len, reverse=True):
+        # A short piece is also a part of ordinary words, which must stay readable.
+        edge = len(secret) < 5
+        text = re.sub(r"(?<!\w)" * edge + re.escape(secret) + r"(?!\w)" * edge, MASKED, text)
+    return text
+
+
+@dataclass(frozen=True)
+class Catalog:
+    kind: Kind
+    # An absolute path, or PostgreSQL's connection string.
+    address: str = field(repr=False)
+    # For messages.
+    name: str
+
+    @classmethod
+    def parse(cls, given: object) -> Catalog:
+        """From a path, `sqlite:PATH`, `postgres:SETTINGS` or a URL; `ducklake:` may come first."""
+        if not isinstance(given, str | os.PathLike):
+            raise InputError(
+                f"a catalog is a path or a connection string, not a {type(given).__name__}.",
+                "INPUT_TYPE",
+            )
+        text = os.fspath(given).removeprefix("ducklake:")
+        if server := re.match(r"postgres(ql)?:", text):
+            address = text if text[server.end() :].startswith("//") else text[server.end() :]
+            return cls("postgres", address, without_passwords(text, text))
+        if _PASSWORDS.search(text) or "://" in text:
+            raise InputError(
+                "the catalog is not a local file, and a PostgreSQL catalog must start with "
+                "`postgres:` or `postgresql://`.",
+                "LAKE_NOT_FOUND",
+            )
+        path = os.path.expanduser(re.sub("^(sqlite|duckdb):", "", text))
+        if os.path.isfile(path) and os.path.getsize(path):
+            with open(path, "rb") as file:
+                is_sqlite = file.read(15) == b"SQLite format 3"
+        else:
+            is_sqlite = text.startswith("sqlite:") or path.lower().endswith(_SQLITE_SUFFIXES)
+        return cls("sqlite" if is_sqlite else "duckdb", os.path.abspath(path), path)
+
+    @property
+    def is_file(self) -> bool:
+        return self.kind != "postgres"
+
+    @property
+    def extensions(self) -> tuple[str, ...]:
+        return ("ducklake",) if self.kind == "duckdb" else ("ducklake", f"{self.kind}_scanner")
+
+    @property
+    def target(self) -> str:
+        """What DuckDB's ATTACH takes."""
+        return "ducklake:" + ("" if self.kind == "duckdb" else f"{self.kind}:") + self.address
+
+    def redact(self, text: str) -> str:
+        return without_passwords(text, self.address)
+
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -183,18 +307,18 @@ class Session:
             with suppress(self.error):  # An aborted transaction takes the name with it.
                 self.connection.unregister(name)
 
-    def full(self, name: Name, snapshot: int | None = None, alias: str = "") -> str:
+    def full(self, name: TableName, snapshot: int | None = None, alias: str = "") -> str:
         """A table or view as a FROM clause has it."""
         at = "" if snapshot is None else f" AT (VERSION => {snapshot:d})"
         return f"{quoted(self.alias)}.{name.sql}{alias and ' AS '}{alias}{at}"
 
-    def names(self, kind: str) -> dict[Name, Name]:
+    def names(self, kind: str) -> dict[TableName, TableName]:
         """Each `table` or `view` as it is spelled, by its folded name."""
         query = f"SELECT schema_name, {kind}_name FROM duckdb_{kind}s() WHERE database_name = ?"
-        return {Name(*row).folded: Name(*row) for row in self.rows(query, self.alias)}
+        return {TableName(*row).folded: TableName(*row) for row in self.rows(query, self.alias)}
 
-    def find_table(self, written: str) -> Name:
-        wanted, tables = Name.parse(written), self.names("table")
+    def find_table(self, written: str) -> TableName:
+        wanted, tables = TableName.parse(written), self.names("table")
         if wanted.folded not in tables:
             hint = suggest(str(wanted), map(str, tables.values()), "tables")
             raise InputError(

@@ -13,8 +13,7 @@ import pyarrow as pa
 from dcc.errors import InputError
 from dcc.formats.base import Partition, Writer
 from dcc.formats.tables import ColumnarSource, TablePartition
-from dcc.lake.session import Session
-from dcc.lake.sql import Name, quoted
+from dcc.lake.session import Session, TableName, quoted
 from dcc.model import arrays
 from dcc.model.dictionary import Dictionary
 from dcc.model.hashing import BLOCK_ROWS, ContentHash, regroup
@@ -28,7 +27,7 @@ _AS_TEXT = ("INTERVAL", "TIME WITH TIME ZONE", "ENUM", "BIT", "BIGNUM", "UHUGEIN
 
 
 @dataclass(frozen=True)
-class LakeSchema(Dictionary):
+class LakeDictionary(Dictionary):
     """Columns that know their table, which is how a `lake_view` check finds the lake."""
 
     origin: LakeSource | None = field(default=None, compare=False, repr=False)
@@ -49,7 +48,7 @@ class LakeSource(ColumnarSource):
     suffix, slow_to_load = ".parquet", False
     libraries = ("duckdb",)
 
-    def __init__(self, session: Session, table: Name, snapshot: int | None) -> None:
+    def __init__(self, session: Session, table: TableName, snapshot: int | None) -> None:
         self.session, self.table_name, self.snapshot = session, table, snapshot
         self.name = str(table) + ("" if snapshot is None else f" at snapshot {snapshot}")
         self.options = ReadOptions()
@@ -107,7 +106,7 @@ class LakeSource(ColumnarSource):
 
     @property
     def dictionary(self) -> Dictionary:
-        return LakeSchema(self.columns, len(self.columns), origin=self)
+        return LakeDictionary(self.columns, len(self.columns), origin=self)
 
     def partitions(self, chunk_size: int | None, store: Store) -> Iterator[Partition]:
         if chunk_size or not self._blocks:

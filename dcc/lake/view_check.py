@@ -1,9 +1,9 @@
-"""The check whose findings are the rows of a view in a lake."""
+"""The check whose findings are the rows of a view, matched to the records of a table."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Annotated, Any, ClassVar, Literal
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -12,13 +12,110 @@ import pyarrow as pa
 from dcc.checks.base import Check, Context
 from dcc.checks.results import Conclusions, Hits
 from dcc.errors import RuleError
-from dcc.lake.matching import offenders
-from dcc.lake.source import LakeSchema
-from dcc.lake.sql import Name
+from dcc.lake.session import Session, TableName, quoted
+from dcc.lake.source import LakeDictionary, LakeSource
+from dcc.lake.views import running
 from dcc.model import arrays
+from dcc.model.arrays import Ints, Mask
 from dcc.model.batch import Batch
 from dcc.model.dictionary import Dictionary
 from dcc.model.options import doc
+
+
+class Offenders(NamedTuple):
+    # Ascending source rows, and whether each is surely the record that the view means.
+    rows: Ints
+    certain: Mask
+    # The view's rows that stand for no record, each in words.
+    others: pa.Array
+
+
+def offenders(source: LakeSource, view: TableName, id_keys: Sequence[int] | None) -> Offenders:
+    """Runs a view at the source's snapshot. With `id_keys` None, no row stands for a record."""
+    with source.session.reading() as session, running(session, view), session.atomic():
+        if source.snapshot is None:
+            source.require_unchanged(session)
+        return _Matcher(session, source, view).run(id_keys)
+
+
+class _Matcher:
+    def __init__(self, session: Session, source: LakeSource, view: TableName) -> None:
+        self.session, self.source = session, source
+        self.view = session.full(view, source.snapshot, "v")
+        self.listed = session.columns(self.view)
+        spelled = {name.lower(): name for name in self.listed}
+        # For each column that both have, by its key: its value in the table, and in the view.
+        self.shared: dict[int | str, tuple[str, str]] = {}
+        for key, (name, kind) in enumerate(source.sql_types.items()):
+            if own := spelled.pop(name.lower(), None):
+                cast = "" if self.listed[own] == kind else "::VARCHAR"
+                self.shared[key] = f"t.c{key}{cast}", f"v.{quoted(own)}{cast}"
+        self.whole = len(self.shared) == len(source.sql_types)
+        if "rowid" in spelled:
+            self.shared["rowid"] = "t.rowid", "v.rowid"
+
+    def run(self, id_keys: Sequence[int] | None) -> Offenders:
+        keys: Sequence[int | str] = ()
+        if id_keys is not None:
+            if "rowid" in self.shared:
+                keys = ["rowid"]
+            elif id_keys and all(key in self.shared for key in id_keys):
+                keys = id_keys
+            elif self.whole:
+                keys = list(self.shared)
+        if not keys:
+            return Offenders(np.empty(0, np.int64), np.empty(0, bool), self._in_words(self.view))
+        # The view runs once, however often its rows are looked at.
+        kept = "temp.main.dcc_offenders"
+        self.session.rows(f"CREATE OR REPLACE TEMP TABLE {kept} AS FROM {self.view}")
+        table = self.source.relation(self.session, self.source.snapshot)
+        found = self.session.arrow(self._records(table, kept, keys))
+        others = self._in_words(f"{kept} v ANTI JOIN {table} ON {self._equal(keys)}")
+        self.session.rows(f"DROP TABLE {kept}")
+        rows = np.searchsorted(self.source.rowids, arrays.to_numpy(found["id"])) + 1
+        return Offenders(rows, arrays.to_mask(found["certain"]), others)
+
+    def _equal(self, keys: Sequence[int | str]) -> str:
+        return " AND ".join("{} IS NOT DISTINCT FROM {}".format(*self.shared[key]) for key in keys)
+
+    def _records(self, table: str, view: str, keys: Sequence[int | str]) -> str:
+        """A query for the row ids. Records that share an id are told apart by the other columns.
+
+        Of several identical records, the last count as listed, as many as the view has rows.
+        """
+
+        def packed(side: int, which: Sequence[int | str]) -> str:
+            return f"row({', '.join(self.shared[key][side] for key in which)})"
+
+        everything = list(self.shared)
+        return f"""
+            WITH candidates AS (
+                SELECT t.rowid AS id, {packed(0, keys)} AS key, {packed(0, everything)} AS cells
+                FROM {table} SEMI JOIN {view} v ON {self._equal(keys)}
+            ), listed AS (
+                SELECT {packed(1, everything)} AS cells, count(*) AS times FROM {view} v GROUP BY 1
+            ), compared AS (
+                SELECT id, times,
+                    count(*) OVER (PARTITION BY key) AS with_key,
+                    count(times) OVER (PARTITION BY key) AS matched,
+                    count(*) OVER (PARTITION BY c.cells) AS alike,
+                    row_number() OVER (PARTITION BY c.cells ORDER BY id DESC) AS from_last
+                FROM candidates c LEFT JOIN listed USING (cells)
+            )
+            SELECT id, with_key = 1 OR coalesce({self.whole} OR alike <= times, false) AND matched > 0 AS certain
+            FROM compared
+            WHERE matched = 0 OR from_last <= times OR (times > 0 AND NOT {self.whole})
+            ORDER BY id
+        """
+
+    def _in_words(self, rows: str) -> pa.Array:
+        parts = ", ".join(
+            f"? || coalesce(v.{quoted(name)}::VARCHAR, 'NULL')" for name in self.listed
+        )
+        query = f"SELECT concat_ws(', ', {parts}) FROM {rows} ORDER BY 1"
+        table = self.session.arrow(query, *(f"{name} = " for name in self.listed))
+        return arrays.single(table.column(0))
+
 
 _CODE = "LAKE_VIEW"
 
@@ -38,8 +135,12 @@ class LakeView(Check, frozen=True, kw_only=True, tag="lake_view"):
     column_keys: ClassVar[tuple[str, ...]] = ("variable",)
 
     @property
-    def view_name(self) -> Name:
-        return Name("checks", self.id) if self.view is None else Name.parse(self.view, "checks")
+    def view_name(self) -> TableName:
+        return (
+            TableName("checks", self.id)
+            if self.view is None
+            else TableName.parse(self.view, "checks")
+        )
 
     @property
     def cell(self) -> str | None:
@@ -49,7 +150,7 @@ class LakeView(Check, frozen=True, kw_only=True, tag="lake_view"):
         return f"listed by the view {self.view_name}"
 
     def bind(self, dictionary: Dictionary) -> list[Any]:
-        if not isinstance(dictionary, LakeSchema) or dictionary.origin is None:
+        if not isinstance(dictionary, LakeDictionary) or dictionary.origin is None:
             raise RuleError(
                 "a lake_view check needs a lake's table as its data: `lake.table(NAME)`."
             )

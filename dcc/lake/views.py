@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -10,10 +11,90 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from dcc.errors import RuleError, suggest
-from dcc.lake.queries import Query
-from dcc.lake.session import Session
-from dcc.lake.sql import Name, literal, quoted
+from dcc.lake.session import Session, TableName, literal, quoted
 from dcc.model.cells import MASKED
+
+Node = dict[str, Any]
+# The keys that lead to a query's main table, which is visited before the others.
+_FIRST = ("from_table", "left")
+_VIEW_HEAD = re.compile(r'(?:"[^"]*"|[^"])*? AS ')
+
+
+class Query:
+    def __init__(self, session: Session, text: str) -> None:
+        self._session = session
+        self._tree = json.loads(session.value("SELECT json_serialize_sql(?)", text))
+        if self._tree["error"] or len(self._tree["statements"]) != 1:
+            cause = self._tree.get("error_message", "there are several statements")
+            raise RuleError(f"a check must come to one SELECT statement: {cause}.")
+        self._top: Node = self._tree["statements"][0]["node"]
+
+    @classmethod
+    def of_view(cls, session: Session, definition: str) -> Query:
+        """From a CREATE VIEW statement."""
+        return cls(session, _VIEW_HEAD.sub("", definition, count=1))
+
+    def tables(self) -> list[TableName]:
+        """The folded names of the tables and views that it reads, the main one first."""
+        return list(dict.fromkeys(self._name(node).folded for node in _tables(self._top, {})))
+
+    def _name(self, node: Node) -> TableName:
+        schema = node["schema_name"]
+        is_alias = not node["catalog_name"] and schema.lower() == self._session.alias.lower()
+        return TableName("main" if is_alias or not schema else schema, node["table_name"])
+
+    def tested_columns(self) -> set[str]:
+        """The names in the WHERE clause of a query on one table, in lower case."""
+        nodes = list(_nodes(self._top.get("where_clause")))
+        source = self._top.get("from_table", {}).get("type")
+        if source != "BASE_TABLE" or any(node.get("class") == "SUBQUERY" for node in nodes):
+            return set()
+        return {n["column_names"][-1].lower() for n in nodes if n.get("class") == "COLUMN_REF"}
+
+    def qualified(self) -> str:
+        """The query with a schema before each table, so that it binds to the lake in any client."""
+        session = self._session
+        known = session.names("table") | session.names("view")
+        for node in list(_tables(self._top, {})):
+            name = self._name(node)
+            if name.folded not in known or node["catalog_name"].lower() not in (
+                "",
+                session.alias.lower(),
+            ):
+                hint = suggest(str(name), map(str, known.values()), "tables")
+                raise RuleError(
+                    f"{session.catalog.name} has no table {name}, and a check can read only the "
+                    f"lake's own tables. {hint}".strip(),
+                    "TABLE_NOT_FOUND",
+                )
+            node.update(catalog_name="", schema_name=known[name.folded].schema)
+        return str(session.value("SELECT json_deserialize_sql(?)", json.dumps(self._tree)))
+
+
+def _nodes(tree: Any) -> Iterator[Node]:
+    if isinstance(tree, dict):
+        yield tree
+    if isinstance(tree, dict | list):
+        for child in tree.values() if isinstance(tree, dict) else tree:
+            yield from _nodes(child)
+
+
+def _tables(tree: Any, named: Mapping[str, list[Node]]) -> Iterator[Node]:
+    """The references to stored tables. `named` has those behind each name of a WITH clause."""
+    if isinstance(tree, list):
+        for child in tree:
+            yield from _tables(child, named)
+    elif isinstance(tree, dict) and tree.get("type") == "BASE_TABLE":
+        yield from [tree] if tree["schema_name"] else named.get(tree["table_name"].lower(), [tree])
+    elif isinstance(tree, dict):
+        named = dict(named)
+        if tree.get("type") == "RECURSIVE_CTE_NODE":
+            named[tree["cte_name"].lower()] = []
+        for entry in tree.get("cte_map", {}).get("map", ()):
+            named[entry["key"].lower()] = list(_tables(entry["value"], named))
+        for key in sorted(tree.keys() - {"cte_map"}, key=lambda key: (key not in _FIRST, key)):
+            yield from _tables(tree[key], named)
+
 
 RESULTS = pa.schema({"check": pa.string(), "label": pa.string(), "n_fail": pa.int64()})
 NO_SCHEMA = "CHECKS_NOT_FOUND"
@@ -24,7 +105,7 @@ _IS_QUERY = re.compile(r"\s*(\(|--|/\*|(select|from|with)[\s(*])", re.IGNORECASE
 
 
 class View(NamedTuple):
-    name: Name
+    name: TableName
     label: str | None
     definition: str
 
@@ -35,7 +116,7 @@ def all_views(session: Session) -> list[View]:
         "WHERE database_name = ? AND NOT internal ORDER BY view_name"
     )
     rows = session.rows(query, session.alias)
-    return [View(Name(schema, name), label or None, sql) for schema, name, label, sql in rows]
+    return [View(TableName(schema, name), label or None, sql) for schema, name, label, sql in rows]
 
 
 def checks_in(session: Session, schema: str) -> list[View]:
@@ -53,7 +134,7 @@ def checks_in(session: Session, schema: str) -> list[View]:
 
 
 @contextmanager
-def running(session: Session, view: Name) -> Iterator[None]:
+def running(session: Session, view: TableName) -> Iterator[None]:
     """Names the check in an error, but not the value that DuckDB choked on: it may be sensitive."""
     try:
         with session.failing_as(f"the check {view} cannot run", "CHECK_BROKEN", RuleError):
@@ -79,7 +160,7 @@ def run_checks(session: Session, schema: str) -> pa.Table:
 def create_check(
     session: Session,
     source: str,
-    name: Name,
+    name: TableName,
     rule: str,
     label: str,
     listing: Sequence[str] | None,
@@ -97,7 +178,9 @@ def create_check(
         raise RuleError("`listing` must name a column. Leave it out to list them all.")
     # Line ends keep a closing comment from swallowing the bracket.
     origin = (
-        f"({source.rstrip().rstrip(';')}\n)" if _IS_QUERY.match(source) else Name.parse(source).sql
+        f"({source.rstrip().rstrip(';')}\n)"
+        if _IS_QUERY.match(source)
+        else TableName.parse(source).sql
     )
     columns = ", ".join(map(quoted, listing)) if listing else "*"
     view = session.full(name)
@@ -112,13 +195,15 @@ def create_check(
                 session.connection.execute(statement)
 
 
-def _stored_tables(session: Session, view: View, views: Mapping[Name, View]) -> Iterator[Name]:
+def _stored_tables(
+    session: Session, view: View, views: Mapping[TableName, View]
+) -> Iterator[TableName]:
     """The tables that a view reads, through other views too; the main one first."""
     for name in Query.of_view(session, view.definition).tables():
         yield from _stored_tables(session, views[name], views) if name in views else [name]
 
 
-def view_rules(session: Session, table: Name, schema: str) -> list[dict[str, Any]]:
+def view_rules(session: Session, table: TableName, schema: str) -> list[dict[str, Any]]:
     """A `lake_view` check for each view in `schema` that concerns the table."""
     views = {view.name.folded: view for view in all_views(session)}
     columns = {name.lower(): name for name in session.columns(session.full(table))}

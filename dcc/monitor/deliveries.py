@@ -19,9 +19,9 @@ from dcc.formats.registry import packing_of
 from dcc.model.options import ReadOptions
 from dcc.monitor.config import columns_meant
 from dcc.monitor.keys import DatasetKeys
+from dcc.runtime.output import UNFINISHED
 
 R = TypeVar("R")
-UNFINISHED = re.compile(r"(?i)^[.~]|(\.(part|partial|filepart|tmp|temp|crdownload|swp)|~)$")
 _DOCUMENT = re.compile(
     r"(?i)^(readme|notes?)\b|\.(md|pdf|docx?|html?|log|ya?ml|json|md5|sha\d*|done|ok|bak|ini|db)$"
 )

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from dcc.engine.api import run_time
 from dcc.errors import InputError, plural
-from dcc.history.database import History, Row, reading
+from dcc.history import Row, Transaction, reading
 from dcc.model.display import printable, text_table
 from dcc.monitor import pages, snapshots
 from dcc.monitor.config import Config, schema_of
@@ -178,7 +178,7 @@ def _repair_changes(old: Snapshot, new: Snapshot) -> pa.Table:
     return _table(["Rule", *_fields("repair_rate", "change_pp")], rows, "repair_rate_change_pp")
 
 
-def _chosen(history: History, name: str, ids: Sequence[int] | None) -> list[Row]:
+def _chosen(history: Transaction, name: str, ids: Sequence[int] | None) -> list[Row]:
     stored = {row["id"]: row for row in snapshots.latest(history, name, None)}
     readable = [number for number, row in stored.items() if row["row_count"] is not None]
     if ids is None and len(readable) < 2:

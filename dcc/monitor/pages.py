@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from dcc.history.database import Row, reading
+from dcc.history import Row, reading
 from dcc.monitor import snapshots
 from dcc.monitor.config import Config
 from dcc.monitor.distributions import Shift, shift
@@ -17,7 +17,7 @@ from dcc.monitor.figures import Figures, percent
 from dcc.monitor.profiles import Delivery
 from dcc.monitor.results import CheckResult
 from dcc.monitor.snapshots import Snapshot
-from dcc.runtime.output import staged
+from dcc.runtime.output import free_path, staged
 
 _RUNS_CHARTED = 30
 _MOST_CHARTS = 12
@@ -59,13 +59,6 @@ def report_path(config: Config, now: datetime, ending: str, suffix: str = ".html
     """A free name in the folder for reports."""
     name = f"{config.name}_{now:%Y%m%d_%H%M%S}_{ending}"
     return free_path(Path(config.keys.report_output_dir, name), suffix)
-
-
-def free_path(stem: Path, suffix: str) -> Path:
-    path, copies = Path(f"{stem}{suffix}"), 1
-    while path.exists():
-        path = Path(f"{stem}-{(copies := copies + 1)}{suffix}")
-    return path
 
 
 def show(path: Path) -> None:

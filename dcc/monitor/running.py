@@ -12,12 +12,12 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from dcc import history
 from dcc.engine import ledger
 from dcc.engine.api import run_time
 from dcc.errors import DccWarning, InputError
 from dcc.formats.blob import Blob
-from dcc.history import database
-from dcc.history.database import Row
+from dcc.history import Row
 from dcc.model.display import printable, text_table
 from dcc.model.findings import (
     FINDINGS_SCHEMA,
@@ -155,8 +155,8 @@ def _report(run: MonitorRun, config: Config, old: Delivery | None, now: datetime
         )
         return None
     finally:
-        with database.writing(config.keys.snapshot_db) as history:
-            history.update("snapshots", {"id": run.snapshot_id}, **outcome)
+        with history.writing(config.keys.snapshot_db) as stored:
+            stored.update("snapshots", {"id": run.snapshot_id}, **outcome)
     return path
 
 
@@ -178,7 +178,7 @@ def run_check(
     config, validation = validate(name, config_dir)
     refuse_errors(validation.findings)
     keys, now = config.keys, run_time()
-    with database.reading(keys.snapshot_db):
+    with history.reading(keys.snapshot_db):
         pass  # A history that cannot be used is refused before the work.
     runtime = Runtime(chunk_size=chunk_size, threads=threads, progress=progress)
     current, previous, _ = find_deliveries(keys)

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
-from dcc.history.database import History, Row, reading, writing
+from dcc.history import Row, Transaction, reading, writing
 from dcc.monitor.cleaning import Repair
 from dcc.monitor.config import Config, schema_of
 from dcc.monitor.distributions import Summary
@@ -92,7 +92,9 @@ def save(
     return number
 
 
-def load(history: History, row: Row, config: Config, with_distributions: bool = True) -> Snapshot:
+def load(
+    history: Transaction, row: Row, config: Config, with_distributions: bool = True
+) -> Snapshot:
     """A stored snapshot, without the values of columns that have become sensitive since."""
 
     def rows(table: str) -> list[Row]:
@@ -117,7 +119,7 @@ def load(history: History, row: Row, config: Config, with_distributions: bool = 
 
 
 def latest(
-    history: History, name: str | None, most: int | None, up_to: int | None = None
+    history: Transaction, name: str | None, most: int | None, up_to: int | None = None
 ) -> list[Row]:
     """Rows of `snapshots`, newest first."""
     return history.query(

@@ -1,11 +1,10 @@
 """Data-quality steps that run on a schedule, log quality over time and alert on failure."""
 
 from dcc.pipelines.definition import Pipeline, load
-from dcc.pipelines.page import report
-from dcc.pipelines.records import PipelineRun, StepRun, history, logs, status
-from dcc.pipelines.running import run
-from dcc.pipelines.serving import serve
-from dcc.pipelines.statistics import Statistics, stats
+from dcc.pipelines.run_history import PipelineRun, StepRun, history, logs, status
+from dcc.pipelines.runner import run
+from dcc.pipelines.scheduler import serve
+from dcc.pipelines.statistics import Statistics, report, stats
 
 __all__ = [
     "Pipeline",

@@ -1,25 +1,155 @@
-"""Finds and loads a pipeline file, and checks that its steps fit together."""
+"""A pipeline file: its keys, and finding, loading and validating it."""
 
 from __future__ import annotations
 
 import hashlib
 import os
 import re
+import stat
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from fnmatch import fnmatch
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
-from typing import Any, TypeAlias
+from string import Template
+from typing import Annotated, Any, TypeAlias
 
-from dcc.errors import RuleError, suggest
+import msgspec
+from msgspec import Meta
+
+from dcc.checks.base import Fault
+from dcc.errors import InputError, RuleError, suggest
+from dcc.model.cells import MASKED
 from dcc.model.lazy import lazy
-from dcc.pipelines.keys import (
-    PipelineFile,
-    Step,
-)
-from dcc.pipelines.variables import expanded, without_secrets
+from dcc.model.options import ReadOptions
+from dcc.monitor.keys import Places, Text
+from dcc.pipelines.schedules import next_firing, seconds, time_zone
 from dcc.ruleset.convert import Converter, Place
 from dcc.ruleset.document import MAX_BYTES, parse_yaml
+from dcc.runtime.output import UNFINISHED
+
+KINDS = ("load", "detect", "clean", "monitor", "lake", "command")
+HOOKS = ("on_failure", "on_success")
+_PLAIN_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,99}")
+_NOT_PLAIN = "use up to 100 letters, digits, `_` and `-`"
+# The keys that only some kinds of step take.
+_FOR_KINDS = {"data": ("detect", "clean"), "read": ("load",), "config": ("monitor",)}
+
+
+def _tried(key: str, parse: Callable[[str], object], text: str | None) -> Iterator[Fault]:
+    try:
+        if text is not None:
+            parse(text)
+    except RuleError as error:
+        yield key, error.message
+
+
+def _environment_faults(env: Mapping[str, str]) -> Iterator[Fault]:
+    for name, value in env.items():
+        if not name or "=" in name or "\0" in name + value:
+            yield "env", f"'{name}' cannot be an environment variable"
+
+
+class PipelineStep(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    id: str
+    load: Text | None = None
+    detect: Text | None = None
+    clean: Text | None = None
+    monitor: Text | None = None
+    lake: Text | None = None
+    command: Text | None = None
+    data: Text | None = None
+    read: ReadOptions | None = None
+    config: Text | None = None
+    depends: tuple[str, ...] = ()
+    timeout: str | None = None
+    retry: Annotated[int, Meta(ge=0, le=100)] = 0
+    env: dict[str, str] = {}
+
+    @property
+    def kinds(self) -> list[str]:
+        return [kind for kind in KINDS if getattr(self, kind) is not None]
+
+    def faults(self) -> Iterator[Fault]:
+        if not _PLAIN_NAME.fullmatch(self.id) or self.id in HOOKS:
+            yield "id", f"{_NOT_PLAIN}, and no hook's name"
+        if len(self.kinds) != 1:
+            yield "id", f"step '{self.id}' needs exactly one of {', '.join(KINDS)}"
+        for key, kinds in _FOR_KINDS.items():
+            if getattr(self, key) is not None and not set(kinds) & set(self.kinds):
+                yield key, f"this is only for a {' or '.join(kinds)} step"
+        yield from _tried("timeout", seconds, self.timeout)
+        yield from _environment_faults(self.env)
+
+
+class Hook(msgspec.Struct, frozen=True, kw_only=True):
+    command: Text | None = None
+    webhook: Text | None = None
+    timeout: str | None = None
+
+    def faults(self) -> Iterator[Fault]:
+        if self.command is None and self.webhook is None:
+            yield "command", "a hook needs `command` or `webhook`"
+        yield from _tried("timeout", seconds, self.timeout)
+
+
+class Watch(msgspec.Struct, frozen=True, kw_only=True):
+    path: Text
+    pattern: Text = "*"
+    settle: str = "2s"
+
+    def faults(self) -> Iterator[Fault]:
+        yield from _tried("settle", seconds, self.settle)
+
+
+class Trigger(msgspec.Struct, frozen=True, kw_only=True):
+    schedule: str | None = None
+    timezone: str | None = None
+    watch: Watch | None = None
+
+    def faults(self) -> Iterator[Fault]:
+        yield from _tried("timezone", time_zone, self.timezone)
+        now = datetime.now(UTC)
+        yield from _tried("schedule", lambda schedule: next_firing(schedule, now), self.schedule)
+
+
+class PipelineFile(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    description: str | None = None
+    trigger: Trigger = Trigger()
+    env: dict[str, str] = {}
+    history: Text = Places().snapshot_db
+    steps: Annotated[tuple[PipelineStep, ...], Meta(min_length=1)]
+    on_failure: Hook | None = None
+    on_success: Hook | None = None
+
+    def faults(self) -> Iterator[Fault]:
+        if not _PLAIN_NAME.fullmatch(self.name):
+            yield "name", _NOT_PLAIN
+        yield from _environment_faults(self.env)
+
+
+# An address or a password, up to the end of the value that a message quotes.
+_SECRET = re.compile(r"(://|password\s*=).+?(?='\.?(?: |$)|$)", re.IGNORECASE | re.DOTALL)
+
+
+def expanded(text: str, env: Mapping[str, str], *, secret: bool = False) -> str:
+    """With each `$NAME` or `${NAME}` replaced by that variable, which must be set."""
+    template = Template(text)
+    if unset := [name for name in template.get_identifiers() if name not in env]:
+        # In a password or a token, what follows a `$` may be the rest of it.
+        name = MASKED if secret and text.strip("${}") != unset[0] else unset[0]
+        message = f"the environment variable {name} is not set. For a plain `$`, write `$$`."
+        raise InputError(message, "OPTION")
+    return template.safe_substitute(env)
+
+
+def without_secrets(error: RuleError) -> RuleError:
+    """A fault of a pipeline file may quote a webhook or a catalog that is in the wrong place."""
+    message, *problems = (_SECRET.sub(rf"\1{MASKED}", t) for t in (error.message, *error.problems))
+    return RuleError(message, error.code, problems)
 
 
 def variable_name(*parts: str) -> str:
@@ -63,7 +193,7 @@ class Pipeline:
         return self.folder / self.environment["REPORT_DIR"]
 
     @lazy
-    def steps(self) -> dict[str, Step]:
+    def steps(self) -> dict[str, PipelineStep]:
         return {step.id: step for step in self.file.steps}
 
     def graph(self) -> TopologicalSorter[str]:
@@ -87,7 +217,7 @@ class Pipeline:
 PipelineLike: TypeAlias = Pipeline | str | os.PathLike[str]
 
 
-def _graph_faults(pipeline: Pipeline) -> list[tuple[Step, str]]:
+def _graph_faults(pipeline: Pipeline) -> list[tuple[PipelineStep, str]]:
     faults, seen = [], set()
     for step in pipeline.file.steps:
         if variable_name(step.id) in seen:
@@ -153,3 +283,16 @@ def _parsed(text: bytes, path: Path) -> Pipeline:
         converter.fault(converter.places[id(step)], message)
     converter.finish()
     return pipeline
+
+
+def watched_files(pipeline: Pipeline) -> dict[Path, os.stat_result]:
+    """The files that the pattern matches, oldest first."""
+    found: dict[Path, os.stat_result] = {}
+    if (watch := pipeline.file.trigger.watch) is None:
+        return found
+    for path in (pipeline.folder / watch.path).glob("*"):
+        if fnmatch(path.name, watch.pattern) and not UNFINISHED.search(path.name):
+            with suppress(OSError):  # It may be gone again.
+                if stat.S_ISREG((status := path.stat()).st_mode):
+                    found[path] = status
+    return dict(sorted(found.items(), key=lambda entry: (entry[1].st_mtime_ns, entry[0])))

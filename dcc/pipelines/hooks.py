@@ -7,11 +7,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from dcc.errors import InputError, plural
-from dcc.pipelines.attempts import Setting
-from dcc.pipelines.processes import run_process, shell
-from dcc.pipelines.records import PipelineRun, log_path
-from dcc.pipelines.timing import seconds
-from dcc.pipelines.variables import expanded
+from dcc.pipelines.definition import expanded
+from dcc.pipelines.run_history import PipelineRun, log_path
+from dcc.pipelines.schedules import seconds
+from dcc.pipelines.steps import RunContext, run_process, shell
 
 _COMMAND_TIMEOUT, _WEBHOOK_TIMEOUT = "5m", "10s"
 
@@ -55,7 +54,7 @@ def _post(address: str, env: Mapping[str, str], text: str, timeout: float) -> st
     return None
 
 
-def call_hook(run: PipelineRun, setting: Setting) -> str | None:
+def call_hook(run: PipelineRun, setting: RunContext) -> str | None:
     """Calls the hook for the run's status, if there is one, and gives what went wrong."""
     name = "on_success" if run.ok else "on_failure"
     if (hook := getattr(setting.pipeline.file, name)) is None:

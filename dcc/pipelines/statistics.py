@@ -1,17 +1,21 @@
-"""How long a pipeline's steps take, and how often it succeeds."""
+"""How long a pipeline's steps take and how often it succeeds, as figures and as a page."""
 
 from __future__ import annotations
 
+import os
 from collections import defaultdict
 from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
 
 import msgspec
 import numpy as np
 
 from dcc.errors import plural
 from dcc.model.display import text_table
-from dcc.pipelines.definition import PipelineLike
-from dcc.pipelines.records import DROPPED, RUNNING, PipelineRun, duration, history
+from dcc.pipelines.definition import PipelineLike, load
+from dcc.pipelines.run_history import DROPPED, RUNNING, PipelineRun, duration, history
+from dcc.runtime.output import free_path, staged
 
 
 class StepTimes(msgspec.Struct, frozen=True):
@@ -61,3 +65,40 @@ class Statistics(msgspec.Struct, frozen=True):
 def stats(source: PipelineLike, last: int = 20) -> Statistics:
     """The figures of the latest runs that started."""
     return Statistics.of(history(source, last, dropped=False))
+
+
+_CHARTS = {
+    "completeness_pct": "Completeness, %",
+    "outliers": "Outliers",
+    "rows": "Rows",
+    "seconds": "Duration, seconds",
+}
+
+
+def report(
+    source: PipelineLike, out: str | os.PathLike[str] | None = None, last: int = 100
+) -> Path:
+    """Write a page of quality and duration over time: by default a new one in REPORT_DIR."""
+    from dcc.reports.html import render
+
+    pipeline = load(source)
+    runs = history(pipeline, last, dropped=False)
+    trends = {
+        title: [(run.run_id, getattr(run, figure)) for run in reversed(runs)]
+        for figure, title in _CHARTS.items()
+        if any(getattr(run, figure) is not None for run in runs)
+    }
+    page = render(
+        "pipelines/history.html",
+        pipeline=pipeline,
+        runs=runs,
+        trends=trends,
+        failed=[at for at, run in enumerate(reversed(runs)) if not run.ok],
+        stats=Statistics.of(runs),
+        duration=duration,
+    )
+    name = f"{pipeline.name}_{datetime.now(UTC):%Y%m%d_%H%M%S}"
+    path = Path(out) if out else free_path(pipeline.report_folder / name, ".html")
+    with staged(path) as draft:
+        draft.write_bytes(page)
+    return path

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import io
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,8 @@ from typing import Any
 from dcc.errors import InputError
 
 _PIECE = 256 << 10
+# The names that programs give to files which they are still writing.
+UNFINISHED = re.compile(r"(?i)^[.~]|(\.(part|partial|filepart|tmp|temp|crdownload|swp)|~)$")
 
 
 def _pieces(data: Any) -> Iterator[memoryview]:
@@ -111,3 +114,11 @@ def staged(target: str | os.PathLike[str]) -> Iterator[Path]:
         raise InputError(f"cannot write {final}: {reason}.", "OUTPUT_FAILED") from error
     finally:
         shutil.rmtree(staging, ignore_errors=True)
+
+
+def free_path(stem: Path, suffix: str) -> Path:
+    """The path, or else the first numbered variant of it that does not exist."""
+    path, copies = Path(f"{stem}{suffix}"), 1
+    while path.exists():
+        path = Path(f"{stem}-{(copies := copies + 1)}{suffix}")
+    return path

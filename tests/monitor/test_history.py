@@ -11,7 +11,7 @@ import pytest
 from support import command, read_csv, rows
 
 import dcc
-from dcc.history.database import writing
+from dcc.history import writing
 from dcc.monitor import compare_snapshots, list_runs, list_snapshots, run_check
 
 ORDERS = """Date,Amount,Currency,Amount,Status

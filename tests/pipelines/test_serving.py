@@ -13,7 +13,7 @@ import pytest
 from support import ROOT
 
 from dcc import pipelines
-from dcc.pipelines.inbox import Inbox, Marks
+from dcc.pipelines.scheduler import Inbox, Marks
 
 
 def until(condition):
@@ -81,7 +81,9 @@ def test_a_file_is_due_once_it_has_stood_still(pipeline, write, monkeypatch):
     inbox = Inbox(Marks(loaded))
 
     def due_at(second):
-        monkeypatch.setattr("dcc.pipelines.inbox.time", SimpleNamespace(monotonic=lambda: second))
+        monkeypatch.setattr(
+            "dcc.pipelines.scheduler.time", SimpleNamespace(monotonic=lambda: second)
+        )
         return inbox.look(loaded, first_watched=0)
 
     write("half", "pipelines/in/a.csv")
@@ -133,7 +135,7 @@ def test_a_restart_makes_up_for_missed_firings_with_one_run(pipeline, write, hou
 
 
 def test_stopping_interrupts_a_long_run(pipeline, monkeypatch):
-    monkeypatch.setattr("dcc.pipelines.serving._GRACE", 0.1)
+    monkeypatch.setattr("dcc.pipelines.scheduler._GRACE", 0.1)
     pipeline("echo on > trace; sleep 60", trigger={"schedule": "@every 6h"})
     with serving(print):
         until(lambda: lines("trace"))

@@ -154,9 +154,9 @@ def _finish(child, reading):
 def _import_everything():
     """A child without privileges may be unable to read the source."""
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    resolve_name("dcc.runtime.startup:load_arrow")()
+    resolve_name("dcc.cli.startup:load_arrow")()
     for module in walk_packages([str(ROOT / "dcc")], "dcc."):
-        if not module.name.startswith(("dcc.__main__", "dcc.lake", "dcc.cli.lakes")):
+        if not module.name.startswith(("dcc.__main__", "dcc.lake", "dcc.cli.lake")):
             with suppress(ImportError):
                 resolve_name(module.name)
     resolve_name("charset_normalizer")

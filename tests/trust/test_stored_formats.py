@@ -11,7 +11,7 @@ from trust.forging import editing_manifest
 import dcc
 from dcc import monitor
 from dcc.audit.manifests import FORMAT_VERSION
-from dcc.history.database import VERSION
+from dcc.history import VERSION
 
 FIXTURES = ROOT / "tests" / "fixtures"
 

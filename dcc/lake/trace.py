@@ -10,10 +10,9 @@ from typing import Any
 import pyarrow as pa
 
 from dcc.errors import InputError
-from dcc.lake import journal
-from dcc.lake.session import Session
+from dcc.lake import audit_tables
+from dcc.lake.session import Session, TableName
 from dcc.lake.source import readable
-from dcc.lake.sql import Name
 from dcc.model import arrays
 from dcc.model.cells import MASKED
 from dcc.model.dictionary import Column, Dictionary, fold
@@ -34,7 +33,7 @@ EVENTS = pa.schema(
 
 
 @dataclass(frozen=True, repr=False)
-class History:
+class LakeTrace:
     """`changes` has a row per event: `insert`, `update`, `delete`, `flag`, or `before load`."""
 
     table: str
@@ -84,12 +83,12 @@ class History:
 
 def trace(
     session: Session,
-    table: Name,
+    table: TableName,
     record_id: object,
     variable: str | None,
     id_var: Sequence[str],
     sensitive: Sequence[str],
-) -> History:
+) -> LakeTrace:
     session.require_snapshots("a history")
     types = session.columns(session.full(table))
     if clash := {"rowid", "snapshot_id"} & set(map(str.lower, types)):
@@ -97,7 +96,7 @@ def trace(
     dictionary = Dictionary(
         tuple(Column(key=k, name=name) for k, name in enumerate(types)), len(types)
     )
-    past = journal.cleanings(session, table)
+    past = audit_tables.cleanings(session, table)
     id_var = id_var or next((c.id_columns for c in reversed(past) if c.id_columns), ())
     if not id_var:
         raise InputError("say which column identifies a record, with `id_var` or --id.", "OPTION")
@@ -127,7 +126,7 @@ def trace(
     ]
     hidden = _hidden(session, table, dictionary) | set(map(fold, dictionary.expand(sensitive)))
     changes = pa.Table.from_pylist(rows, EVENTS)
-    return History(
+    return LakeTrace(
         str(table),
         record,
         variable,
@@ -155,7 +154,7 @@ def _id_parts(record_id: object, count: int) -> list[str]:
 
 def _feed(
     session: Session,
-    table: Name,
+    table: TableName,
     types: Sequence[str],
     ids: Sequence[Column],
     parts: Sequence[str],
@@ -212,12 +211,12 @@ def _events(feed: pa.Table, names: Sequence[str]) -> Iterator[Event]:
 
 
 def _logged(
-    session: Session, table: Name, rowids: list[int], record: str, loads: list[int | None]
+    session: Session, table: TableName, rowids: list[int], record: str, loads: list[int | None]
 ) -> list[Event]:
     query = f"""
         SELECT lake_snapshot AS snapshot_id, lake_rowid AS rowid, variable, old_value, new_value,
             {", ".join(_REASON)}
-        FROM {session.full(journal.AUDIT)}
+        FROM {session.full(audit_tables.AUDIT)}
         WHERE lower(table_name) = lower(?) AND (list_contains(?::BIGINT[], lake_rowid)
             OR record_id = ? AND list_contains(?::BIGINT[], lake_snapshot))
         ORDER BY lake_snapshot, step, finding_id
@@ -255,12 +254,12 @@ def _is_about(entry: Event, event: Event, dictionary: Dictionary) -> bool:
     return all(entry[key] == event.get(key) for key in ("snapshot_id", "rowid", *keys))
 
 
-def _hidden(session: Session, table: Name, dictionary: Dictionary) -> frozenset[str]:
+def _hidden(session: Session, table: TableName, dictionary: Dictionary) -> frozenset[str]:
     """The folded names of the sensitive columns, also after the table or a column was renamed."""
     others = session.names("table").keys() - {table.folded}
     present, hidden = set(map(fold, dictionary.names)), set[str]()
-    for cleaning in journal.cleanings(session):
-        if Name.parse(cleaning.table_name).folded not in others:
+    for cleaning in audit_tables.cleanings(session):
+        if TableName.parse(cleaning.table_name).folded not in others:
             sensitive, then = set(map(fold, cleaning.sensitive)), set(map(fold, cleaning.columns))
             # Where a sensitive column is gone, any new name may be that column's.
             hidden |= sensitive | (present - then if (sensitive & then) - present else set())

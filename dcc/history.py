@@ -17,7 +17,7 @@ _APPLICATION = int.from_bytes(b"dcch")
 _PATIENCE = 60
 
 
-class History:
+class Transaction:
     """An open transaction. Names of tables and columns must never come from a user."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
@@ -65,7 +65,7 @@ def _is_new(connection: sqlite3.Connection, path: Path) -> bool:
 
 def _create(connection: sqlite3.Connection) -> None:
     # `executescript` would commit, and let another process see half a schema.
-    for statement in Path(__file__).with_name("schema.sql").read_text("utf-8").split(";"):
+    for statement in Path(__file__).with_suffix(".sql").read_text("utf-8").split(";"):
         connection.execute(statement)
     connection.execute(f"PRAGMA application_id = {_APPLICATION}")
     connection.execute(f"PRAGMA user_version = {VERSION}")
@@ -84,7 +84,7 @@ def _connected(target: Path | str, path: Path) -> Iterator[sqlite3.Connection]:
 
 
 @contextmanager
-def writing(file: str | os.PathLike[str]) -> Iterator[History]:
+def writing(file: str | os.PathLike[str]) -> Iterator[Transaction]:
     """One transaction, which is stored whole or not at all. Creates the file if need be."""
     path = Path(file).absolute()
     try:
@@ -96,20 +96,20 @@ def writing(file: str | os.PathLike[str]) -> Iterator[History]:
         connection.execute("BEGIN IMMEDIATE")
         if _is_new(connection, path):
             _create(connection)
-        yield History(connection)
+        yield Transaction(connection)
         connection.execute("COMMIT")
 
 
 @contextmanager
-def reading(file: str | os.PathLike[str]) -> Iterator[History]:
+def reading(file: str | os.PathLike[str]) -> Iterator[Transaction]:
     """A consistent view. A file that does not exist yet reads as an empty history."""
     path = Path(file).absolute()
     if path.exists():
         with _connected(path, path) as connection:
             connection.execute("BEGIN")
             if not _is_new(connection, path):
-                yield History(connection)
+                yield Transaction(connection)
                 return
     with _connected(":memory:", path) as connection:
         _create(connection)
-        yield History(connection)
+        yield Transaction(connection)

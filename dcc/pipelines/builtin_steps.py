@@ -17,8 +17,8 @@ from dcc.engine.results import Findings, Result
 from dcc.errors import DccError, RuleError, plural
 from dcc.formats.blob import Blob
 from dcc.model.display import printable, text_table
-from dcc.pipelines.jobs import JOB_VARIABLE, Job, Outcome
-from dcc.pipelines.variables import expanded
+from dcc.pipelines.definition import expanded
+from dcc.pipelines.steps import JOB_VARIABLE, Attempt, StepRequest
 from dcc.reports.findings import findings_file
 from dcc.runtime.output import file_sha256
 
@@ -34,7 +34,7 @@ def _metrics(detection: Detection, hidden: tuple[str, ...]) -> Iterator[tuple[st
             yield f"{check.id}_{check.variable}" if several else check.id, value
 
 
-def _checked(found: Findings | Result, **more: Any) -> Outcome:
+def _checked(found: Findings | Result, **more: Any) -> Attempt:
     print(found)
     summary = found.summary
     detections = (
@@ -49,10 +49,10 @@ def _checked(found: Findings | Result, **more: Any) -> Outcome:
         **more,
     }
     error = None if found.ok else f"{plural(summary.failing, 'finding')} of severity fail"
-    return Outcome(outputs=outputs, error=error)
+    return Attempt(outputs=outputs, error=error)
 
 
-def _load(job: Job, path: str) -> Outcome:
+def _load(job: StepRequest, path: str) -> Attempt:
     original, draft = Blob.at(path), Path(f"{job.out}.copy")
     shutil.copyfile(path, draft)
     original.confirm_unchanged()
@@ -68,25 +68,25 @@ def _load(job: Job, path: str) -> Outcome:
     outputs: dict[str, Any] = {"path": str(copy), "sha256": sha256, "rows": found.n_rows}
     if (share := found.detections[0].fitted[0].value) is not None:
         outputs["completeness_pct"] = round(100 * share, 1)
-    return Outcome(outputs=outputs)
+    return Attempt(outputs=outputs)
 
 
-def _options(job: Job) -> dict[str, Any]:
+def _options(job: StepRequest) -> dict[str, Any]:
     return job.step.read.given() if job.step.read else job.read
 
 
-def _data(job: Job) -> str:
+def _data(job: StepRequest) -> str:
     return expanded(job.step.data, os.environ) if job.step.data else str(job.data)
 
 
-def _detect(job: Job, rules: str) -> Outcome:
+def _detect(job: StepRequest, rules: str) -> Attempt:
     with findings_file(path := f"{job.out}.findings.csv") as write:
         found = dcc.detect(_data(job), rules, **_options(job))
         write(found)
     return _checked(found, findings_path=path)
 
 
-def _clean(job: Job, rules: str) -> Outcome:
+def _clean(job: StepRequest, rules: str) -> Attempt:
     finished = dcc.run(_data(job), rules, job.out, **_options(job))
     return _checked(
         finished,
@@ -97,7 +97,7 @@ def _clean(job: Job, rules: str) -> Outcome:
     )
 
 
-def _monitor(job: Job, name: str) -> Outcome:
+def _monitor(job: StepRequest, name: str) -> Attempt:
     done = dcc.monitor.run_check(name, expanded(job.step.config or "config", os.environ))
     print(done)
     outputs = {status.lower(): count for status, count in done.counts.items()}
@@ -109,17 +109,17 @@ def _monitor(job: Job, name: str) -> Outcome:
         missing = sum(figures.missing for figures in columns)
         outputs["completeness_pct"] = round(100 * (1 - missing / (rows * len(columns))), 1)
     error = None if done.ok else f"{plural(done.counts['FAIL'], 'check')} failed"
-    return Outcome(outputs=outputs, error=error)
+    return Attempt(outputs=outputs, error=error)
 
 
-def _lake(job: Job, catalog: str) -> Outcome:
+def _lake(job: StepRequest, catalog: str) -> Attempt:
     with dcc.lake.attach(catalog, read_only=True) as lake:
         counts = {row["check"]: row["n_fail"] for row in lake.run_checks().to_pylist()}
     if not counts:
         raise RuleError("the lake has no checks, so nothing was checked.", "NO_CHECKS")
     print(text_table(["check", "failing rows"], list(counts.items())))
     failing = sum(map(bool, counts.values()))
-    return Outcome(
+    return Attempt(
         outputs={f"findings_{name}": count for name, count in counts.items()}
         | {"findings": sum(counts.values())},
         error=f"{plural(failing, 'check')} failed" if failing else None,
@@ -130,14 +130,14 @@ _STEPS = {"load": _load, "detect": _detect, "clean": _clean, "monitor": _monitor
 
 
 def main() -> None:
-    job = msgspec.json.decode(os.environ[JOB_VARIABLE], type=Job)
+    job = msgspec.json.decode(os.environ[JOB_VARIABLE], type=StepRequest)
     (kind,) = job.step.kinds
     try:
         subject = expanded(getattr(job.step, kind), os.environ, secret=kind == "lake")
         outcome = _STEPS[kind](job, subject)
     except (DccError, OSError) as error:
         print(f"Error: {error}")
-        outcome = Outcome(error=printable(str(error)))
+        outcome = Attempt(error=printable(str(error)))
     except KeyboardInterrupt:  # SIGTERM: the run knows why it sent that.
         sys.exit(1)
     Path(job.answer).write_bytes(msgspec.json.encode(outcome))

@@ -45,14 +45,14 @@ class _Lakes(click.Group):
         try:
             return super().invoke(ctx)
         except dcc.DccError as error:
-            from dcc.lake.catalog import without_passwords
+            from dcc.lake.session import without_passwords
 
             # A catalog in the place of a file or a table is repeated as that.
             for server in servers:
                 error.message = without_passwords(error.message, server)
             raise
         except click.UsageError as error:
-            from dcc.lake.catalog import without_passwords
+            from dcc.lake.session import without_passwords
 
             # An unquoted connection string arrives as extra arguments, which click repeats.
             if (safe := without_passwords(error.message, typed)) != error.message:

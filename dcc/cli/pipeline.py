@@ -78,7 +78,7 @@ def logs(file: str, step: str | None, run_id: str | None) -> None:
 @json_option
 def history(file: str, last: int) -> None:
     """List the latest runs, and the firings that were dropped."""
-    from dcc.pipelines.records import duration
+    from dcc.pipelines.run_history import duration
 
     runs = dcc.pipelines.history(file, last)
     rows = [[r.run_id, r.status, duration(r.seconds), r.file_sha256[:6], r.cause] for r in runs]

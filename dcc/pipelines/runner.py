@@ -11,26 +11,25 @@ from pathlib import Path
 from threading import Event
 
 from dcc.errors import DccError, InputError
-from dcc.pipelines.attempts import Setting, run_step
-from dcc.pipelines.definition import Pipeline, PipelineLike, load
+from dcc.pipelines.definition import Pipeline, PipelineLike, load, watched_files
 from dcc.pipelines.hooks import call_hook
-from dcc.pipelines.inbox import watched_files
-from dcc.pipelines.processes import INTERRUPTED
-from dcc.pipelines.records import (
+from dcc.pipelines.run_history import (
     DROPPED,
+    INTERRUPTED,
     RUNNING,
     PipelineRun,
-    Record,
+    RunEntry,
     StepRun,
     locked,
     log_quality,
 )
+from dcc.pipelines.steps import RunContext, run_step
 
 BUSY = "PIPELINE_BUSY"
 _MOST_AT_ONCE = 32
 
 
-def _steps(setting: Setting, record: Record) -> dict[str, StepRun]:
+def _steps(setting: RunContext, record: RunEntry) -> dict[str, StepRun]:
     pipeline, graph = setting.pipeline, setting.pipeline.graph()
     done: dict[str, StepRun] = {}
     under_way: set[Future[StepRun]] = set()
@@ -81,7 +80,7 @@ def _quality(pipeline: Pipeline, done: Mapping[str, StepRun]) -> dict[str, objec
 
 def _run(pipeline: Pipeline, cause: str, file: Path | None, stop: Event) -> PipelineRun:
     env = pipeline.environment
-    start, record = time.monotonic(), Record(pipeline, cause, RUNNING)
+    start, record = time.monotonic(), RunEntry(pipeline, cause, RUNNING)
     folder = pipeline.runs_folder / record.run_id
     folder.mkdir()
     with suppress(OSError):  # Writing the log meets this again, and then the hook is called.
@@ -89,7 +88,7 @@ def _run(pipeline: Pipeline, cause: str, file: Path | None, stop: Event) -> Pipe
     env |= {"DCC_RUN_ID": record.run_id, "DCC_RUN_DIR": str(folder)}
     if file := file or next(reversed(watched_files(pipeline)), None):
         env["DCC_TRIGGER_FILE"] = str(file)
-    setting = Setting(pipeline, folder, env, stop)
+    setting = RunContext(pipeline, folder, env, stop)
     done = _steps(setting, record)
     statuses = {step.status for step in done.values()}
     status = INTERRUPTED if INTERRUPTED in statuses else "OK" if statuses == {"OK"} else "FAILED"
@@ -125,5 +124,5 @@ def run(
     with locked(pipeline) as is_ours:
         if is_ours:
             return _run(pipeline, cause, Path(file).absolute() if file else None, stop or Event())
-    Record(pipeline, cause, DROPPED)
+    RunEntry(pipeline, cause, DROPPED)
     raise DccError(f"{pipeline.name} is already running, so this firing was dropped.", BUSY)

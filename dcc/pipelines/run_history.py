@@ -11,11 +11,9 @@ from pathlib import Path
 import msgspec
 
 from dcc.errors import InputError, suggest
-from dcc.history.database import History, Row, reading, writing
+from dcc.history import Row, Transaction, reading, writing
 from dcc.model.display import printable, text_table
-from dcc.pipelines.definition import Pipeline, PipelineLike, load
-from dcc.pipelines.keys import HOOKS
-from dcc.pipelines.processes import INTERRUPTED
+from dcc.pipelines.definition import HOOKS, Pipeline, PipelineLike, load
 
 DROPPED, RUNNING, PENDING = "dropped", "running", "pending"
 # Someone who only looks at the history holds the lock for a moment, which must not drop a firing.
@@ -83,7 +81,9 @@ def log_path(run_folder: Path, step: str, attempt: int) -> Path:
     return run_folder / f"{step}.{attempt}.log"
 
 
-def _runs(history: History, condition: str, *values: object, last: int = -1) -> list[PipelineRun]:
+def _runs(
+    history: Transaction, condition: str, *values: object, last: int = -1
+) -> list[PipelineRun]:
     query = f"SELECT * FROM pipeline_runs WHERE {condition} ORDER BY id DESC LIMIT ?"
     runs = history.query(query, *values, last)
     for run in runs:
@@ -94,7 +94,7 @@ def _runs(history: History, condition: str, *values: object, last: int = -1) -> 
     return msgspec.convert(runs, list[PipelineRun])
 
 
-class Record:
+class RunEntry:
     """The entry of one run, which is stored from the moment that it starts."""
 
     def __init__(self, pipeline: Pipeline, cause: str, status: str) -> None:
@@ -145,7 +145,7 @@ def log_quality(pipeline: Pipeline, run: PipelineRun) -> None:
         raise InputError(f"{message} Check REPORT_DIR.", "OUTPUT_FAILED") from error
 
 
-def _unfinished(history: History, pipeline: Pipeline) -> list[PipelineRun]:
+def _unfinished(history: Transaction, pipeline: Pipeline) -> list[PipelineRun]:
     return _runs(history, "pipeline = ? AND status = ?", pipeline.name, RUNNING)
 
 
@@ -223,3 +223,6 @@ def logs(
         return [p.read_text("utf-8", "replace") for p in itertools.takewhile(Path.exists, paths)]
 
     return {name: texts for name in ([step] if step else names) if (texts := attempts(name))}
+
+
+INTERRUPTED = "interrupted"

@@ -8,8 +8,7 @@ import pyarrow as pa
 from dcc.engine import ledger
 from dcc.engine.results import Result
 from dcc.errors import InputError
-from dcc.lake.session import Session
-from dcc.lake.sql import Name, quoted
+from dcc.lake.session import Session, TableName, quoted
 from dcc.model import arrays
 from dcc.model.arrays import Ints
 from dcc.model.findings import (
@@ -17,7 +16,7 @@ from dcc.model.findings import (
 )
 
 FORMAT_VERSION = 1
-AUDIT, CLEANINGS, COMMITS = (Name("dcc", name) for name in ("audit", "cleanings", "commits"))
+AUDIT, CLEANINGS, COMMITS = (TableName("dcc", name) for name in ("audit", "cleanings", "commits"))
 
 
 class Cleaning(msgspec.Struct, frozen=True, kw_only=True):
@@ -45,7 +44,7 @@ _CLEANINGS = pa.schema(
 )
 
 
-def _append(session: Session, table: Name, query: str, *parameters: object) -> None:
+def _append(session: Session, table: TableName, query: str, *parameters: object) -> None:
     target = session.full(table)
     session.rows(f"CREATE SCHEMA IF NOT EXISTS {quoted(session.alias)}.{quoted(table.schema)}")
     session.rows(f"CREATE TABLE IF NOT EXISTS {target} AS {query} LIMIT 0", *parameters)
@@ -67,7 +66,7 @@ def note_commit(
     _append(session, COMMITS, query, author, message, extra_info)
 
 
-def record(session: Session, table: Name, result: Result, rowids: Ints | None) -> None:
+def record(session: Session, table: TableName, result: Result, rowids: Ints | None) -> None:
     """Logs a cleaning. `rowids` holds the lake's id of each record, which a load does not know."""
     cleanings(session, table)  # Refuses a later format.
     # Commits are never retried, so this one is the next snapshot or none.
@@ -102,7 +101,7 @@ def record(session: Session, table: Name, result: Result, rowids: Ints | None) -
         _append(session, AUDIT, query, str(table), snapshot)
 
 
-def cleanings(session: Session, table: Name | None = None) -> list[Cleaning]:
+def cleanings(session: Session, table: TableName | None = None) -> list[Cleaning]:
     """The recorded cleanings of one table or of all, the latest last."""
     if CLEANINGS not in session.names("table"):
         return []

@@ -13,9 +13,8 @@ from dcc.engine.dataset import Dataset
 from dcc.engine.pieces import overlay_of
 from dcc.engine.results import Result
 from dcc.errors import PlanError
-from dcc.lake.session import Session
+from dcc.lake.session import Session, quoted
 from dcc.lake.source import LakeSource
-from dcc.lake.sql import quoted
 from dcc.model import arrays
 from dcc.model.arrays import Ints
 from dcc.model.values import typed_text

@@ -10,8 +10,7 @@ import pyarrow as pa
 
 from dcc.engine.dataset import Dataset
 from dcc.errors import InputError, plural, suggest
-from dcc.lake.session import Session
-from dcc.lake.sql import Name, quoted
+from dcc.lake.session import Session, TableName, quoted
 from dcc.model.cells import MASKED
 from dcc.model.dictionary import fold
 from dcc.model.display import clipped
@@ -29,7 +28,7 @@ _READ_AS: dict[str, TypeName] = {
 }
 
 
-def _targets(dataset: Dataset, table: Name, types: Mapping[str, str]) -> list[str]:
+def _targets(dataset: Dataset, table: TableName, types: Mapping[str, str]) -> list[str]:
     """The table's column for each of the dataset's, despite letter case and spaces."""
     folded = {fold(name): name for name in types}
     targets = [name if name in types else folded.get(fold(name), "") for name in dataset.columns]
@@ -58,7 +57,7 @@ def _lost(column: str, given: str, wanted: str) -> str:
     return f"{refused} OR TRY_CAST({cast} AS {given}) IS DISTINCT FROM {column}"
 
 
-def _typed(dataset: Dataset, table: Name, wanted: list[str]) -> pa.Table:
+def _typed(dataset: Dataset, table: TableName, wanted: list[str]) -> pa.Table:
     declared = (
         column.but(declared_type=column.declared_type or _READ_AS.get(kind))
         for column, kind in zip(dataset.dictionary, wanted, strict=True)
@@ -77,7 +76,7 @@ def _typed(dataset: Dataset, table: Name, wanted: list[str]) -> pa.Table:
         ) from None
 
 
-def append(session: Session, table: Name, dataset: Dataset, create: bool) -> list[str]:
+def append(session: Session, table: TableName, dataset: Dataset, create: bool) -> list[str]:
     """Gives the table's columns that the dataset lacks, which take their defaults."""
     target = session.full(table)
     if create and table.folded not in session.names("table"):

@@ -1,0 +1,286 @@
+"""The top-level commands: cleaning data, looking into a run folder, and starting a rule file."""
+
+from __future__ import annotations
+
+import shlex
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Any, Literal, NoReturn
+
+import click
+
+import dcc
+from dcc.cli.options import (
+    cluster_options,
+    json_option,
+    read_options,
+    rule_options,
+    runtime_options,
+)
+from dcc.cli.terminal import finish, say, showing_progress
+
+if TYPE_CHECKING:
+    from dcc.engine.results import Findings, Plan
+    from dcc.jobs.cleaning import Run
+
+_EXAMPLES = 10
+
+
+def _document(result: Findings | Plan, **more: Any) -> dict[str, Any]:
+    import msgspec
+
+    summary = result.summary
+    kept = {"kept": summary.kept, "excluded": summary.excluded} if summary.statuses else {}
+    return {"ok": result.ok, **more, **kept, **msgspec.structs.asdict(summary)}
+
+
+def _run_document(finished: Run) -> dict[str, Any]:
+    manifest = finished.manifest
+    return _document(
+        finished,
+        folder=str(finished.folder),
+        manifest_hash=finished.manifest_hash,
+        diagnostics=manifest.diagnostics,
+    )
+
+
+def _warn(dataset: dcc.Dataset) -> None:
+    warnings = [
+        note
+        for note in dataset.layout_diagnostics
+        if note.severity == "warn" or note.code == "TITLE_ROWS"
+    ]
+    for note in warnings[:_EXAMPLES]:
+        say(f"{'Warning' if note.severity == 'warn' else 'Note'}: {note}")
+    if len(warnings) > _EXAMPLES:
+        say(f"Warning: and {len(warnings) - _EXAMPLES} more about the file's structure.")
+
+
+@click.command()
+@click.argument("folder", metavar="DIR")
+@json_option
+def demo(folder: str) -> None:
+    """Clean a small example survey in DIR."""
+    finished = dcc.demo(folder)
+    where = shlex.quote(str(finished.folder))
+    next_steps = "".join(
+        f"\n  dcc {command}"
+        for command in (f"trace {where} S012 age", f"verify {where}", f"rerun {where}")
+    )
+    finish(f"{finished}\n\nTry next:{next_steps}", _run_document(finished), finished.ok)
+
+
+@click.command()
+@rule_options
+@click.option("--out", required=True, metavar="DIR", help="The run folder to create.")
+@click.option(
+    "--format", "out_format", metavar="NAME", help="Write the cleaned data in this format."
+)
+@click.option(
+    "--lang", type=click.Choice(["en", "zh"]), default="en", help="The report's language."
+)
+@cluster_options
+@read_options
+@json_option
+def run(data: str, rules: str, out: str, **options: Any) -> None:
+    """Clean DATA by the rules, into a new run folder."""
+    with showing_progress() as progress:
+        finished = dcc.run(data, rules, out, progress=progress, **options)
+    _warn(finished.cleaned)
+    finish(finished, _run_document(finished), finished.ok)
+
+
+@click.command()
+@rule_options
+@click.option(
+    "--out", metavar="FILE", help="Write the findings here, in the format that the extension names."
+)
+@cluster_options
+@read_options
+@json_option
+def detect(data: str, rules: str, out: str | None, **options: Any) -> None:
+    """Find the faults in DATA, and change nothing."""
+    from dcc.reports.findings import findings_file
+
+    with findings_file(out) as write, showing_progress() as progress:
+        found = dcc.detect(data, rules, progress=progress, **options)
+        write(found)
+    _warn(found.detections[0].dataset)
+    finish(f"{found}\n\nWritten to {out}." if out else found, _document(found, out=out), found.ok)
+
+
+@click.command()
+@rule_options
+@cluster_options
+@read_options
+@json_option
+def plan(data: str, rules: str, **options: Any) -> None:
+    """Show what `run` would change, and every fault of the plan. Writes nothing."""
+    from dcc.reports.findings import plan_examples
+
+    with showing_progress() as progress:
+        found = dcc.detect(data, rules, progress=progress, **options)
+        planned = dcc.plan(found.given, found)
+    _warn(planned.output)
+    text, examples = plan_examples(planned)
+    finish(f"{planned}{text}", _document(planned, examples=examples))
+
+
+if TYPE_CHECKING:
+    from dcc.audit.proofs import Proof
+
+_folder = click.argument("folder", metavar="DIR")
+_input = click.option("--input", "data", metavar="PATH", help="The raw data, where it has moved.")
+_expect = click.option("--expect", metavar="HASH", help="The manifest's hash, as `run` printed it.")
+
+
+def _conclude(proof: Proof, **more: Any) -> NoReturn:
+    import msgspec
+
+    finish(repr(proof), {"ok": proof.ok, **more, **msgspec.structs.asdict(proof)}, proof.ok)
+
+
+@click.command()
+@_folder
+@click.argument("record")
+@click.argument("variable", required=False)
+@json_option
+def trace(folder: str, record: str, variable: str | None) -> None:
+    """Show what was found and done in one record, or in one cell of it."""
+    history = dcc.trace(folder, record, variable)
+    if not history.exists:
+        raise dcc.InputError(repr(history), "RECORD_UNKNOWN")
+    finish(history, history.to_json)
+
+
+@click.command()
+@_folder
+@_input
+@_expect
+@cluster_options
+@json_option
+def verify(folder: str, **options: Any) -> None:
+    """Prove that the cleaned data is the raw data plus the audit log."""
+    with showing_progress() as progress:
+        proof = dcc.verify(folder, progress=progress, **options)
+    _conclude(proof)
+
+
+@click.command()
+@_folder
+@_input
+@_expect
+@cluster_options
+@click.option(
+    "--allow-plugin",
+    "allow_plugins",
+    multiple=True,
+    metavar="NAME",
+    help="Import the custom checks of this distribution; repeatable.",
+)
+@json_option
+def rerun(folder: str, **options: Any) -> None:
+    """Prove that the rules give exactly the files in the run folder."""
+    with showing_progress() as progress:
+        proof = dcc.rerun(folder, progress=progress, **options)
+    _conclude(proof, reproduced=proof.reproduced)
+
+
+@click.command()
+@click.argument("folder", metavar="DIR")
+@click.option(
+    "--out",
+    default="review.xlsx",
+    show_default=True,
+    metavar="FILE",
+    help="The sheet to write, as .xlsx or .csv.",
+)
+@click.option("--input", "data", metavar="PATH", help="The raw data, where it has moved.")
+@json_option
+def review(folder: str, out: str, data: str | None) -> None:
+    """Write a run's flagged and unhandled findings as a sheet to decide on."""
+    sheet = dcc.review(folder, out, data=data)
+    finish(sheet, sheet.to_json)
+
+
+_FORMATS = "as .xlsx, .csv, .jsonl or .parquet"
+
+
+@click.command()
+@click.argument("folder", metavar="DIR")
+@click.option("--out", required=True, metavar="FILE", help=f"The file to create, {_FORMATS}.")
+@click.option(
+    "--table",
+    "tables",
+    multiple=True,
+    metavar="NAME",
+    help="Only this one of summary, checks, findings and log; repeatable.",
+)
+@json_option
+def export(folder: str, out: str, tables: tuple[str, ...]) -> None:
+    """Write a run's summary, findings and log to one file, with sensitive values masked."""
+    dcc.export(folder, out, tables)
+    finish(f"Written to {out}.", {"ok": True, "out": out})
+
+
+@click.command()
+@click.argument("before", metavar="DIR")
+@click.argument("after", metavar="DIR")
+@click.option("--out", metavar="FILE", help=f"Write every difference here, {_FORMATS}.")
+@runtime_options
+@json_option
+def diff(before: str, after: str, out: str | None, **options: Any) -> None:
+    """Show how the second run differs from the first, and what caused it."""
+    from dcc.reports.exports import Part, tables_file
+
+    with tables_file(out) if out else nullcontext() as write, showing_progress() as progress:
+        found = dcc.diff(before, after, progress=progress, **options)
+        if write:
+            write([Part.of(name, table) for name, table in found.tables().items()])
+    finish(
+        f"{found}\n\nWritten to {out}." if out else found,
+        lambda: {"ok": True, "out": out, **found.to_json()},
+    )
+
+
+@click.command()
+@click.argument("data")
+@click.option(
+    "--out", default="rules.yaml", metavar="FILE", help="The rule file to create (rules.yaml)."
+)
+@runtime_options
+@read_options
+@json_option
+def init(data: str, out: str, **options: Any) -> None:
+    """Profile DATA, and write a commented rule file that only flags."""
+    with showing_progress() as progress:
+        starter = dcc.init(data, out, progress=progress, **options)
+    found = ("records", "id_var", "duration", "batteries", "sensitive", "warnings")
+    finish(
+        f"{starter} Read it, "
+        f"then:\n  {shlex.join(['dcc', 'run', data, '--rules', out, '--out', 'run'])}",
+        {
+            "ok": True,
+            "out": out,
+            **{name: getattr(starter, name) for name in found},
+            "checks": [{"id": check.id, "type": check.type} for check in starter.rules.checks],
+        },
+    )
+
+
+@click.command()
+@click.argument("kind", type=click.Choice(["rules", "manifest"]), default="rules")
+@click.option("--out", metavar="FILE", help="Write it to this new file.")
+@json_option
+def schema(kind: Literal["rules", "manifest"], out: str | None) -> None:
+    """Print the JSON Schema of the rule file or of the manifest."""
+    import json
+
+    from dcc.runtime.output import staged
+
+    document = dcc.json_schema(kind)
+    text = json.dumps(document, indent=2)
+    if out is None:
+        finish(text, document)
+    with staged(out) as draft:
+        draft.write_text(text + "\n", encoding="utf-8")
+    finish(f"Written to {out}.", {"ok": True, "out": out})

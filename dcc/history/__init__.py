@@ -1,1 +1,0 @@
-"""The SQLite store of what monitor runs and pipeline runs found."""

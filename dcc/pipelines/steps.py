@@ -1,0 +1,201 @@
+"""Runs one step, with its retries. Each attempt is a process group that cannot outlive it."""
+
+from __future__ import annotations
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Event
+
+import msgspec
+
+from dcc.pipelines.definition import Pipeline, PipelineStep, variable_name
+from dcc.pipelines.run_history import INTERRUPTED, StepRun, log_path
+from dcc.pipelines.schedules import seconds
+
+_POLL = 0.05
+_GRACE = 2
+# The guard leads the group, and kills it once its input closes: when we are done, or have died.
+_GUARD = "trap '' TERM; read -r _; kill -s KILL 0"
+
+
+def shell(command: str) -> list[str]:
+    return ["/bin/sh", "-c", command]
+
+
+def _outcome(process: subprocess.Popen[bytes], timeout: float | None, stop: Event) -> str | None:
+    start = time.monotonic()
+    while (code := process.poll()) is None:
+        if stop.wait(_POLL):
+            return INTERRUPTED
+        if timeout is not None and time.monotonic() - start > timeout and process.poll() is None:
+            return f"timed out after {timeout:g} s"
+    if code:
+        return f"exit status {code}" if code > 0 else f"killed by signal {-code}"
+    return None
+
+
+def run_process(
+    arguments: Sequence[str],
+    folder: Path,
+    env: Mapping[str, str],
+    log: Path,
+    timeout: float | None,
+    stop: Event,
+) -> str | None:
+    """Saves the output in `log`, and gives what went wrong, if anything did."""
+    with (
+        log.open("xb") as output,
+        subprocess.Popen(shell(_GUARD), stdin=subprocess.PIPE, process_group=0) as guard,
+    ):
+        try:
+            process = subprocess.Popen(
+                arguments,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                cwd=folder,
+                env=env,
+                process_group=guard.pid,
+            )
+        except (OSError, ValueError) as error:
+            return f"could not start: {error}"
+        try:
+            return _outcome(process, timeout, stop)
+        finally:
+            if process.poll() is None:
+                with suppress(ProcessLookupError, subprocess.TimeoutExpired):
+                    os.killpg(guard.pid, signal.SIGTERM)
+                    process.wait(_GRACE)
+            with suppress(ProcessLookupError):
+                os.killpg(guard.pid, signal.SIGKILL)
+            process.kill()
+            process.wait()
+
+
+JOB_VARIABLE = "DCC_STEP_JOB"
+
+
+class StepRequest(msgspec.Struct, frozen=True, kw_only=True):
+    step: PipelineStep
+    # The file and the read options that the steps before this one give it.
+    data: str | None = None
+    read: dict[str, object] = {}
+    # A free path for what the step writes, and the file for its `Attempt`.
+    out: str
+    answer: str
+    copies: str
+
+
+class Attempt(msgspec.Struct, frozen=True, kw_only=True):
+    outputs: dict[str, str | int | float] = {}
+    error: str | None = None
+
+
+_PUBLISHED = re.compile(r"::dcc-output name=([\w.-]+)::([^\0\r\n]*)")
+_LONGEST_OUTPUT = 32 << 10
+# A built-in step's process starts as the `dcc` command's does.
+_WORKER = (
+    "from dcc.cli.startup import load_arrow, tune_process; tune_process(); load_arrow()\n"
+    "from dcc.pipelines.builtin_steps import main; main()"
+)
+
+
+@dataclass(frozen=True)
+class RunContext:
+    """What the steps and hooks of one run share."""
+
+    pipeline: Pipeline
+    folder: Path
+    env: Mapping[str, str]
+    stop: Event
+
+    def environment(self, done: Mapping[str, StepRun]) -> dict[str, str]:
+        """With the outputs of these steps."""
+        return dict(self.env) | {
+            variable_name("DCC_OUTPUT", step.step, key): str(value)
+            for step in done.values()
+            for key, value in step.outputs.items()
+        }
+
+
+def _published(log: Path, error: str | None) -> Attempt:
+    outputs: dict[str, str | int | float] = {}
+    with log.open(encoding="utf-8", errors="replace") as text:
+        for line in iter(lambda: text.readline(_LONGEST_OUTPUT), ""):
+            if found := _PUBLISHED.match(line):
+                if found.end() == _LONGEST_OUTPUT:
+                    return Attempt(error=f"the output {found[1][:60]} passes the limit of 32 KB")
+                outputs[found[1]] = found[2]
+    return Attempt(outputs=outputs, error=error)
+
+
+def _job(
+    step: PipelineStep, attempt: int, setting: RunContext, done: Mapping[str, StepRun]
+) -> StepRequest:
+    pipeline, data, read = setting.pipeline, None, None
+    if (step.detect or step.clean) and not step.data:
+        (source,) = pipeline.sources(step.id)
+        data, origin = str(done[source].outputs["path"]), pipeline.steps[source]
+        # A cleaned file keeps the layout of the one that was loaded.
+        while origin.clean and not origin.data:
+            origin = pipeline.steps[pipeline.sources(origin.id)[0]]
+        read = origin.read
+    return StepRequest(
+        step=step,
+        data=data,
+        read=read.given() if read else {},
+        out=str(setting.folder / (step.id if attempt == 1 else f"{step.id}.{attempt}")),
+        answer=str(log_path(setting.folder, step.id, attempt).with_suffix(".json")),
+        copies=str(pipeline.runs_folder / "data"),
+    )
+
+
+def _attempt(
+    step: PipelineStep, attempt: int, setting: RunContext, done: Mapping[str, StepRun]
+) -> Attempt:
+    env, log = setting.environment(done) | step.env, log_path(setting.folder, step.id, attempt)
+    timeout, folder = seconds(step.timeout) if step.timeout else None, setting.pipeline.folder
+    if step.command:
+        return _published(
+            log, run_process(shell(step.command), folder, env, log, timeout, setting.stop)
+        )
+    job = _job(step, attempt, setting, done)
+    env |= {
+        JOB_VARIABLE: msgspec.json.encode(job).decode(),
+        # The step must import this very dcc, and nothing from the pipeline's folder.
+        "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
+        "PYTHONIOENCODING": "utf-8:backslashreplace",
+    }
+    worker = [sys.executable, "-P", "-u", "-c", _WORKER]
+    error = run_process(worker, folder, env, log, timeout, setting.stop)
+    try:
+        outcome = msgspec.json.decode(Path(job.answer).read_bytes(), type=Attempt)
+    except (FileNotFoundError, msgspec.DecodeError):
+        return Attempt(error=error or "the step gave no answer")
+    os.remove(job.answer)
+    return outcome
+
+
+def run_step(step: PipelineStep, setting: RunContext, done: Mapping[str, StepRun]) -> StepRun:
+    """`done` holds the steps that this one depends on, directly or not."""
+    start, attempts = time.monotonic(), 1
+    while (outcome := _attempt(step, attempts, setting, done)).error:
+        if attempts > step.retry or setting.stop.is_set():
+            break
+        attempts += 1
+    return StepRun(
+        step=step.id,
+        status={None: "OK", INTERRUPTED: INTERRUPTED}.get(outcome.error, "FAILED"),
+        seconds=time.monotonic() - start,
+        attempts=attempts,
+        error=outcome.error,
+        outputs=outcome.outputs,
+    )
