@@ -9,12 +9,15 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sized
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import closing
+from contextvars import ContextVar
+from copy import copy
 from functools import partial
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 
 from dcc.errors import InputError
+from dcc.model.lazy import lazy
 from dcc.runtime.store import Store, shared_folder
 
 T = TypeVar("T")
@@ -23,8 +26,7 @@ R = TypeVar("R")
 Progress: TypeAlias = Callable[[str, int, int | None], None]
 
 
-# Once glibc has freed an array this large, it reuses smaller ones instead of mapping each anew.
-np.empty(31 << 20, np.uint8)
+_current: ContextVar[Runtime | None] = ContextVar("runtime", default=None)
 
 
 def available_cores() -> int:
@@ -38,12 +40,42 @@ def even_share(total: int, shortest: int, longest: int) -> int:
     return max(math.ceil(total / count), min(shortest, longest))
 
 
-def _perform(folder: str | None, task: Callable[..., R], *arguments: Any) -> R:
-    token = shared_folder.set(folder or shared_folder.get())
+def current_runtime() -> Runtime:
+    """The runtime of the job in progress. Work outside a job, such as `Dataset.table`, gets one."""
+    return _current.get() or Runtime()
+
+
+def may_use_threads() -> bool:
+    """False inside a job with `threads=1`, which must start none."""
+    return current_runtime().threads > 1
+
+
+class _Inline(Executor):
+    """Runs each task at once, in the caller's thread."""
+
+    def submit(self, task: Callable[..., R], /, *arguments: Any, **keywords: Any) -> Future[R]:
+        future = Future[R]()
+        try:
+            future.set_result(task(*arguments, **keywords))
+        except Exception as error:
+            future.set_exception(error)
+        return future
+
+
+def _perform(runtime: Runtime, task: Callable[..., R], *arguments: Any) -> R:
+    token = _current.set(runtime)
     try:
         # Cells without a value hold arbitrary bits, and NaN is how arithmetic says "missing".
         with np.errstate(all="ignore"):
             return task(*arguments)
+    finally:
+        _current.reset(token)
+
+
+def _perform_remotely(folder: str, task: Callable[..., R], *arguments: Any) -> R:
+    token = shared_folder.set(folder)
+    try:
+        return _perform(Runtime(threads=1), task, *arguments)
     finally:
         shared_folder.reset(token)
 
@@ -67,6 +99,7 @@ def _join_files(join: Callable[[Iterator[Any]], R], paths: list[str]) -> R:
 class Runtime:
     """How a job is carried out. Nothing here may change its result.
 
+    A job makes one, and works inside `with runtime:`, where `current_runtime` gives it.
     `executor` may also be a Dask client. `scratch` is the folder for what does not fit in memory;
     workers in other processes keep everything there, so they must all see it under that path.
     """
@@ -91,11 +124,13 @@ class Runtime:
             executor = executor.get_executor(pure=False)
         self.chunk_size, self.progress = chunk_size, progress
         self.threads = threads or min(available_cores(), 16)
-        self.executor: Executor = executor or ThreadPoolExecutor(self.threads, "dcc")
+        self.executor: Executor = executor or (
+            ThreadPoolExecutor(self.threads, "dcc") if self.threads > 1 else _Inline()
+        )
         # Whether the job will write the data, so that its first pass should leave what helps there.
         self.will_write = will_write
-        self._owns_executor = executor is None
-        self.remote = not isinstance(self.executor, ThreadPoolExecutor)
+        self._owns_pool = executor is None and self.threads > 1
+        self.remote = not isinstance(self.executor, ThreadPoolExecutor | _Inline)
         self.store = Store(
             os.path.abspath(scratch) if scratch else None, 0 if self.remote else None
         )
@@ -106,28 +141,42 @@ class Runtime:
                 "CLUSTER",
             )
 
+    def __enter__(self) -> Self:
+        self._outer = _current.get()
+        _current.set(self)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        _current.set(self._outer)
+
+    @lazy
+    def _in_task(self) -> Runtime:
+        """This runtime as a task sees it. Its own tasks run inline, lest it wait for its thread."""
+        inner = copy(self)
+        inner.executor, inner.progress, inner._owns_pool = _Inline(), None, False
+        return inner
+
     def submit(self, task: Callable[..., R], *arguments: Any) -> Future[R]:
-        """Start one task on a worker. It must not wait for other tasks."""
-        folder = self.store.folder if self.remote else None
-        return self.executor.submit(_perform, folder, task, *arguments)
+        """Start one task on a worker."""
+        if self.remote:
+            return self.executor.submit(_perform_remotely, self.store.folder, task, *arguments)
+        return self.executor.submit(_perform, self._in_task, task, *arguments)
 
     def beside(self, task: Callable[..., R], *arguments: Any) -> Future[R]:
         """`submit`, for a long task behind which the partitions should not queue."""
-        if self.remote or self.threads == 1 or not self._owns_executor:
+        if not self._owns_pool:
             return self.submit(task, *arguments)
         own = ThreadPoolExecutor(1, "dcc-beside")
         try:
-            return own.submit(_perform, None, task, *arguments)
+            return own.submit(_perform, self._in_task, task, *arguments)
         finally:
             own.shutdown(wait=False)
 
     def call(self, task: Callable[..., R], *arguments: Any) -> R:
         """Do something that reads data: on a cluster's worker, or else right here."""
-        return (
-            self.submit(task, *arguments).result()
-            if self.remote
-            else _perform(None, task, *arguments)
-        )
+        if self.remote:
+            return self.submit(task, *arguments).result()
+        return _perform(self, task, *arguments)
 
     def gather(
         self,
@@ -152,7 +201,7 @@ class Runtime:
         """The results in the order of the items, with only `ahead` tasks, or a few, started early."""
         total = len(items) if isinstance(items, Sized) else None
         pending: deque[Future[R]] = deque()
-        done = 0
+        done, ahead = 0, 0 if isinstance(self.executor, _Inline) else ahead or 2 * self.threads
 
         def oldest() -> R:
             nonlocal done
@@ -166,7 +215,7 @@ class Runtime:
             try:
                 for item in items:
                     pending.append(self.submit(task, item))
-                    if len(pending) > (ahead or 2 * self.threads):
+                    if len(pending) > ahead:
                         yield oldest()
             except InputError as error:
                 # Cutting runs ahead of parsing, but the fault to tell is the first in the file.

@@ -43,7 +43,7 @@ from dcc.model.provenance import Diagnostic, Provenance
 from dcc.model.values.spelling import PLAIN
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store
-from dcc.runtime.workers import Runtime
+from dcc.runtime.workers import current_runtime
 
 _BETWEEN = b", \t\r\n"
 _START = re.compile(rb"(?:%s)?\s*(\[\s*)?" % BOM)
@@ -107,7 +107,7 @@ class JsonSource(Source):
         self._find_ends()
         self._keys = {name: key for key, name in enumerate(dict.fromkeys(options.names or ()))}
         self._spans: list[tuple[Span, int]] = []
-        for span, size, names in Runtime().map("Reading", self._scanned, self._blocks()):
+        for span, size, names in current_runtime().map("Reading", self._scanned, self._blocks()):
             self._spans.append((span, size))
             for name in names:
                 self._keys.setdefault(name, len(self._keys))
