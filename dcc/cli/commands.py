@@ -17,6 +17,7 @@ from dcc.cli.options import (
     runtime_options,
 )
 from dcc.cli.terminal import finish, say, showing_progress
+from dcc.reports.language import LANGUAGES
 
 if TYPE_CHECKING:
     from dcc.engine.results import Findings, Plan
@@ -75,9 +76,7 @@ def demo(folder: str) -> None:
 @click.option(
     "--format", "out_format", metavar="NAME", help="Write the cleaned data in this format."
 )
-@click.option(
-    "--lang", type=click.Choice(["en", "zh"]), default="en", help="The report's language."
-)
+@click.option("--lang", type=click.Choice(LANGUAGES), default="en", help="The report's language.")
 @cluster_options
 @read_options
 @json_option

@@ -1,21 +1,25 @@
-"""Renders self-contained pages. Every value is escaped."""
+"""Renders templates: self-contained pages, and the translated descriptions of checks."""
 
 from __future__ import annotations
 
 import base64
 import hashlib
-from functools import cache
-from pathlib import Path
+from collections.abc import Iterable
+from functools import cache, partial
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import jinja2
 from markupsafe import Markup
 
+from dcc.checks.base import Check, figure
 from dcc.errors import plural
 from dcc.model.display import clipped, printable
 from dcc.reports import charts
+from dcc.reports.language import Language
 
 _TEMPLATES = Path(__file__).with_name("templates")
+_MOST_LISTED = 8
 
 
 def clip(text: str | None, most: int = 200) -> str:
@@ -65,5 +69,39 @@ def load(template: str) -> jinja2.Template:
 
 
 def render(template: str, **values: Any) -> bytes:
-    """A template that extends page.html, whose first lines explain the classes and filters."""
+    """A page, with every value escaped. page.html explains the classes and filters."""
     return load(template).render(**values).encode(errors="replace")
+
+
+def _listed(say: Language, items: Iterable[object]) -> str:
+    names = [str(item) for item in items]
+    first = say(", ").join(names[:_MOST_LISTED])
+    template = say.terms["long_list"] if len(names) > _MOST_LISTED else "{first}"
+    return template.format(first=first, n=len(names))
+
+
+def _outside(say: Language, limits: Iterable[float | str | None]) -> str:
+    separator: str = say.terms["or"]
+    return separator.join(
+        say.terms[side].format(limit=limit if isinstance(limit, str) else figure(limit))
+        for side, limit in zip(("below", "above"), limits, strict=True)
+        if limit is not None
+    )
+
+
+@cache
+def _description(check_type: str, say: Language) -> jinja2.Template:
+    # This is plain text, which the page escapes.
+    environment = jinja2.Environment(undefined=jinja2.StrictUndefined, optimized=False)
+    environment.filters |= {
+        "figure": figure,
+        "listed": partial(_listed, say),
+        "outside": partial(_outside, say),
+        "file_name": lambda side_file: PurePosixPath(side_file.name).name,
+    }
+    return environment.from_string(say.checks[check_type], {"terms": say.terms})
+
+
+def translated_description(check: Check, say: Language) -> str | None:
+    """What a bound check finds. None if the language has no template for its type."""
+    return _description(check.type, say).render(check=check) if check.type in say.checks else None

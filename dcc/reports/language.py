@@ -1,12 +1,17 @@
-"""The languages of a report. The English text is the key to its translations."""
+"""The languages of a report: English, and one for each file in `translations`."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
 
-from dcc.checks.base import Check
 from dcc.errors import InputError, plural
+
+_TRANSLATIONS = Path(__file__).with_name("translations")
+LANGUAGES = ("en", *sorted(path.stem for path in _TRANSLATIONS.glob("*.toml")))
 
 
 class _Count(int):
@@ -16,19 +21,17 @@ class _Count(int):
         return plural(int(self), noun) if noun else f"{int(self):,}"
 
 
-def _untranslated(check: Check) -> None:
-    return None
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Language:
-    """Called with English text and the values of its fields, it gives the text to show."""
+    """Called with English text and the values of its fields, it gives the text to show.
 
-    # As the `lang` attribute of HTML has it.
+    Its attributes are the keys of a translation file, which `zh.toml` explains.
+    """
+
     tag: str
     phrases: Mapping[str, str] = field(default_factory=dict)
-    # What a bound check finds, where its own description will not do.
-    describe: Callable[[Check], str | None] = _untranslated
+    checks: Mapping[str, str] = field(default_factory=dict)
+    terms: Mapping[str, Any] = field(default_factory=dict)
 
     def __call__(self, text: str, /, **values: object) -> str:
         text = self.phrases.get(text, text)
@@ -42,11 +45,15 @@ class Language:
         return self(" ").join(part for part in parts if part)
 
 
-def language(code: str) -> Language:
-    if code == "en":
-        return Language("en")
-    if code == "zh":
-        from dcc.reports import chinese, chinese_checks
+@cache
+def _translation(code: str) -> Language:
+    import tomllib
 
-        return Language("zh-Hans", chinese.PHRASES, chinese_checks.describe)
-    raise InputError(f"a report cannot be written in {code!r}. Set lang to en or zh.", "OPTION")
+    return Language(**tomllib.loads((_TRANSLATIONS / f"{code}.toml").read_text("utf-8")))
+
+
+def language(code: str) -> Language:
+    if code not in LANGUAGES:
+        codes = " or ".join(LANGUAGES)
+        raise InputError(f"a report cannot be written in {code!r}. Set lang to {codes}.", "OPTION")
+    return Language("en") if code == "en" else _translation(code)

@@ -12,7 +12,7 @@ from dcc.engine.results import Result
 from dcc.engine.stages import Stage
 from dcc.engine.summary import CheckSummary
 from dcc.model.dictionary import Column, fold
-from dcc.reports.html import clip
+from dcc.reports.html import clip, translated_description
 from dcc.reports.language import Language
 
 _NAMES_LISTED = 3
@@ -110,7 +110,7 @@ class CheckRow:
     def finds(self) -> str:
         if self.masked:
             return self.say("rule not shown, as it reads a sensitive column")
-        own = self.say.describe(self.units[0]) if self.units else None
+        own = translated_description(self.units[0], self.say) if self.units else None
         if own is None:
             return clip(self.figures.description)
         check = self.stage.checks[self.index]

@@ -14,10 +14,10 @@ from support import ROOT, check
 
 import dcc
 from dcc.checks.registry import CHECKS
-from dcc.reports import charts, chinese, chinese_checks, run_report, sampling
+from dcc.reports import charts, run_report, sampling
 from dcc.reports.figures import Bins
 from dcc.reports.html import percent
-from dcc.reports.language import language
+from dcc.reports.language import LANGUAGES, language
 from dcc.reports.model import check_rows
 
 MOMENT = datetime(2025, 1, 2, tzinfo=UTC)
@@ -302,20 +302,22 @@ def test_a_chinese_page_keeps_no_english_of_its_own(report, write):
     assert set(re.findall("[a-z]{3,}", text.lower())) <= {*names.split(), *tools.split()}
 
 
-def test_every_phrase_is_translated_with_the_same_fields():
+@pytest.mark.parametrize("lang", LANGUAGES[1:])
+def test_every_phrase_is_translated_with_the_same_fields(lang):
+    translation = language(lang)
     folder = ROOT / "dcc" / "reports"
-    sources = [*folder.glob("*.py"), *folder.glob("templates/run*.html")]
-    code = "".join(path.read_text("utf-8") for path in sources if path.name != "chinese.py")
+    sources = [*folder.rglob("*.py"), *folder.glob("templates/run*.html")]
+    code = "".join(path.read_text("utf-8") for path in sources)
     said = {ast.literal_eval(text) for text in re.findall(r'\bsay\(\s*("[^"]+")', code)}
     assert len(said) > 80
-    assert said <= chinese.PHRASES.keys()
+    assert said <= translation.phrases.keys()
 
     def fields(text):
         return {name for _, name, _, _ in Formatter().parse(text) if name}
 
-    for english, translated in chinese.PHRASES.items():
+    for english, translated in translation.phrases.items():
         assert fields(english) == fields(translated)
-    assert CHECKS.keys() <= chinese_checks.FINDS.keys()
+    assert CHECKS.keys() <= translation.checks.keys()
 
 
 @given(
@@ -404,5 +406,5 @@ def test_every_check_and_step_is_described_in_chinese(write, tmp_path):
     run = dcc.run(pa.table(data), {"id_var": "id", "steps": steps}, tmp_path / "run", lang="zh")
     for row in check_rows(run, language("zh")):
         assert row.figures.type == "expr" or re.search("[一-鿿]", row.finds), row.figures.type
-    assert {step.kind for step in run.manifest.steps} <= chinese.PHRASES.keys()
+    assert {step.kind for step in run.manifest.steps} <= language("zh").phrases.keys()
     assert str(tmp_path) not in (run.folder / "report.html").read_text("utf-8")
