@@ -17,7 +17,7 @@ def once(data, rules):
     result = dcc.execute(dataset, dcc.detect(dataset, rules))
     manifest = dcc.manifest(result)
     start = time.process_time()
-    from dcc.reports.run_report import render_report
+    from dcc.reports.run.page import render_report
 
     page = render_report(result, manifest)
     print(time.process_time() - start, len(page), result.summary.findings)

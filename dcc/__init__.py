@@ -44,7 +44,7 @@ _PUBLIC = {
     "map_forms": "jobs.single_steps",
     "plan": "engine.api",
     "read": "engine.api",
-    "report": "reports.run_report",
+    "report": "reports.run.page",
     "rerun": "jobs.replaying",
     "review": "jobs.reviewing",
     "rules": "ruleset.load",
@@ -100,7 +100,7 @@ if TYPE_CHECKING:
     from dcc.profiling.starter import Starter as Starter
     from dcc.profiling.starter import init as init
     from dcc.reports.exporting import export as export
-    from dcc.reports.run_report import report as report
+    from dcc.reports.run.page import report as report
     from dcc.ruleset.load import rules as rules
     from dcc.ruleset.model import Ruleset as Ruleset
 

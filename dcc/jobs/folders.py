@@ -12,7 +12,7 @@ from dcc.audit.manifests import FORMAT_VERSION, MANIFEST, REPORT, Manifest, curr
 from dcc.audit.outputs import converted_to, write_tables
 from dcc.audit.recording import Copies, describe, saved_fits
 from dcc.engine.results import Result, adopt_summary
-from dcc.reports.run_report import prepare, render_report
+from dcc.reports.run.page import prepare, render_report
 from dcc.runtime.workers import Runtime
 
 

@@ -1,1 +1,1 @@
-"""The report model and its renderers."""
+"""What people read: HTML pages, charts, findings files and exports."""

@@ -15,7 +15,7 @@ from markupsafe import Markup, escape
 from dcc.model.display import clipped, printable
 
 _TOP, _BASE, _HEIGHT = 22, 112, 132
-_BAR_PITCH, _PAIR_PITCH = 38, 29
+_PAIR_PITCH = 29
 _APART_WIDTH = 14
 # About as many letters as fit across a chart on a phone.
 _AXIS_LETTERS = 46
@@ -119,9 +119,9 @@ def _legend(names: tuple[str, str], y: int) -> str:
     )
 
 
-def _bar(y: int, size: float, top: float, kind: str, height: int = 9) -> str:
+def _bar(y: int, size: float, top: float, kind: str) -> str:
     width = max(0.6, 100 * size / top) if size > 0 else 0
-    return f'<rect class="{kind}" y="{y}" width="{width:.4g}%" height="{height}" rx="1"/>'
+    return f'<rect class="{kind}" y="{y}" width="{width:.4g}%" height="4" rx="1"/>'
 
 
 def trend(
@@ -162,27 +162,8 @@ def trend(
     return _svg(title, list(facts.values()), parts)
 
 
-def bars(rows: Sequence[tuple[str, float]], *, title: str, marked: Collection[int] = ()) -> Markup:
-    """A horizontal bar for each (label, size). The bars at `marked` places are red."""
-    top = max((size for _, size in rows), default=0)
-    parts = []
-    for at, (label, size) in enumerate(rows):
-        y = at * _BAR_PITCH
-        parts += [
-            _text(0, y + 14, label, kind="strong"),
-            _text(100, y + 14, number(size), "end", "strong"),
-            _bar(y + 20, 1, 1, "track"),
-            _bar(y + 20, size, top, "hit" if at in marked else "after"),
-        ]
-    facts = [f"{label}: {number(size)}" for label, size in rows]
-    return _svg(title, facts, parts, _BAR_PITCH * len(rows))
-
-
 def paired_bars(
-    rows: Sequence[tuple[str, float, float]],
-    *,
-    title: str,
-    names: tuple[str, str] = ("Before", "After"),
+    rows: Sequence[tuple[str, float, float]], *, title: str, names: tuple[str, str]
 ) -> Markup:
     """Two horizontal bars for each (label, before, after): for categories with long names."""
     top = max((size for row in rows for size in row[1:]), default=0)
@@ -193,8 +174,8 @@ def paired_bars(
         parts += [
             _text(0, y + 12, _fitted(label, _AXIS_LETTERS - len(change) - 4), kind="strong"),
             _text(100, y + 12, change, "end"),
-            _bar(y + 16, old, top, "before", 4),
-            _bar(y + 21, new, top, "after", 4),
+            _bar(y + 16, old, top, "before"),
+            _bar(y + 21, new, top, "after"),
         ]
     return _svg(f"{title} ({names[0]} → {names[1]})", facts, parts, _TOP + _PAIR_PITCH * len(rows))
 

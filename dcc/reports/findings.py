@@ -1,21 +1,25 @@
-"""Findings and plans for people: as a file, and as a few examples for the terminal."""
+"""Findings before a run: as a table file, as JUnit XML, and as examples for the terminal."""
 
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dcc.engine import ledger
+from dcc.engine.detect import Detection
 from dcc.engine.results import Findings, Plan
-from dcc.model.display import text_table
-from dcc.model.findings import (
-    FINDINGS_SCHEMA,
-)
+from dcc.errors import plural
+from dcc.model.display import clipped, printable, text_table
+from dcc.model.findings import FINDINGS_SCHEMA, SEVERITIES
 from dcc.model.masking import masked
 from dcc.reports.exports import WRITERS, suffix_of, writer_for
 from dcc.runtime.output import staged
+
+if TYPE_CHECKING:
+    from xml.etree.ElementTree import Element
 
 _MOST_EXAMPLES = 20
 
@@ -30,9 +34,7 @@ def findings_file(path: str | os.PathLike[str] | None) -> Iterator[Callable[[Fin
 
     def write(found: Findings) -> None:
         if as_junit:
-            from dcc.reports.junit import junit_report
-
-            draft.write_bytes(junit_report(found))
+            draft.write_bytes(_junit(found))
         else:
             blocks = (masked(table, found.masks) for table in found.tables())
             writer_for(path)(draft, FINDINGS_SCHEMA, blocks)
@@ -57,9 +59,61 @@ def plan_examples(plan: Plan) -> tuple[str, list[dict[str, Any]]]:
         ]
         for row in rows
     ]
-    return (
-        f"\n\nFor example:\n{text_table(['check', 'record', 'column', 'change'], lines)}"
-        if rows
-        else "",
-        rows,
-    )
+    table = text_table(["check", "record", "column", "change"], lines)
+    return f"\n\nFor example:\n{table}" if rows else "", rows
+
+
+def _xml_text(text: str) -> str:
+    """Without the characters that XML 1.0 cannot hold."""
+    return printable(text).replace("\ufffe", "").replace("\uffff", "")
+
+
+def _junit_examples(found: Findings, detection: Detection) -> dict[str, list[str]]:
+    lines = defaultdict(list)
+    for page in ledger.pages(detection, _MOST_EXAMPLES):
+        for row in masked(page.findings, found.masks).to_pylist():
+            where = ", ".join(filter(None, [row["record_id"], row["variable"]])) or "the table"
+            lines[row["check_id"]].append(clipped(f"{where}: {row['evidence']}", 500))
+    return lines
+
+
+def _junit_suite(found: Findings, detection: Detection) -> Element:
+    from xml.etree.ElementTree import Element, SubElement
+
+    step, examples = detection.stage.number, _junit_examples(found, detection)
+    checks = [check for check in found.summary.checks if check.step == step]
+    failing = detection.counts[:, SEVERITIES.index("fail")]
+    suite = Element("testsuite", name=f"dcc step {step}", tests=str(len(checks)), errors="0")
+    suite.set("failures", str((failing > 0).sum()))
+    for check, failures in zip(checks, failing, strict=True):
+        case = SubElement(
+            suite, "testcase", name=_xml_text(check.id), classname=f"dcc.{check.type}"
+        )
+        if not check.findings:
+            continue
+        heading = f"{plural(check.findings, 'finding')} in {plural(check.evaluated, 'record')}"
+        heading = _xml_text(": ".join(filter(None, [heading, check.label or check.description])))
+        lines = [heading, *examples[check.id]]
+        if more := check.findings - len(examples[check.id]):
+            lines.append(f"... and {more:,} more.")
+        # Only `fail` findings fail a case, as only they set the exit status.
+        detail = (
+            SubElement(case, "failure", message=heading, type=check.type)
+            if failures
+            else SubElement(case, "system-out")
+        )
+        detail.text = _xml_text("\n".join(lines))
+    return suite
+
+
+def _junit(found: Findings) -> bytes:
+    """For a CI server: a suite for each step and a test case for each check."""
+    from xml.etree import ElementTree
+
+    root = ElementTree.Element("testsuites", name="dcc")
+    root.extend([_junit_suite(found, detection) for detection in found.detections])
+    for count in ("tests", "failures"):
+        root.set(count, str(sum(int(suite.attrib[count]) for suite in root)))
+    ElementTree.indent(root)
+    document: bytes = ElementTree.tostring(root, "utf-8", xml_declaration=True)
+    return document + b"\n"

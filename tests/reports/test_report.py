@@ -14,11 +14,12 @@ from support import ROOT, check
 
 import dcc
 from dcc.checks.registry import CHECKS
-from dcc.reports import charts, run_report, sampling
-from dcc.reports.figures import Bins
+from dcc.reports import charts
 from dcc.reports.html import percent
 from dcc.reports.language import LANGUAGES, language
-from dcc.reports.model import check_rows
+from dcc.reports.run import page, sampling
+from dcc.reports.run.figures import Bins
+from dcc.reports.run.tables import check_rows
 
 MOMENT = datetime(2025, 1, 2, tzinfo=UTC)
 
@@ -182,9 +183,9 @@ def test_the_bytes_do_not_depend_on_chunks_or_threads(report, write, monkeypatch
 
 def test_a_report_prepared_elsewhere_is_the_same(write, tmp_path):
     run = dcc.run(write(survey(50)), SURVEY_RULES, tmp_path / "run", lang="zh")
-    prepared = pickle.loads(pickle.dumps(run_report.prepare(run, "zh")))
+    prepared = pickle.loads(pickle.dumps(page.prepare(run, "zh")))
     written = (run.folder / "report.html").read_bytes()
-    assert run_report.render_report(run, run.manifest, prepared) == written
+    assert page.render_report(run, run.manifest, prepared) == written
 
 
 @pytest.mark.parametrize("lang", ["en", "zh"])
@@ -338,7 +339,6 @@ def test_charts_take_no_data_gaps_and_markup():
     drawn = [
         charts.trend([], title=text),
         charts.trend([(text, 0), ("b", None), (text, float("nan")), ("d", -2)], title="t"),
-        charts.bars([(text, 0)], title=text),
         charts.paired_bars([(text, 0, 0)], title=text, names=(text, text)),
         charts.before_after([], [], [], title=text),
         charts.before_after([text], [0], [0], title=text, right=[(text, 1, 0)]),
@@ -405,6 +405,6 @@ def test_every_check_and_step_is_described_in_chinese(write, tmp_path):
     ]
     run = dcc.run(pa.table(data), {"id_var": "id", "steps": steps}, tmp_path / "run", lang="zh")
     for row in check_rows(run, language("zh")):
-        assert row.figures.type == "expr" or re.search("[一-鿿]", row.finds), row.figures.type
+        assert row.summary.type == "expr" or re.search("[一-鿿]", row.finds), row.summary.type
     assert {step.kind for step in run.manifest.steps} <= language("zh").phrases.keys()
     assert str(tmp_path) not in (run.folder / "report.html").read_text("utf-8")

@@ -1,4 +1,4 @@
-"""Reads the first records once more, for the charts. Which records does not depend on chunking."""
+"""Reads the first records again, for the charts. The sample does not depend on chunking."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ from dcc.model.batch import Batch, Overlay
 from dcc.model.cells import Cells
 from dcc.model.dictionary import Column, Dictionary
 from dcc.model.values.spelling import Unsettled
-from dcc.reports.model import CheckRow
+from dcc.reports.run.tables import CheckRow
 from dcc.runtime.workers import Runtime
 
 MOST_RECORDS = 50_000
@@ -35,7 +35,7 @@ MOST_RECORDS = 50_000
 _MOST_CELLS, _FEWEST_RECORDS = 1_500_000, 2_000
 
 
-class Values(NamedTuple):
+class SampledCells(NamedTuple):
     """A column's cells. `numbers` is NaN where a cell holds none."""
 
     numbers: Numbers
@@ -44,19 +44,19 @@ class Values(NamedTuple):
     text: pa.Array | None
 
 
-class Compared(NamedTuple):
-    before: Values
-    after: Values
+class BeforeAfter(NamedTuple):
+    before: SampledCells
+    after: SampledCells
     # The old and the new text of the changed cells: the only text that a chart may show.
     named: pa.Array
 
 
 @dataclass(frozen=True)
-class Sample:
+class ChartSample:
     records: int
     # One for each detector and column that was asked for; None where it cannot be read.
     measures: Sequence[Measure | None]
-    columns: Sequence[Compared | None]
+    columns: Sequence[BeforeAfter | None]
 
 
 @dataclass(frozen=True)
@@ -98,17 +98,17 @@ def _measure(detector: _Detector, batch: Batch) -> Measure | None:
     return detector.unit.check.measure(batch, Context(detector.aggregates, detector.fitted))
 
 
-def _values(cells: Cells) -> Values:
+def _values(cells: Cells) -> SampledCells:
     text = None if cells.is_typed_number else cells.raw
-    return Values(cells.numbers.floats(), cells.numbers.missing, text)
+    return SampledCells(cells.numbers.floats(), cells.numbers.missing, text)
 
 
-def _compare(name: str, before: Batch, after: Batch, records: int) -> Compared:
+def _compare(name: str, before: Batch, after: Batch, records: int) -> BeforeAfter:
     positions, new = after.overlay.changed.get(after.dictionary[name].key) or ((), arrays.texts([]))
     count = int(np.searchsorted(positions, records - before.first_row, "right"))
     old = before[name].raw_at(np.asarray(positions[:count], np.int32))
     named = pa.concat_arrays([old, new.slice(0, count)]).drop_null()
-    return Compared(_values(before[name]), _values(after[name]), named)
+    return BeforeAfter(_values(before[name]), _values(after[name]), named)
 
 
 def _read(
@@ -117,10 +117,10 @@ def _read(
     raw: Dictionary,
     records: int,
     opened: Opened,
-) -> Sample:
+) -> ChartSample:
     edits, batches = opened.piece.edits, dict[int, Batch]()
     measures: list[Measure | None] = [None] * len(detectors)
-    columns: list[Compared | None] = [None] * len(names)
+    columns: list[BeforeAfter | None] = [None] * len(names)
     for place, detector in enumerate(detectors):
         if (step := detector.earlier) not in batches:
             # A step's checks see its marks of what was not administered, but not its changes.
@@ -135,7 +135,7 @@ def _read(
         # Numbers whose spelling is ambiguous must not stop a run that never read them.
         with suppress(DccError):
             columns[place] = _compare(name, before, after, records)
-    return Sample(records, measures, columns)
+    return ChartSample(records, measures, columns)
 
 
 def _joined_measure(parts: Sequence[Measure | None]) -> Measure | None:
@@ -145,32 +145,32 @@ def _joined_measure(parts: Sequence[Measure | None]) -> Measure | None:
     return replace(filled[0], values=np.concatenate([part.values for part in filled], dtype=float))
 
 
-def _joined_values(parts: Sequence[Values]) -> Values:
+def _joined_values(parts: Sequence[SampledCells]) -> SampledCells:
     numbers, missing, text = zip(*parts, strict=True)
     whole = None if text[0] is None else pa.concat_arrays(text)
-    return Values(np.concatenate(numbers), np.concatenate(missing), whole)
+    return SampledCells(np.concatenate(numbers), np.concatenate(missing), whole)
 
 
-def _joined_column(parts: Sequence[Compared | None]) -> Compared | None:
+def _joined_column(parts: Sequence[BeforeAfter | None]) -> BeforeAfter | None:
     readable = [part for part in parts if part is not None]
     if len(readable) < len(parts):
         return None
     before, after, named = zip(*readable, strict=True)
-    return Compared(_joined_values(before), _joined_values(after), pa.concat_arrays(named))
+    return BeforeAfter(_joined_values(before), _joined_values(after), pa.concat_arrays(named))
 
 
 def sample(
     result: Result, checks: Sequence[CheckRow], columns: Sequence[Column], runtime: Runtime
-) -> Sample:
+) -> ChartSample:
     """These detectors' measures, and these columns of the output before and after cleaning."""
     source = result.output.source.dictionary
     affordable = max(_FEWEST_RECORDS, _MOST_CELLS // len(source) // 1000 * 1000)
     records = min(result.summary.records, MOST_RECORDS, affordable)
     if not records or not (checks or columns):
-        return Sample(records, [None] * len(checks), [None] * len(columns))
+        return ChartSample(records, [None] * len(checks), [None] * len(columns))
     detectors, names = [_detector(result, row) for row in checks], [c.name for c in columns]
 
-    def attempt(dataset: Dataset) -> list[Sample]:
+    def attempt(dataset: Dataset) -> list[ChartSample]:
         # A code that a step declared missing was still a value in the input.
         raw = dataset.dictionary.updated(
             dataset.dictionary[c.name].but(codes=source.by_key.get(c.key, c).codes) for c in columns
@@ -180,7 +180,7 @@ def sample(
         return list(dataset.with_pieces(pieces, runtime.store).map(runtime, "Reporting", task))
 
     parts = settling(attempt, result.output, names, runtime)
-    return Sample(
+    return ChartSample(
         records,
         [_joined_measure(each) for each in zip(*(part.measures for part in parts), strict=True)],
         [_joined_column(each) for each in zip(*(part.columns for part in parts), strict=True)],

@@ -1,4 +1,4 @@
-"""Bins a sample into the report's charts. They show counts, and no text that no finding names."""
+"""Bins a sample into the report's charts. They show counts, and only text that the log has too."""
 
 from __future__ import annotations
 
@@ -18,11 +18,10 @@ from dcc.model import arrays
 from dcc.model.arrays import Numbers
 from dcc.model.dictionary import Column
 from dcc.reports import charts
-from dcc.reports.change_log import shown_value
 from dcc.reports.html import clip
 from dcc.reports.language import Language
-from dcc.reports.model import CheckRow, foremost, label_of
-from dcc.reports.sampling import Compared, Values, has_measure, sample
+from dcc.reports.run.sampling import BeforeAfter, SampledCells, has_measure, sample
+from dcc.reports.run.tables import CheckRow, label_of, most_important, shown_value
 from dcc.runtime.workers import Runtime
 
 MOST_DETECTORS, MOST_COLUMNS = 12, 6
@@ -46,7 +45,7 @@ MEASURES = {
 }
 
 
-class Figure(NamedTuple):
+class ChartCard(NamedTuple):
     title: str
     subtitle: str
     chart: Markup
@@ -54,11 +53,11 @@ class Figure(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Figures:
+class RunCharts:
     # The number of records that the charts rest on.
     records: int
-    columns: Sequence[Figure]
-    detectors: Sequence[Figure]
+    columns: Sequence[ChartCard]
+    detectors: Sequence[ChartCard]
     detectors_left_out: int
 
 
@@ -104,7 +103,7 @@ class Bins:
         return [round(self.start / self.step + place) * self.step for place in range(self.size + 1)]
 
     def counts(self, values: Numbers) -> list[int]:
-        """Values beyond the ends count in the end bins."""
+        """SampledCells beyond the ends count in the end bins."""
         places = np.clip((values - self.start) / self.step + 1e-9, 0, self.size - 1).astype(int)
         counts: list[int] = np.bincount(places, minlength=self.size).tolist()
         return counts
@@ -114,7 +113,7 @@ def _drawable(values: Numbers) -> Numbers:
     return np.clip(values[~np.isnan(values)], -_LARGEST_DRAWN, _LARGEST_DRAWN)
 
 
-def _distribution(row: CheckRow, measure: Measure | None, say: Language) -> Figure | None:
+def _distribution(row: CheckRow, measure: Measure | None, say: Language) -> ChartCard | None:
     if measure is None or not len(values := _drawable(measure.values)):
         return None
     limits = {
@@ -144,10 +143,10 @@ def _distribution(row: CheckRow, measure: Measure | None, say: Language) -> Figu
         if values.min() < bins.start or values.max() > bins.stop
         else "",
     ]
-    return Figure(row.name, name, chart, [note for note in notes if note])
+    return ChartCard(row.name, name, chart, [note for note in notes if note])
 
 
-def _numeric(column: Column, pair: Compared, say: Language) -> tuple[Markup, list[str]]:
+def _numeric(column: Column, pair: BeforeAfter, say: Language) -> tuple[Markup, list[str]]:
     sides = [_drawable(pair.before.numbers), _drawable(pair.after.numbers)]
     bins = Bins.over(sides[1] if len(sides[1]) else sides[0], 14)
     low, high = bins.ends
@@ -177,12 +176,12 @@ def _numeric(column: Column, pair: Compared, say: Language) -> tuple[Markup, lis
     return chart, notes
 
 
-def _textual(column: Column, pair: Compared, say: Language) -> tuple[Markup, list[str]]:
+def _textual(column: Column, pair: BeforeAfter, say: Language) -> tuple[Markup, list[str]]:
     tally = pa.Table.from_struct_array(pc.value_counts(pair.named))
     commonest = tally.sort_by([("counts", "descending"), ("values", "ascending")])
     named = commonest["values"][:_MOST_NAMED].to_pylist()
 
-    def counts(side: Values) -> list[int]:
+    def counts(side: SampledCells) -> list[int]:
         """Of each named value, then of the missing cells, then of the rest."""
         places = arrays.to_numpy(pc.index_in(side.text, arrays.texts(named)).fill_null(len(named)))
         places = places + (~side.missing & (places == len(named)))
@@ -201,11 +200,13 @@ def _textual(column: Column, pair: Compared, say: Language) -> tuple[Markup, lis
     return chart, [rest] if rest_before or rest_after else []
 
 
-def _is_numeric(values: Values) -> bool:
+def _is_numeric(values: SampledCells) -> bool:
     return bool(2 * np.count_nonzero(~np.isnan(values.numbers)) > np.count_nonzero(~values.missing))
 
 
-def _comparison(column: Column, cells: int, pair: Compared | None, say: Language) -> Figure | None:
+def _comparison(
+    column: Column, cells: int, pair: BeforeAfter | None, say: Language
+) -> ChartCard | None:
     if pair is None:
         return None
     if _is_numeric(pair.before if pair.after.missing.all() else pair.after):
@@ -215,7 +216,7 @@ def _comparison(column: Column, cells: int, pair: Compared | None, say: Language
     else:
         return None
     subtitle = [label_of(column), say("{n:cell} changed", n=cells)]
-    return Figure(clip(column.name, 60), " · ".join(filter(None, subtitle)), chart, notes)
+    return ChartCard(clip(column.name, 60), " · ".join(filter(None, subtitle)), chart, notes)
 
 
 def figures(
@@ -224,7 +225,7 @@ def figures(
     changed: Sequence[tuple[Column, int]],
     say: Language,
     runtime: Runtime,
-) -> Figures:
+) -> RunCharts:
     dictionary = result.output.dictionary
     # The log masks what a check wrote after reading a sensitive column, so no chart may name it.
     tainted = (
@@ -238,11 +239,11 @@ def figures(
     changed = [(c, n) for c, n in changed if c.key in dictionary.by_key and c.key not in private]
     changed = changed[:MOST_COLUMNS]
     detectors = [row for row in checks if has_measure(row)]
-    chosen = foremost([row for row in detectors if not row.masked], MOST_DETECTORS)
+    chosen = most_important([row for row in detectors if not row.masked], MOST_DETECTORS)
     read = sample(result, chosen, [column for column, _ in changed], runtime)
     with np.errstate(all="ignore"):
         pairs = zip(changed, read.columns, strict=True)
         columns = [_comparison(column, cells, pair, say) for (column, cells), pair in pairs]
         measures = zip(chosen, read.measures, strict=True)
         drawn = [f for row, measure in measures if (f := _distribution(row, measure, say))]
-    return Figures(read.records, [f for f in columns if f], drawn, len(detectors) - len(drawn))
+    return RunCharts(read.records, [f for f in columns if f], drawn, len(detectors) - len(drawn))

@@ -1,0 +1,308 @@
+"""Assembles the report, and words its verdict and its paragraph for a paper."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+
+from markupsafe import Markup
+
+from dcc._version import __version__
+from dcc.audit import recording
+from dcc.audit.manifests import Manifest
+from dcc.engine.results import Result
+from dcc.engine.summary import Summary
+from dcc.model.dictionary import Column
+from dcc.reports import html
+from dcc.reports.html import clip, percent
+from dcc.reports.language import Language, language
+from dcc.reports.run.figures import figures
+from dcc.reports.run.tables import (
+    CheckRow,
+    ColumnChange,
+    change_log,
+    changed_columns,
+    check_rows,
+    column_changes,
+    exclusions,
+    label_of,
+    most_important,
+    step_name,
+)
+from dcc.runtime.output import staged
+from dcc.runtime.workers import Runtime
+
+# The lines of the change log. The other lists get a share of it, and all shrink together
+# until the sections fit. What follows them is bounded by the rest of the 2 MB.
+MOST_LINES = 1000
+_MOST_BYTES = 1_700_000
+_QUIET_CHECKS_SHOWN = 12
+_CHECKS_WITHOUT_SEARCH = 25
+_COLUMNS_LISTED = 48
+_LINES_OF_PROVENANCE = 50
+HEADINGS = {
+    "dropped": "columns dropped",
+    "renamed": "columns renamed",
+    "added": "columns added",
+    "labelled": "columns labelled",
+}
+_MOST_CRITERIA = 8
+
+
+@dataclass(frozen=True)
+class ReportSections:
+    """The part of a report that needs no hash, so can be made before the files are written."""
+
+    lang: str
+    sections: Markup
+    # The id and heading of each section that is there.
+    links: Sequence[tuple[str, str]]
+    idle_checks: int
+
+
+def _check_tables(
+    checks: Sequence[CheckRow], several_steps: bool, most: int, say: Language
+) -> dict[str, object]:
+    """Checks that found nothing are folded away if many, and a step's own are not listed."""
+    quiet = [row for row in checks if row.written and not (row.summary.findings or row.idle)]
+    folded = quiet if len(quiet) > _QUIET_CHECKS_SHOWN else []
+    apart = set(folded)
+    wanted = [row for row in checks if (row.written or row.summary.findings) and row not in apart]
+    shown = most_important(wanted, most)
+    steps = [list(rows) for _, rows in groupby(shown, lambda row: row.summary.step)]
+    headed = several_steps or any(row.stage.step.label for row in shown)
+    return {
+        "steps": [(step_name(r[0].stage, say) if headed else "", r) for r in steps],
+        "checks_left_out": len(wanted) - len(shown),
+        "many_checks": len(shown) > _CHECKS_WITHOUT_SEARCH,
+        "folded": folded,
+    }
+
+
+def _column_lists(
+    changed: Sequence[tuple[Column, int]],
+    reshaped: Sequence[ColumnChange],
+    most: int,
+    say: Language,
+) -> list[tuple[str, Sequence[tuple[str, str]], int]]:
+    """A heading, the first columns under it with a detail each, and how many more there are."""
+    counted = [
+        (column.name, f"{cells:,} · {label}" if (label := label_of(column)) else f"{cells:,}")
+        for column, cells in changed
+    ]
+    lists = [(say("Cells changed, by column"), counted)] if changed else []
+    lists += [(f"{step} · {say(HEADINGS[verb])}", list(cs)) for step, verb, cs in reshaped]
+    each = max(1, min(_COLUMNS_LISTED, most // max(1, len(lists))))
+    return [(heading, items[:each], len(items[each:])) for heading, items in lists[: most // 2]]
+
+
+def prepare(result: Result, lang: str = "en") -> ReportSections:
+    """Nearly all the work of a report. It can run while the tables are being written."""
+    say, runtime, summary = language(lang), Runtime(threads=1), result.summary
+    checks = check_rows(result, say)
+    changed, reshaped = changed_columns(result), column_changes(result, say)
+    drawn = figures(result, checks, changed, say, runtime)
+    sections = (
+        ("exclusions", "Exclusions", summary.excluded),
+        ("checks", "Checks", True),
+        ("changes", "Changes", changed or reshaped),
+        ("detectors", "Detectors", drawn.detectors or drawn.detectors_left_out),
+        ("log", "Change log", summary.findings),
+        ("methods", "Methods", True),
+        ("provenance", "Provenance", True),
+    )
+    links = [(name, say(heading)) for name, heading, is_there in sections if is_there]
+    values = {
+        "say": say,
+        "summary": summary,
+        "headings": dict(links),
+        "flow": exclusions(result, checks, say, runtime),
+        "figures": drawn,
+        "methods": say.sentences(_methods(summary, checks, reshaped, say)),
+    }
+    most = MOST_LINES
+    while True:
+        lists = {
+            "log": change_log(result, most, say),
+            "column_lists": _column_lists(changed, reshaped, most, say),
+            **_check_tables(checks, len(result.outcomes) > 1, most // 2, say),
+        }
+        page = html.render("run_sections.html", most=most, **values, **lists)
+        if len(page) <= _MOST_BYTES or most == 1:
+            break
+        most //= 2
+    html.load("run.html")
+    return ReportSections(lang, Markup(page.decode()), links, sum(row.idle for row in checks))
+
+
+def render_report(
+    result: Result, manifest: Manifest, prepared: ReportSections | None = None
+) -> bytes:
+    prepared = prepared or prepare(result, manifest.language)
+    say = language(prepared.lang)
+    return html.render(
+        "run.html",
+        say=say,
+        lang=say.tag,
+        name=clip(manifest.input_name) or say("Table in memory"),
+        manifest=manifest,
+        tiles=_tiles(manifest.summary, say),
+        notes=sorted(manifest.diagnostics, key=lambda note: note.severity != "warn"),
+        most=_LINES_OF_PROVENANCE,
+        verdict=_verdict(manifest.summary, prepared.idle_checks, say),
+        files=_hashes(manifest, say),
+        prepared=prepared,
+    )
+
+
+def _hashes(manifest: Manifest, say: Language) -> list[tuple[str, str, str]]:
+    """What went in and what came out: its name, a remark and its hash."""
+    summary, found = manifest.summary, manifest.input
+    shape = say(
+        "{rows:record}, {columns:column}", rows=summary.records, columns=len(manifest.columns)
+    )
+    rows = [(say("Input"), shape, found.digest)]
+    for job in manifest.jobs:
+        rows.append((say("Rules"), say("of their meaning, not their layout"), job.ruleset_hash))
+        # A side file may be named by its absolute path.
+        rows += [
+            (Path(file.name).name, say("used by the rules"), file.sha256) for file in job.side_files
+        ]
+    outputs = [(t.file, say("{n:row}", n=t.rows), t.content_hash) for t in manifest.tables.values()]
+    return rows + outputs
+
+
+def report(result: Result, path: str | os.PathLike[str] = "report.html", lang: str = "en") -> Path:
+    """Write a self-contained HTML report of a result, in English (`en`) or Chinese (`zh`).
+
+    An existing file is never replaced.
+    """
+    with staged(path) as draft:
+        prepared = prepare(recording.as_result(result), lang)
+        draft.write_bytes(render_report(result, recording.manifest(result), prepared))
+    return Path(path)
+
+
+class RunVerdict(NamedTuple):
+    # `pass`, `warn` or `fail`.
+    tone: str
+    headline: str
+    detail: str
+
+
+def _verdict(summary: Summary, idle_checks: int, say: Language) -> RunVerdict:
+    """The report's first line. `idle_checks` counts the checks that had no record to evaluate."""
+    changed, unhandled = summary.statuses["changed"], summary.statuses["unhandled"]
+    flagged = summary.statuses["flagged"] - summary.reviewed
+    emptied = summary.records > 0 and not summary.kept
+    facts = (
+        (summary.failing, "The cleaned data still has {n:finding} of severity fail."),
+        (emptied, "Every record was excluded."),
+        (unhandled, "No action dealt with {n:finding}."),
+        (flagged, "The rules flagged {n:finding} for review, without changing the data."),
+        (summary.records and idle_checks, "There was nothing to evaluate for {n:check}."),
+    )
+    detail = say.sentences(say(sentence, n=count) for count, sentence in facts if count)
+    if summary.failing:
+        return RunVerdict("fail", say("Not ready to use"), detail)
+    if not summary.kept:
+        return RunVerdict(
+            "warn", say("No records to use"), detail or say("The table has no records.")
+        )
+    if not summary.findings:
+        tone = "warn" if idle_checks else "pass"
+        return RunVerdict(tone, say("No faults found"), detail or say("No check found anything."))
+    if (flagged or unhandled) and not (changed or summary.excluded):
+        return RunVerdict("warn", say("Checked, with findings to review"), detail)
+    if unhandled:
+        return RunVerdict("warn", say("Cleaned, with open findings"), detail)
+    settled = say("Every finding was dealt with, and every change is logged.")
+    return RunVerdict("pass", say("Cleaned"), say.sentences([settled, detail]))
+
+
+def _tiles(summary: Summary, say: Language) -> list[tuple[int, str, str]]:
+    """The main figures, each with its name and a note."""
+    flagged = summary.statuses["flagged"] - summary.reviewed
+    unhandled = summary.statuses["unhandled"]
+    return [
+        (summary.records, say("records in"), say("{n:finding}", n=summary.findings)),
+        (summary.kept, say("records kept"), percent(summary.kept, summary.records)),
+        (summary.excluded, say("records excluded"), percent(summary.excluded, summary.records)),
+        (summary.statuses["changed"], say("cells changed"), ""),
+        (
+            flagged + unhandled,
+            say("findings to review"),
+            say("{a} flagged, {b} unhandled", a=flagged, b=unhandled) if unhandled else "",
+        ),
+    ]
+
+
+def _criteria(checks: Sequence[CheckRow], status: str, say: Language) -> str:
+    """Each check that led to this status, with its count. The counts add up to the total."""
+    rows = [row for row in checks if row.count(status)]
+    named = most_important(rows, _MOST_CRITERIA)
+    parts = [say("{criterion} (n = {n})", criterion=r.criterion, n=r.count(status)) for r in named]
+    if rest := sum(r.count(status) for r in rows) - sum(r.count(status) for r in named):
+        parts.append(say("{checks:other check} (n = {n})", checks=len(rows) - len(named), n=rest))
+    return say("; ").join(parts)
+
+
+def _change_sentences(checks: Sequence[CheckRow], say: Language) -> Iterator[str]:
+    sentences = {
+        "set_na": "We set {n:value} to missing: {criteria}.",
+        "recode": "We recoded {n:value}: {criteria}.",
+        None: "We changed {n:value}: {criteria}.",
+    }
+    groups: dict[str, list[CheckRow]] = {sentence: [] for sentence in sentences.values()}
+    for row in checks:
+        # A step's own check may take another action for each finding.
+        groups[sentences.get(row.summary.action if row.written else None, sentences[None])] += [row]
+    for sentence, rows in groups.items():
+        if count := sum(row.count("changed") for row in rows):
+            yield say(sentence, n=count, criteria=_criteria(rows, "changed", say))
+
+
+def _methods(
+    summary: Summary, checks: Sequence[CheckRow], columns: Sequence[ColumnChange], say: Language
+) -> Iterator[str]:
+    """The sentences on cleaning that an author can paste into a paper."""
+    yield say(
+        "We screened {n:record} with dcc {version}, using rules kept in a rule file.",
+        n=summary.records,
+        version=__version__,
+    )
+    if summary.excluded:
+        yield say(
+            "We excluded {n:record} ({share}), counting each under the first criterion that it met: {criteria}.",
+            n=summary.excluded,
+            share=percent(summary.excluded, summary.records),
+            criteria=_criteria(checks, "excluded", say),
+        )
+        yield say("This left {n:record}.", n=summary.kept)
+    else:
+        yield say("No record was excluded.")
+    yield from _change_sentences(checks, say)
+    if not summary.statuses["changed"]:
+        yield say("No value was changed.")
+    for status, sentence in (
+        ("flagged", "We flagged {n:finding} without changing the data: {criteria}."),
+        ("unhandled", "We took no action on {n:finding}: {criteria}."),
+    ):
+        if count := summary.statuses[status]:
+            yield say(sentence, n=count, criteria=_criteria(checks, status, say))
+    reshaped = Counter[str]()
+    for change in columns:
+        reshaped[change.verb] += len(change.columns)
+    for verb, sentence in (
+        ("added", "We added {n:variable}."),
+        ("renamed", "We renamed {n:variable}."),
+        ("dropped", "We dropped {n:variable}."),
+    ):
+        if reshaped[verb]:
+            yield say(sentence, n=reshaped[verb])
+    yield say("The raw data were left untouched, and an audit log records every change.")
