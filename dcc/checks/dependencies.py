@@ -11,13 +11,14 @@ from msgspec import Meta
 
 from dcc.checks.base import CellCheck, Context, Fault, Names, listing
 from dcc.checks.by_row import ByRow, positions
-from dcc.checks.reading import filled, key_of
+from dcc.checks.reading import filled
 from dcc.checks.results import Hits, Unjudged, Yield, unreadable_in
 from dcc.expr.expression import Condition
 from dcc.expr.verdicts import judge
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask, from_numpy, number_text, single, take, to_numpy
-from dcc.model.batch import Batch, joined
+from dcc.model.batch import Batch
+from dcc.model.keys import join_keys
 from dcc.model.options import doc
 from dcc.runtime.summaries import Summaries
 
@@ -77,7 +78,7 @@ class Dependency(CellCheck, frozen=True, kw_only=True, tag="dependency"):
         return f"{what} records with the same {listing(self.by)}"
 
     def _groups(self, batch: Batch) -> pa.Array:
-        return joined([key_of(batch, name) for name in self.by])
+        return join_keys([batch.key(name) for name in self.by])
 
     def _takes_part(self, batch: Batch) -> Mask:
         """Records without a group do not, nor do cells that were not administered."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import groupby
 from typing import Annotated, ClassVar, Literal, Self
 
@@ -12,14 +12,20 @@ import pyarrow.compute as pc
 
 from dcc.checks.base import Check, Context, Fault, Names, listing
 from dcc.checks.by_row import ByRow, positions
-from dcc.checks.reading import filled, key_of
+from dcc.checks.reading import filled
 from dcc.checks.results import Hits, Unjudged, Yield
 from dcc.model import arrays
 from dcc.model.arrays import Mask, from_numpy, number_text, to_numpy
 from dcc.model.batch import Batch
-from dcc.model.cells import Cells
 from dcc.model.dictionary import Dictionary
-from dcc.model.hashing import hash_texts
+from dcc.model.keys import (
+    BLANK,
+    escape_part,
+    hash_texts,
+    join_digits,
+    join_escaped,
+    repeated_hashes,
+)
 from dcc.model.options import doc
 from dcc.runtime.summaries import Summaries
 
@@ -67,13 +73,10 @@ class Unique(Check, frozen=True, kw_only=True, tag="unique"):
         parts = []
         for of_digits, run in groupby(self.variables or (), lambda name: batch[name].only_digits):
             if of_digits:
-                parts.append(_digits_text([batch[name] for name in run]))
+                parts.append(join_digits([batch[name].numbers for name in run]))
             else:
-                parts += [arrays.escape(key_of(batch, name), "\\|") for name in run]
-        # No trimmed text is a space, so that can stand for a missing part.
-        return pc.binary_join_element_wise(
-            *parts, "|", null_handling="replace", null_replacement=" "
-        )
+                parts += [escape_part(batch.key(name)) for name in run]
+        return join_escaped(parts, BLANK)
 
     def summarise(self, batch: Batch, context: Context) -> pa.Table:
         keys, places = self._keys(batch), np.flatnonzero(~self._keyless(batch))
@@ -86,7 +89,7 @@ class Unique(Check, frozen=True, kw_only=True, tag="unique"):
 
     def _repeats(self, table: pa.Table) -> pa.Table:
         """Hashes name the suspects, and the keys themselves decide."""
-        repeated = _repeated(table["hash"])
+        repeated = from_numpy(repeated_hashes(map(to_numpy, table["hash"].chunks)))
         suspects = table.select(["key", "row"]).filter(pc.is_in(table["hash"], repeated))
         codes, keys = arrays.encode(suspects["key"])
         rows = to_numpy(suspects["row"])
@@ -113,21 +116,3 @@ class Unique(Check, frozen=True, kw_only=True, tag="unique"):
             # Two people who both gave `NA` as their address need not be one person.
             doubtful=self._keyless(batch.take(places), tokens_too=True),
         )
-
-
-def _repeated(hashes: pa.ChunkedArray) -> pa.Array:
-    ordered = np.sort(to_numpy(hashes))
-    starts = arrays.run_starts(ordered)
-    return from_numpy(ordered[:-1][starts[:-1] & ~starts[1:]])
-
-
-def _digits_text(columns: Sequence[Cells]) -> pa.Array:
-    """Columns of one-digit answers, joined as by `_keys`, without making text of each."""
-    size, width = columns[0].size, 2 * len(columns) - 1
-    letters = np.full((width, size), ord("|"), np.uint8)
-    for place, cells in enumerate(columns):
-        digits, valid, _ = cells.numbers
-        letters[2 * place] = ord(" ") + valid * (digits + ord("0") - ord(" "))
-    offsets = np.arange(size + 1, dtype=np.int32) * width
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(letters.T.tobytes())]
-    return pa.Array.from_buffers(arrays.TEXT, size, buffers)

@@ -16,9 +16,10 @@ from dcc.checks.results import Hits, Unjudged, Yield
 from dcc.formats.side_table import SideTable
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask, present, take
-from dcc.model.batch import Batch, joined
+from dcc.model.batch import Batch
 from dcc.model.cells import Cells
 from dcc.model.dictionary import Dictionary, fold
+from dcc.model.keys import join_keys
 from dcc.model.options import doc
 from dcc.model.provenance import SideFile
 from dcc.model.values.numbers import EXACT_FLOATS, matching
@@ -35,9 +36,9 @@ class _Reference(NamedTuple):
 
     def find(self, parts: Sequence[Cells]) -> tuple[Ints, Mask]:
         """Each record's row in the table, and whether it has one. The text as typed comes first."""
-        found = pc.index_in(joined([part.text for part in parts]), self.keys)
+        found = pc.index_in(join_keys([part.text for part in parts]), self.keys)
         if found.null_count:
-            loose = joined([part.key for part in parts])
+            loose = join_keys([part.key for part in parts])
             found = pc.coalesce(found, pc.index_in(loose, self.loose_keys, skip_nulls=True))
         return arrays.to_numpy(found.fill_null(0)), present(found)
 
@@ -51,7 +52,7 @@ def _reference(file: SideFile, key: tuple[str, ...], column: str | None) -> _Ref
         table.problems.append(f"{file.name} has no records")
     for part in parts:
         table.fault(~present(part.text), part.column.name, "the key is empty")
-    keys, loose = joined([part.text for part in parts]), joined([part.key for part in parts])
+    keys, loose = join_keys([part.text for part in parts]), join_keys([part.key for part in parts])
     first = arrays.to_numpy(pc.index_in(keys, keys))
     if values is not None:
         differs = ~arrays.same_text(values.key, take(values.key, first))
@@ -117,7 +118,7 @@ class Lookup(CellCheck, frozen=True, kw_only=True, tag="lookup"):
         entry, known = self._table.find(parts)
 
         def keys_at(places: Ints) -> pa.Array:
-            return joined([part.raw_at(places) for part in parts])
+            return join_keys([part.raw_at(places) for part in parts])
 
         places = np.flatnonzero(keyed & ~known)
         yield Hits(

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from dcc.checks.base import CellCheck, Context, Fault, figure
 from dcc.checks.limits import Limits
-from dcc.checks.reading import filled, finite, key_of
+from dcc.checks.reading import filled, finite
 from dcc.checks.results import Conclusions, Yield, unreadable
 from dcc.model import arrays
 from dcc.model.arrays import from_numpy, to_numpy
@@ -97,7 +97,7 @@ class Metric(CellCheck, frozen=True, kw_only=True, tag="metric"):
             return self._count_cells(batch)
         cells = batch[str(self.variable)]
         if self.of in _OF_GROUPS:
-            keys = arrays.only(key_of(batch, str(self.variable)), filled(cells)).drop_null()
+            keys = arrays.only(batch.key(str(self.variable)), filled(cells)).drop_null()
             return pa.Table.from_struct_array(pc.value_counts(keys))
         numbers, valid, _ = finite(cells)
         return pa.table({"value": from_numpy(numbers[valid].astype(np.float64))})

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import numpy as np
-import pyarrow as pa
 
 from dcc.model.arrays import Mask, present
-from dcc.model.batch import Batch
 from dcc.model.cells import Cells
 from dcc.model.values.parse import Reading
 
@@ -17,11 +15,6 @@ _LARGEST = 1e150
 def filled(cells: Cells) -> Mask:
     """The cells that hold a value for a check that compares text, to which `NA` is text."""
     return ~cells.missing if cells.is_typed_number or cells.only_digits else present(cells.text)
-
-
-def key_of(batch: Batch, name: str) -> pa.Array:
-    """A column as a key, in which `3.0` is `3`. An id is text, so the ids 1.1 and 1.10 are two."""
-    return batch[name].text if name in batch.dictionary.id_names else batch[name].key
 
 
 def finite(cells: Cells) -> Reading:

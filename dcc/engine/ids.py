@@ -14,7 +14,7 @@ from dcc.engine.pieces import Opened
 from dcc.model import arrays
 from dcc.model.arrays import Ints
 from dcc.model.batch import Batch
-from dcc.model.hashing import hash_texts
+from dcc.model.keys import hash_texts
 from dcc.runtime.store import Store, Stored
 from dcc.runtime.summaries import Summaries
 from dcc.runtime.workers import Runtime

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +16,7 @@ from dcc.model import arrays
 from dcc.model.cells import MASKED
 from dcc.model.dictionary import Column, Dictionary, fold
 from dcc.model.display import printable, text_table
+from dcc.model.keys import join_key, split_key
 from dcc.model.values import typed_text
 
 Event = dict[str, Any]
@@ -102,9 +102,7 @@ def trace(
         raise InputError("say which column identifies a record, with `id_var` or --id.", "OPTION")
     ids = [dictionary[dictionary.resolve(name)] for name in id_var]
     parts = _id_parts(record_id, len(ids))
-    record = (
-        parts[0] if len(parts) == 1 else "|".join(re.sub(r"([\\|])", r"\\\1", p) for p in parts)
-    )
+    record = join_key(parts)
     variable = variable and dictionary.resolve(variable)
 
     query = "SELECT snapshot_id, snapshot_time, author, commit_message FROM ducklake_snapshots(?)"
@@ -143,8 +141,7 @@ def _id_parts(record_id: object, count: int) -> list[str]:
     elif count == 1:
         parts = [str(record_id)]
     else:
-        found = re.findall(r"(?:\\.|[^\\|])+", str(record_id))
-        parts = [re.sub(r"\\(.)", r"\1", part) for part in found]
+        parts = split_key(str(record_id))
     if len(parts) != count:
         raise InputError(
             f"the id has {count} columns: give a value for each, joined by |.", "OPTION"

@@ -8,12 +8,12 @@ from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask
 from dcc.model.cells import Cells
 from dcc.model.dictionary import Column, Dictionary
+from dcc.model.keys import join_keys
 from dcc.model.lazy import lazy
 
 
@@ -135,7 +135,7 @@ class Batch:
         if not self.dictionary.id_keys:
             return arrays.number_text(self.rows)
         parts = [self[name].text for name in self.dictionary.id_names]
-        return joined(parts, "emit_null")
+        return join_keys(parts, missing=None)
 
     def ids_at(self, places: Ints) -> pa.Array:
         """`ids` at some places in any order, without reading the others if they are many more."""
@@ -144,6 +144,10 @@ class Batch:
         ascending, index = np.unique(places, return_inverse=True)
         return arrays.take(self.take(ascending).ids, index)
 
+    def key(self, name: str) -> pa.Array:
+        """A column as a key, in which `3.0` is `3`. An id is text, so 1.1 and 1.10 are two ids."""
+        return self[name].text if name in self.dictionary.id_names else self[name].key
+
     def groups(self, names: Sequence[str]) -> tuple[Ints, pa.Array]:
         """A code per record, and the text of `keys` for each code."""
         return self[names[0]].grouped() if len(names) == 1 else arrays.encode(self.keys(names))
@@ -151,12 +155,4 @@ class Batch:
     def keys(self, names: Sequence[str]) -> pa.Array:
         """One text per record that is equal where these columns are. Missing is a value."""
         parts = [self[name].key for name in names]
-        return parts[0].fill_null("") if len(parts) == 1 else joined(parts)
-
-
-def joined(parts: Sequence[pa.Array], nulls: str = "replace") -> pa.Array:
-    """One text per record, which is equal only where all the parts are."""
-    if len(parts) == 1:
-        return parts[0]
-    escaped = [arrays.escape(part, "\\|", "\\") for part in parts]
-    return pc.binary_join_element_wise(*escaped, "|", null_handling=nulls)
+        return parts[0].fill_null("") if len(parts) == 1 else join_keys(parts)

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from functools import reduce
 
 import numpy as np
 import pyarrow as pa
 import xxhash
 
 from dcc.model import arrays
-from dcc.model.arrays import Ints
 from dcc.model.values import typed_text
 
 BLOCK_ROWS = 65_536
@@ -118,52 +116,3 @@ def content_hash(table: pa.Table) -> str:
     for block in regroup([table]):
         digest.update(block)
     return digest.hexdigest()
-
-
-def _mix(words: Ints) -> Ints:
-    for multiplier in (0xFF51AFD7ED558CCD, 0xC4CEB9FE1A85EC53):
-        words ^= words >> np.uint64(33)
-        words *= np.uint64(multiplier)
-    return words
-
-
-_TAIL_MASKS = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
-_WORD_STEP = np.uint64(0x9E3779B97F4A7C15)
-
-
-def _word(words: Ints, left: Ints | int, number: Ints | int) -> Ints:
-    """The hash of a word of each text, of which `left` bytes count. `number` tells words apart."""
-    words = words & _TAIL_MASKS.take(np.minimum(left, 8))
-    words += np.atleast_1d(number).astype(np.uint64) * _WORD_STEP
-    return _mix(words)
-
-
-def hash_texts(text: pa.Array) -> Ints:
-    """64 bits per text, for sorting and bucketing. Equal hashes still need their texts compared."""
-    offsets, _ = arrays.layout(text)
-    lengths = np.diff(offsets) * arrays.present(text) if text.null_count else np.diff(offsets)
-    padded = np.concatenate([arrays.content(text), np.zeros(8, np.uint8)])
-    words_at = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
-    if len(text) and 0 < (length := int(lengths[0])) <= 64 and (lengths == length).all():
-        # Ids often have one length. Their words then lie evenly spaced, and need no gathering.
-        words = (
-            _word(words_at[done::length][: len(text)], length - done, ~done if done else length)
-            for done in range(0, length, 8)
-        )
-        return reduce(np.add, words)
-    starts = offsets[:-1] - offsets[0]
-    hashes = _word(words_at[starts], lengths, lengths)
-    longer, done = np.flatnonzero(lengths > 8), 8
-    # Word by word while most texts go on, as ids do; then all that is left in one go.
-    while 2 * len(longer) > len(text) and done < 64:
-        some = slice(None) if len(longer) == len(text) else longer
-        hashes[some] += _word(words_at[starts[some] + done], lengths[some] - done, ~done)
-        longer, done = np.flatnonzero(lengths > done + 8), done + 8
-    if len(longer):
-        counts = (lengths[longer] - done + 7) // 8
-        firsts = np.cumsum(counts) - counts
-        owner = np.repeat(longer, counts)
-        step = done + 8 * (np.arange(len(owner)) - np.repeat(firsts, counts))
-        rest = _word(words_at[starts[owner] + step], lengths[owner] - step, ~step)
-        hashes[longer] += np.add.reduceat(rest, firsts)
-    return hashes

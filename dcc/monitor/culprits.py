@@ -12,11 +12,10 @@ import pyarrow.compute as pc
 
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask
-from dcc.model.batch import joined
 from dcc.model.cells import MASKED
 from dcc.model.dictionary import Column
 from dcc.model.display import clipped
-from dcc.model.hashing import hash_texts
+from dcc.model.keys import hash_texts, join_keys
 from dcc.monitor.profiles import Delivery, hash_buckets
 from dcc.monitor.scan import Part
 from dcc.monitor.values import Values
@@ -46,7 +45,7 @@ class Culprits:
                 arrays.take(part.values(dictionary[name]).raw, part.codes(dictionary[name])[found])
                 for name in self.names
             ]
-            shown = joined(texts) if texts else pa.nulls(len(found), arrays.TEXT)
+            shown = join_keys(texts) if texts else pa.nulls(len(found), arrays.TEXT)
             if self.delivery.hidden.intersection(self.names):
                 shown = pc.if_else(shown.is_valid(), MASKED, shown)
             yield found + part.first_row, shown
@@ -105,7 +104,7 @@ def _suspects(
         arrays.take(part.values(column).filled, part.codes(column)[found])
         for column in (columns if len(found) else ())
     ]
-    keys = joined(texts) if texts else arrays.texts([])
+    keys = join_keys(texts) if texts else arrays.texts([])
     return store.put(pa.table({"key": keys, "position": arrays.from_numpy(found)}))
 
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from dcc.model import arrays
 from dcc.model.arrays import Ints
-from dcc.model.hashing import hash_texts
+from dcc.model.keys import hash_texts
 from dcc.monitor.config import Config
 from dcc.monitor.distributions import Counted, Levels
 from dcc.monitor.figures import Figures, concealed

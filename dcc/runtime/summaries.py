@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from dcc.model import arrays
-from dcc.model.hashing import hash_texts
+from dcc.model.keys import hash_texts
 from dcc.model.streaming import Stream
 from dcc.runtime.store import Store, Stored
 

@@ -27,6 +27,7 @@ from dcc.model.arrays import Ints
 from dcc.model.batch import Batch
 from dcc.model.cells import Cells
 from dcc.model.dictionary import Column, Dictionary, fold
+from dcc.model.keys import duplicated
 from dcc.model.options import doc
 from dcc.model.provenance import SideFile
 from dcc.model.values.missing import is_explained, why_missing
@@ -186,7 +187,7 @@ class MapForms(Step, frozen=True, kw_only=True):
         sources = side_columns.data_columns(table, "source", dictionary, may_be_absent=True)
         anchors = side_columns.flags(table, "is_anchor")
         folded = arrays.texts([name and fold(name) for name in masters.to_pylist()])
-        twice = side_columns.repeated(form_keys(written), folded)
+        twice = duplicated(form_keys(written), folded)
         table.fault(twice, "master", "this form already has a source for this master item")
         stays = {form_var, *dictionary.id_names}
         dropped = (

@@ -20,6 +20,7 @@ from dcc.model.arrays import Numbers
 from dcc.model.batch import Batch
 from dcc.model.cells import Cells
 from dcc.model.dictionary import Column, Dictionary
+from dcc.model.keys import duplicated
 from dcc.model.options import doc
 from dcc.model.provenance import SideFile
 from dcc.model.values.numbers import typed_number
@@ -108,7 +109,7 @@ def _items(file: SideFile, dictionary: Dictionary) -> list[Item]:
     table.require(["item", "key"])
     side_columns.refuse_empty(table)
     names = side_columns.data_columns(table, "item", dictionary)
-    table.fault(side_columns.repeated(arrays.texts(names)), "item", "this item is already listed")
+    table.fault(duplicated(arrays.texts(names)), "item", "this item is already listed")
     key = table.cells("key")
     keys = side_columns.filled(table, "key").to_pylist()
     multiple = side_columns.choice(table, "type", ("single", "multiple"), "single") == 1

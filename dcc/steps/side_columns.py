@@ -51,12 +51,6 @@ def flags(table: SideTable, column: str) -> Mask:
     return true
 
 
-def repeated(*parts: pa.Array) -> Mask:
-    """The rows that are filled in, and equal an earlier one in all of these."""
-    joined = pc.binary_join_element_wise(*parts, "\0")
-    return (arrays.occurrence(arrays.encode(joined)[0]) > 0) & arrays.present(joined)
-
-
 def data_columns(
     table: SideTable, column: str, dictionary: Dictionary, may_be_absent: bool = False
 ) -> list[str | None]:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from dcc.formats.delimited.grid import Lines
 from dcc.formats.delimited.quotes import Dialect, last_boundary
-from dcc.model.hashing import hash_texts
+from dcc.model.keys import hash_texts
 
 DIALECT = Dialect(ord(","), ord('"'))
 PIECES = st.sampled_from([b'"', b'""', b",", b"\n", b"\r\n", b"a", b',"x",', b"b" * 61, b'"q\n"'])

@@ -14,7 +14,7 @@ from support import check, rows
 
 import dcc
 from dcc.model import arrays
-from dcc.model.hashing import hash_texts
+from dcc.model.keys import hash_texts
 
 CELLS = st.sampled_from(
     [

@@ -14,7 +14,7 @@ from dcc.audit.comparing.snapshots import Snapshot
 from dcc.audit.manifests import Manifest
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask
-from dcc.model.hashing import hash_texts
+from dcc.model.keys import hash_texts
 
 # Bits, so that a difference with several possible causes can name them all.
 INPUT, RULES, DECISIONS = 1, 2, 4

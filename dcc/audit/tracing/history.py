@@ -23,6 +23,7 @@ from dcc.model import arrays
 from dcc.model.cells import MASKED, normalise
 from dcc.model.dictionary import fold
 from dcc.model.display import printable, text_table
+from dcc.model.keys import join_key
 from dcc.model.masking import StepMask, masked
 from dcc.model.values.missing import CLEARED, CODE_EMPTIED, NOT_ADMINISTERED
 from dcc.steps.forms import form_keys
@@ -253,14 +254,8 @@ def trace(
 
 
 def _spelled(record_id: str | int | Sequence[str | int]) -> str:
-    if not isinstance(record_id, list | tuple):
-        return normalise(str(record_id))
-    parts = [normalise(str(part)) for part in record_id]
-    return (
-        parts[0]
-        if len(parts) == 1
-        else "|".join(p.replace("\\", "\\\\").replace("|", "\\|") for p in parts)
-    )
+    parts = record_id if isinstance(record_id, list | tuple) else [record_id]
+    return join_key([normalise(str(part)) for part in parts])
 
 
 def _about(table: pa.Table, lineage: Lineage, keys: set[int]) -> pa.Table:
