@@ -1,14 +1,17 @@
 """Checks each delivery of a recurring dataset, and keeps a history of what changed."""
 
+from dcc.monitor.checks import ruleset
+from dcc.monitor.config import Finding, Validation, validate_config
 from dcc.monitor.drift import Drift, compare_snapshots
-from dcc.monitor.generating import generate_dataset_config, generate_global_config
-from dcc.monitor.loading import Finding
+from dcc.monitor.generating import (
+    Sniffed,
+    generate_dataset_config,
+    generate_global_config,
+    sniff_dataset,
+)
 from dcc.monitor.results import CheckResult
-from dcc.monitor.rulesets import ruleset
 from dcc.monitor.running import MonitorRun, run_check
 from dcc.monitor.snapshots import list_runs, list_snapshots
-from dcc.monitor.sniffing import Sniffed, sniff_dataset
-from dcc.monitor.validation import Validation, validate_config
 
 __all__ = [
     "CheckResult",

@@ -11,13 +11,13 @@ from typing import NamedTuple, TypeVar
 
 from dcc.engine.api import open_dataset
 from dcc.engine.dataset import Dataset
-from dcc.errors import InputError
+from dcc.errors import InputError, RuleError
 from dcc.formats.blob import Blob
 from dcc.formats.encoding import resolve_encoding
 from dcc.formats.packed import Unpacked
 from dcc.formats.registry import packing_of
+from dcc.model.dictionary import Dictionary
 from dcc.model.options import ReadOptions
-from dcc.monitor.config import columns_meant
 from dcc.monitor.keys import DatasetKeys
 from dcc.runtime.output import UNFINISHED
 
@@ -93,7 +93,9 @@ def _opened(path: Path, keys: DatasetKeys, encoding: str | None) -> Dataset:
     missing = keys.missing
     if isinstance(missing, dict):
         # A column that a delivery lacks is for the checks to report, not a reason to stop.
-        missing = {n: codes for n, codes in missing.items() if columns_meant(dataset.dictionary, n)}
+        missing = {
+            n: codes for n, codes in missing.items() if matching_columns(dataset.dictionary, n)
+        }
     return dataset.with_options(ReadOptions(missing=missing))
 
 
@@ -116,7 +118,9 @@ def _other_encodings(path: Path) -> Iterator[str]:
     yield "latin-1"
 
 
-def reading(path: Path, keys: DatasetKeys, work: Callable[[Dataset], R]) -> tuple[R, str | None]:
+def read_delivery(
+    path: Path, keys: DatasetKeys, work: Callable[[Dataset], R]
+) -> tuple[R, str | None]:
     """`work` on the delivery, and the encoding that it took if the declared one does not fit."""
     others, encoding = _other_encodings(path), None
     while True:
@@ -125,3 +129,11 @@ def reading(path: Path, keys: DatasetKeys, work: Callable[[Dataset], R]) -> tupl
         except InputError as error:
             if error.code != "ENCODING" or (encoding := next(others, None)) is None:
                 raise
+
+
+def matching_columns(dictionary: Dictionary, name: str) -> tuple[str, ...]:
+    """The columns of a name, a span or a pattern; none if the header lacks them."""
+    try:
+        return tuple(dictionary.matches(name)) or dictionary.expand([name])
+    except RuleError:
+        return ()

@@ -14,11 +14,9 @@ from dcc.errors import InputError, plural
 from dcc.history import Row, Transaction, reading
 from dcc.model.display import printable, text_table
 from dcc.monitor import pages, snapshots
-from dcc.monitor.config import Config, schema_of
-from dcc.monitor.distributions import shift
-from dcc.monitor.figures import Figures, beyond, relative, rises
-from dcc.monitor.loading import Folder, load_config
-from dcc.monitor.snapshots import Snapshot
+from dcc.monitor.config import Config, Folder, dictionary_of, load_config
+from dcc.monitor.snapshots import DeliverySnapshot
+from dcc.monitor.statistics import ColumnStats, beyond, relative_change, rises, shifts
 
 _ROWS_SHOWN = 10
 _METRICS = {
@@ -26,15 +24,15 @@ _METRICS = {
     "Column count": "col_count",
     **{f"Checks {s}": f"check_{s.lower()}_count" for s in ("PASS", "WARN", "FAIL", "INFO")},
 }
-Pairs = Sequence[tuple[str, Figures, Figures]]
+Pairs = Sequence[tuple[str, ColumnStats, ColumnStats]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Drift:
     """The drift tables. Those of a measure start with the largest change."""
 
-    previous: Snapshot
-    current: Snapshot
+    previous: DeliverySnapshot
+    current: DeliverySnapshot
     table_drift: pa.Table
     schema_changes: pa.Table
     missing_rate_changes: pa.Table
@@ -62,7 +60,7 @@ class Drift:
             f"{self.current.row['dataset_name']}, from snapshot {self.previous.id} to "
             f"{self.current.id}: {plural(self.exceeded, 'measure')} past a threshold."
         ]
-        for title, header, rows in pages.readable_tables(self.tables):
+        for title, header, rows in pages.display_tables(self.tables):
             cells = [[*shown, "exceeds" * exceeds] for shown, exceeds in rows[:_ROWS_SHOWN]]
             lines += ["", title, text_table([*header, ""], cells)] if rows else []
             lines += [f"... and {len(rows) - _ROWS_SHOWN:,} more."] * (len(rows) > _ROWS_SHOWN)
@@ -90,7 +88,7 @@ def _fields(measure: str, *more: str) -> list[str]:
 def _table_drift(old: Row, new: Row, config: Config) -> pa.Table:
     rows = []
     for metric, key in _METRICS.items():
-        change = relative(old[key], new[key])
+        change = relative_change(old[key], new[key])
         too_far = key == "row_count" and beyond(change, config.rules.max_row_count_change_pct)
         rows.append(
             {
@@ -105,7 +103,7 @@ def _table_drift(old: Row, new: Row, config: Config) -> pa.Table:
     return pa.Table.from_pylist(rows)
 
 
-def _schema_changes(old: Mapping[str, Figures], new: Mapping[str, Figures]) -> pa.Table:
+def _schema_changes(old: Mapping[str, ColumnStats], new: Mapping[str, ColumnStats]) -> pa.Table:
     names = ("Column", "Type_Previous", "Type_Current", "Status")
     rows = []
     for name in {**old, **new}:
@@ -133,7 +131,7 @@ def _mean_shifts(pairs: Pairs, config: Config) -> pa.Table:
         (name, old.mean, new.mean, change, beyond(change, limit))
         for name, old, new in pairs
         for limit in [config.rules_for(name).max_numeric_mean_shift_pct]
-        if (change := relative(old.mean, new.mean)) is not None
+        if (change := relative_change(old.mean, new.mean)) is not None
     ]
     names = ["Column", *_fields("numeric_mean", "shift_pct", "exceeds")]
     return _table(names, rows, "numeric_mean_shift_pct")
@@ -142,7 +140,7 @@ def _mean_shifts(pairs: Pairs, config: Config) -> pa.Table:
 def _spread_changes(pairs: Pairs, config: Config) -> pa.Table:
     rows = []
     for name, old, new in pairs:
-        change = relative(old.sd, new.sd)
+        change = relative_change(old.sd, new.sd)
         too_far = beyond(change, config.rules_for(name).max_numeric_sd_shift_pct)
         rows.append((name, old.min, new.min, old.max, new.max, old.sd, new.sd, change, too_far))
     names = [*_fields("numeric_min"), *_fields("numeric_max")]
@@ -153,22 +151,23 @@ def _spread_changes(pairs: Pairs, config: Config) -> pa.Table:
 def _distinct_changes(pairs: Pairs) -> pa.Table:
     counts = ((name, old.distinct, new.distinct) for name, old, new in pairs)
     rows = [
-        (name, old, new, new - old, relative(old, new)) for name, old, new in counts if old != new
+        (name, old, new, new - old, relative_change(old, new))
+        for name, old, new in counts
+        if old != new
     ]
     names = ["Column", *_fields("distinct_count", "change", "change_pct")]
     return _table(names, rows, "distinct_count_change")
 
 
-def _distribution_changes(pairs: Pairs, config: Config) -> pa.Table:
+def _distribution_changes(old: DeliverySnapshot, new: DeliverySnapshot, config: Config) -> pa.Table:
     rows = [
         (name, moved.psi, beyond(moved.psi, config.rules_for(name).max_psi))
-        for name, old, new in pairs
-        if (moved := shift(old.distribution, new.distribution))
+        for name, moved in shifts(old.columns, new.columns)
     ]
     return _table(["Column", "psi", "psi_exceeds"], rows, "psi")
 
 
-def _repair_changes(old: Snapshot, new: Snapshot) -> pa.Table:
+def _repair_changes(old: DeliverySnapshot, new: DeliverySnapshot) -> pa.Table:
     before = {repair.check_id: repair.repair_rate for repair in old.repairs}
     rows = [
         (repair.check_id, was, repair.repair_rate, 100 * (repair.repair_rate - was))
@@ -207,8 +206,8 @@ def compare_snapshots(
     config = load_config(name, config_dir)
     with reading(config.keys.snapshot_db) as history:
         old, new = (snapshots.load(history, row, config) for row in _chosen(history, name, ids))
-    config = config.bound(schema_of(new.columns))
-    pairs = [(n, old.columns[n], figures) for n, figures in new.columns.items() if n in old.columns]
+    config = config.bound(dictionary_of(new.columns))
+    pairs = [(n, old.columns[n], stats) for n, stats in new.columns.items() if n in old.columns]
     numeric = [pair for pair in pairs if pair[1].type == pair[2].type == "numeric"]
     rules = config.rules
     drift = Drift(
@@ -221,7 +220,7 @@ def compare_snapshots(
         _mean_shifts(numeric, config),
         _spread_changes(numeric, config),
         _distinct_changes(pairs),
-        _distribution_changes(pairs, config),
+        _distribution_changes(old, new, config),
         _repair_changes(old, new),
     )
     if not report:

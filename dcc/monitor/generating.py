@@ -1,18 +1,34 @@
-"""Writes config files that explain themselves. Nothing is ever overwritten."""
+"""Guesses a delivery's layout, and writes commented config files. None is ever overwritten."""
 
 from __future__ import annotations
 
-import json
+import csv
+import io
 import os
 import re
-import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice, pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
 
 from dcc.errors import InputError
+from dcc.formats.base import MAX_RECORD, check_width
+from dcc.formats.blob import Blob, spelled
+from dcc.formats.delimited.sniff import sniff
+from dcc.formats.encoding import UTF8, resolve_encoding
+from dcc.formats.header import find_header
+from dcc.formats.registry import format_of
+from dcc.formats.rows import usual_width
+from dcc.model import arrays
+from dcc.model.dictionary import Column, distinct_names
 from dcc.model.display import printable
-from dcc.monitor.deliveries import PACKED
+from dcc.model.options import ReadOptions
+from dcc.model.values.numbers import matching
+from dcc.monitor.config import Folder
+from dcc.monitor.deliveries import PACKED, plain_bytes
 from dcc.monitor.keys import (
     GLOBAL_FILE,
     ColumnRules,
@@ -22,10 +38,14 @@ from dcc.monitor.keys import (
     TableRules,
     keys_of,
 )
-from dcc.monitor.loading import Folder
-from dcc.monitor.sniffing import Sniffed, sniff_dataset
+from dcc.monitor.scan import TypeCounts, ValueCounts
+from dcc.monitor.statistics import ColumnType
+from dcc.ruleset.document import comment, commented_out, one_line
 from dcc.runtime.output import staged
 
+_LINES = 1000
+_SHORTEST_PACKED = 16
+Rows = list[list[str]]
 # What a commented-out key shows, where it has no default to show.
 _EXAMPLES: dict[str, Any] = {
     "description": "Weekly extract",
@@ -60,20 +80,132 @@ _EXAMPLES: dict[str, Any] = {
 _POSITIONAL = "WARNING: this list is positional. Rename entries, but never reorder or remove one."
 
 
-def _yaml(value: Any) -> str:
-    """A value on one line. JSON is YAML, once the characters that YAML bars are escaped."""
-    text = json.dumps(value, ensure_ascii=False)
-    return re.sub(
-        "[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]", lambda m: f"\\u{ord(m[0]):04x}", text
+class Sniffed(msgspec.Struct, frozen=True, kw_only=True):
+    """A delivery's layout and columns, by its first 1,000 lines."""
+
+    path: str
+    encoding: str
+    format: Literal["csv", "fwf"] = "csv"
+    delimiter: str | None = None
+    quote_char: str | None = None
+    fwf_widths: tuple[int, ...] | None = None
+    # Whether it is fixed-width without gutters, so that its widths cannot be inferred.
+    packed: bool = False
+    # The lines above the header, and those of the header.
+    title_lines: int = 0
+    header_lines: int = 0
+    col_names: tuple[str, ...] = ()
+    # What the header says instead, for each name that had to be changed.
+    renamed: dict[str, str] = {}
+    column_types: dict[str, ColumnType] = {}
+    key_candidates: tuple[str, ...] = ()
+    # The first lines of a fixed-width file.
+    sample: tuple[str, ...] = ()
+
+
+def _value_counts(cells: Sequence[str]) -> ValueCounts:
+    return ValueCounts(Column(key=0, name=""), arrays.texts(cells), np.ones(len(cells), np.int64))
+
+
+def _first_lines(blob: Blob, encoding: str) -> list[str]:
+    data = io.BytesIO(blob.read(0, MAX_RECORD).data)
+    with io.TextIOWrapper(data, encoding, errors="replace") as text:
+        lines = [line.rstrip("\n") for line in islice(text, _LINES)]
+    if any("\0" in line for line in lines):
+        raise InputError(f"{blob.name} is not text. The monitor reads csv and fixed-width files.")
+    return [line.removeprefix("\ufeff") for line in lines]
+
+
+def _split(lines: list[str], quote: str) -> tuple[float, str, Rows]:
+    """The share of rows that have the usual number of fields, the delimiter, and the rows."""
+    text = "\n".join(lines) + "\n"
+    dialect = sniff(Blob.of(text.encode(), "sample"), ReadOptions(quote=quote), UTF8).dialect
+    delimiter = chr(dialect.delimiter)
+    try:
+        rows = list(csv.reader(io.StringIO(text), delimiter=delimiter, quotechar=quote))
+    except csv.Error:  # A quote left open, or a field past the module's limit.
+        rows = [line.split(delimiter) for line in lines]
+    width, count = usual_width(rows)
+    return count / sum(map(any, rows)) if width > 1 else 0, delimiter, rows
+
+
+def _widths(lines: Sequence[str]) -> tuple[int, ...]:
+    """Fields end with their gutter: the positions that are blank in every line."""
+    blank = [all(mark == " " for mark in marks) for marks in zip(*lines, strict=True)]
+    starts = [at for at in range(blank.index(False) + 1, len(blank)) if blank[at - 1] > blank[at]]
+    return tuple(stop - start for start, stop in pairwise([0, *starts, len(blank)]))
+
+
+def _column_type(values: ValueCounts) -> ColumnType:
+    counts = TypeCounts()
+    counts.add(values)
+    kind = counts.inferred(TableRules().type_inference_threshold)
+    # A leading zero marks a code.
+    return "character" if kind == "numeric" and matching(values.filled, r"^0\d").any() else kind
+
+
+def _with_columns(found: Sniffed, rows: Rows) -> Sniffed:
+    header = find_header(rows, ReadOptions(), found.path, "unknown")
+    skip, height = header.skip, header.rows
+    if _value_counts(rows[skip]).numbers.valid.any():
+        skip, height = next(at for at, row in enumerate(rows) if any(row)), 0
+    width = len(header.columns)
+    check_width(width, found.path)
+    written = [cell.strip() for cell in rows[skip]] if height else [""] * width
+    names = [column.name for column in header.columns] if height else distinct_names(written)
+    records = [row for row in rows[skip + height :] if len(row) == width and any(row)]
+    columns = {name: _value_counts([row[at] for row in records]) for at, name in enumerate(names)}
+    return msgspec.structs.replace(
+        found,
+        title_lines=skip,
+        header_lines=height,
+        col_names=tuple(names),
+        renamed={n: was for n, was in zip(names, written, strict=True) if height and n != was},
+        column_types={name: _column_type(values) for name, values in columns.items()},
+        key_candidates=tuple(
+            name
+            for name, values in columns.items()
+            if records and len(values.filled.drop_null().unique()) == len(records)
+        ),
     )
 
 
+def _refuse_other_formats(name: str) -> None:
+    if (kind := format_of(name, ReadOptions())) not in ("csv", "fixed"):
+        raise InputError(f"{name} is {kind}. The monitor reads csv and fixed-width files.")
+
+
+def sniff_dataset(path: str | os.PathLike[str]) -> Sniffed:
+    """The encoding of a whole file, and the layout, names and types of its first 1,000 lines."""
+    _refuse_other_formats(spelled(path))
+    with plain_bytes(Path(path)) as blob:
+        _refuse_other_formats(blob.name)
+        encoding = resolve_encoding(blob, None)[0]
+        lines = _first_lines(blob, encoding)
+    filled = [line for line in lines if line.strip()]
+    if not filled:
+        raise InputError(f"{blob.name} has no header and no data.", "INPUT_EMPTY")
+    name = encoding.upper() if encoding.startswith("utf") else encoding.replace("cp1", "windows-1")
+    found = Sniffed(path=Path(path).as_posix(), encoding=name)
+    splits = {quote: _split(lines, quote) for quote in "\"'"}
+    wrapped = filled[0].startswith("'") and filled[0].endswith("'")
+    quote = max(splits, key=lambda mark: (splits[mark][0], (mark == "'") == wrapped))
+    fit, delimiter, rows = splits[quote]
+    if fit < 0.5 and len(filled) > 1 and len(set(map(len, filled))) == 1:
+        widths = _widths(filled)
+        fixed = msgspec.structs.replace(found, format="fwf", sample=tuple(filled[:3]))
+        if len(widths) > 1:
+            edges = list(pairwise(np.cumsum([0, *widths])))
+            fields = [[line[start:stop].strip() for start, stop in edges] for line in lines]
+            return _with_columns(msgspec.structs.replace(fixed, fwf_widths=widths), fields)
+        if widths[0] >= _SHORTEST_PACKED:
+            return msgspec.structs.replace(fixed, packed=True)
+    found = msgspec.structs.replace(found, delimiter=delimiter, quote_char=quote)
+    return _with_columns(found, [row or [""] for row in rows])
+
+
 def _comment(text: str, indent: str = "") -> list[str]:
-    return textwrap.wrap(text, 98, initial_indent=f"{indent}# ", subsequent_indent=f"{indent}# ")
-
-
-def _off(lines: Iterable[str]) -> list[str]:
-    return [f"# {line}" for line in lines]
+    return comment(text, indent, width=98)
 
 
 def _rule_lines(
@@ -82,7 +214,7 @@ def _rule_lines(
     for name in names:
         key = keys_of(struct)[name]
         yield from _comment(key.description, indent)
-        yield f"{indent}{name}: {_yaml(_EXAMPLES.get(name, key.default))}"
+        yield f"{indent}{name}: {one_line(_EXAMPLES.get(name, key.default))}"
 
 
 def _create(path: Path, heading: str, entries: Iterable[tuple[str, list[str]]]) -> Path:
@@ -95,20 +227,22 @@ def _create(path: Path, heading: str, entries: Iterable[tuple[str, list[str]]]) 
 def generate_global_config(config_dir: Folder = "config") -> Path:
     """Create the settings that all datasets share, and give the file's path."""
     entries = [
-        (key.description, [f"{name}: {_yaml(key.default)}"])
+        (key.description, [f"{name}: {one_line(key.default)}"])
         for name, key in keys_of(Places).items()
     ]
     rules = ["default_rules:", *_rule_lines(TableRules, keys_of(TableRules), "  ")]
     about = keys_of(GlobalKeys)["default_rules"].description
     unset = ", ".join(name for name, key in keys_of(TableRules).items() if key.default is None)
-    entries.append((f"{about} These are the defaults, but for examples of {unset}.", _off(rules)))
+    entries.append(
+        (f"{about} These are the defaults, but for examples of {unset}.", commented_out(rules))
+    )
     heading = "Settings for every dataset. Paths are relative to the working directory."
     return _create(Path(config_dir, GLOBAL_FILE), heading, entries)
 
 
 def _positional(key: str, found: Sniffed) -> list[str]:
-    notes = {name: f"  # was {_yaml(was)}" for name, was in found.renamed.items()}
-    items = (f"  - {_yaml(name)}{notes.get(name, '')}" for name in found.col_names)
+    notes = {name: f"  # was {one_line(was)}" for name, was in found.renamed.items()}
+    items = (f"  - {one_line(name)}{notes.get(name, '')}" for name in found.col_names)
     return [*_comment(_POSITIONAL), f"{key}:", *items]
 
 
@@ -116,14 +250,11 @@ def _ruler(found: Sniffed) -> list[str]:
     length = len(found.sample[0])
     tens = "".join(f"{mark:>10}" for mark in range(10, length + 1, 10))
     units = ("1234567890" * (length // 10 + 1))[:length]
-    shown = (
-        re.sub("[\u2028\u2029\ufeff\ufffe\uffff]", " ", printable(line)) for line in found.sample
-    )
-    return [line.rstrip() for line in _off([tens, units, *shown])]
+    return [line.rstrip() for line in commented_out([tens, units, *map(printable, found.sample)])]
 
 
 def _detected(found: Sniffed, name: str) -> dict[str, list[str]]:
-    """The lines of each key that the file settles."""
+    """The lines of each key that the delivery determines."""
     values: dict[str, Any] = {
         "dataset_name": name,
         "current_file": found.path,
@@ -135,7 +266,7 @@ def _detected(found: Sniffed, name: str) -> dict[str, list[str]]:
     above = found.title_lines + found.header_lines
     if found.format == "fwf":
         values["fwf_skip"] = above
-        widths = "TODO" if found.packed else _yaml(found.fwf_widths)
+        widths = "TODO" if found.packed else one_line(found.fwf_widths)
         lines["fwf_widths"] = [*_ruler(found), f"fwf_widths: {widths}"]
         lines |= {} if found.packed else {"fwf_col_names": _positional("fwf_col_names", found)}
     else:
@@ -144,22 +275,27 @@ def _detected(found: Sniffed, name: str) -> dict[str, list[str]]:
         if found.renamed or not found.header_lines:
             values["csv_skip"], lines["col_names"] = above, _positional("col_names", found)
     if pins := {column: pin for column, pin in found.column_types.items() if pin != "unknown"}:
-        lines["column_types"] = ["column_types:", *(f"  {_yaml(c)}: {p}" for c, p in pins.items())]
-    return lines | {k: [f"{k}: {_yaml(value)}"] for k, value in values.items() if value is not None}
+        lines["column_types"] = [
+            "column_types:",
+            *(f"  {one_line(c)}: {p}" for c, p in pins.items()),
+        ]
+    return lines | {
+        k: [f"{k}: {one_line(value)}"] for k, value in values.items() if value is not None
+    }
 
 
 def _suggested(found: Sniffed) -> dict[str, list[str]]:
     own = (name for name in keys_of(ColumnRules) if name not in keys_of(TableRules))
-    column = _yaml(found.col_names[0] if found.col_names else "id")
+    column = one_line(found.col_names[0] if found.col_names else "id")
     lines = {
-        "column_rules": _off(
+        "column_rules": commented_out(
             ["column_rules:", f"  {column}:", *_rule_lines(ColumnRules, own, "    ")]
         )
     }
     if candidates := found.key_candidates:
         lines["key_columns"] = [
-            *_comment(f"Complete and unique in the sample: {_yaml(candidates)[1:-1]}."),
-            f"# key_columns: {_yaml(candidates[:1])}",
+            *_comment(f"Complete and unique in the sample: {one_line(candidates)[1:-1]}."),
+            f"# key_columns: {one_line(candidates[:1])}",
         ]
     return lines
 
@@ -184,7 +320,7 @@ def generate_dataset_config(
     entries = [
         (
             keys[key].description,
-            lines.get(key) or [f"# {key}: {_yaml(_EXAMPLES.get(key, keys[key].default))}"],
+            lines.get(key) or [f"# {key}: {one_line(_EXAMPLES.get(key, keys[key].default))}"],
         )
         for key in sorted(keys, key=lambda key: key in keys_of(Places))
     ]

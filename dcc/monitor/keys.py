@@ -19,7 +19,7 @@ Count: TypeAlias = Annotated[int, Meta(ge=0)]
 Change: TypeAlias = Annotated[float, Meta(ge=0)]
 Positive: TypeAlias = Annotated[float, Meta(gt=0)]
 Text: TypeAlias = Annotated[str, Meta(min_length=1)]
-Names: TypeAlias = tuple[str, ...]
+Texts: TypeAlias = tuple[str, ...]
 
 
 class SharedRules(msgspec.Struct, frozen=True, kw_only=True):
@@ -123,7 +123,7 @@ class DatasetKeys(Places, frozen=True, kw_only=True):
     csv_skip: Annotated[
         Count | None, doc("Lines to drop first. Unset, a title above the header is dropped.")
     ] = None
-    col_names: Annotated[Names | None, doc("Column names by position. No header is then read.")] = (
+    col_names: Annotated[Texts | None, doc("Column names by position. No header is then read.")] = (
         None
     )
     fwf_skip: Annotated[Count, doc("Lines of a fixed-width file to drop first.")] = 0
@@ -131,18 +131,18 @@ class DatasetKeys(Places, frozen=True, kw_only=True):
         Annotated[tuple[Annotated[int, Meta(gt=0)], ...], Meta(min_length=1)] | None,
         doc("The widths of a fixed-width file's fields."),
     ] = None
-    fwf_col_names: Annotated[Names | None, doc("The names of those fields; unset, X1, X2...")] = (
+    fwf_col_names: Annotated[Texts | None, doc("The names of those fields; unset, X1, X2...")] = (
         None
     )
     missing: Annotated[
-        Names | dict[str, Names] | None,
+        Texts | dict[str, Texts] | None,
         doc("Values that mean missing, in place of NA and its kin: for all columns or per column."),
     ] = None
     sensitive: Annotated[
-        Names, doc("Columns whose values are masked wherever they are shown.")
+        Texts, doc("Columns whose values are masked wherever they are shown.")
     ] = ()
-    expected_columns: Annotated[Names, doc("SC-01, SC-02: the columns of a delivery.")] = ()
-    key_columns: Annotated[Names, doc("QC-12: the columns that together identify a row.")] = ()
+    expected_columns: Annotated[Texts, doc("SC-01, SC-02: the columns of a delivery.")] = ()
+    key_columns: Annotated[Texts, doc("QC-12: the columns that together identify a row.")] = ()
     column_types: Annotated[
         dict[str, Pin], doc("A column's type, `character`, `numeric` or `date`, if not inferred.")
     ] = {}

@@ -12,11 +12,10 @@ import pyarrow as pa
 from dcc.history import Row, reading
 from dcc.monitor import snapshots
 from dcc.monitor.config import Config
-from dcc.monitor.distributions import Shift, shift
-from dcc.monitor.figures import Figures, percent
-from dcc.monitor.profiles import Delivery
 from dcc.monitor.results import CheckResult
-from dcc.monitor.snapshots import Snapshot
+from dcc.monitor.scan import Delivery
+from dcc.monitor.snapshots import DeliverySnapshot
+from dcc.monitor.statistics import ColumnStats, percent, shifts
 from dcc.runtime.output import free_path, staged
 
 _RUNS_CHARTED = 30
@@ -43,7 +42,7 @@ _TABLES = {
 }
 
 
-class Readable(NamedTuple):
+class DisplayTable(NamedTuple):
     title: str
     header: Sequence[str]
     # The cells of each row, and whether it is past its threshold.
@@ -78,16 +77,12 @@ def _cell(name: str, value: Any) -> str:
         return f"{value:+,}" if name.lower().endswith("change") else f"{value:,}"
     if name.endswith(("_pct", "_pp")):
         return f"{value:+.1%}" if name.endswith("_pct") else f"{value:+.3g} pp"
-    return (
-        percent(value)
-        if "_rate_" in name
-        else f"{value:,.3f}"
-        if name == "psi"
-        else f"{value:,.9g}"
-    )
+    if "_rate_" in name:
+        return percent(value)
+    return f"{value:,.3f}" if name == "psi" else f"{value:,.9g}"
 
 
-def readable_tables(tables: Mapping[str, pa.Table]) -> Iterator[Readable]:
+def display_tables(tables: Mapping[str, pa.Table]) -> Iterator[DisplayTable]:
     """The drift tables as the terminal and the page show them."""
     for name, table in tables.items():
         title, *header = _TABLES[name]
@@ -95,10 +90,10 @@ def readable_tables(tables: Mapping[str, pa.Table]) -> Iterator[Readable]:
             ([_cell(*field) for field in row.items()][: len(header)], exceeds(row))
             for row in table.to_pylist()
         ]
-        yield Readable(title, header, rows)
+        yield DisplayTable(title, header, rows)
 
 
-def _recent(config: Config, up_to: Snapshot) -> list[Snapshot]:
+def _recent(config: Config, up_to: DeliverySnapshot) -> list[DeliverySnapshot]:
     """The last runs up to this one, oldest first."""
     with reading(config.keys.snapshot_db) as history:
         rows = snapshots.latest(history, config.name, _RUNS_CHARTED, up_to.id)
@@ -107,7 +102,7 @@ def _recent(config: Config, up_to: Snapshot) -> list[Snapshot]:
     return loaded[::-1]
 
 
-def _trends(runs: Sequence[Snapshot]) -> dict[str, Any]:
+def _trends(runs: Sequence[DeliverySnapshot]) -> dict[str, Any]:
     labels = [f"#{run.id}, {run.row['run_timestamp'][:10]}" for run in runs]
 
     def trend(title: str, values: Sequence[float | None]) -> Trend:
@@ -145,15 +140,6 @@ def _trends(runs: Sequence[Snapshot]) -> dict[str, Any]:
     }
 
 
-def _shifts(old: Mapping[str, Figures], new: Mapping[str, Figures]) -> list[tuple[str, Shift]]:
-    found = [
-        (name, moved)
-        for name, figures in new.items()
-        if name in old and (moved := shift(old[name].distribution, figures.distribution))
-    ]
-    return sorted(found, key=lambda entry: -entry[1].psi)
-
-
 def _write(path: Path, template: str, config: Config, **values: Any) -> None:
     from dcc.reports.html import render
 
@@ -165,15 +151,15 @@ def _write(path: Path, template: str, config: Config, **values: Any) -> None:
 def write_run_page(
     path: Path,
     config: Config,
-    snapshot: Snapshot,
+    snapshot: DeliverySnapshot,
     results: Sequence[CheckResult],
     previous: Delivery | None,
 ) -> None:
     runs = _recent(config, snapshot)
-    before: Mapping[str, Figures] = runs[-2].columns if len(runs) > 1 else {}
+    before: Mapping[str, ColumnStats] = runs[-2].columns if len(runs) > 1 else {}
     baseline = f"snapshot {runs[-2].id}" if len(runs) > 1 else ""
     if previous:
-        before, baseline = previous.public_figures, Path(previous.scan.dataset.source.name).name
+        before, baseline = previous.public_stats, Path(previous.scan.dataset.source.name).name
     _write(
         path,
         "monitor/run.html",
@@ -181,15 +167,19 @@ def write_run_page(
         snapshot=snapshot,
         results=results,
         baseline=baseline,
-        shifts=_shifts(before, snapshot.columns),
+        shifts=shifts(before, snapshot.columns),
         **_trends(runs),
     )
 
 
 def write_drift_page(
-    path: Path, config: Config, old: Snapshot, new: Snapshot, tables: Mapping[str, pa.Table]
+    path: Path,
+    config: Config,
+    old: DeliverySnapshot,
+    new: DeliverySnapshot,
+    tables: Mapping[str, pa.Table],
 ) -> None:
-    readable = list(readable_tables(tables))
+    readable = list(display_tables(tables))
     _write(
         path,
         "monitor/drift.html",
@@ -199,6 +189,6 @@ def write_drift_page(
         tables=readable,
         exceeded=sum(past for table in readable for _, past in table.rows),
         baseline=f"snapshot {old.id}",
-        shifts=_shifts(old.columns, new.columns),
+        shifts=shifts(old.columns, new.columns),
         **_trends(_recent(config, new)),
     )

@@ -1,24 +1,28 @@
-"""The result of one check, and the tables that results and their rows are handed out in."""
+"""The result of one check, the rows that caused it, and the tables that hold both."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
 import msgspec
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dcc.model import arrays
-from dcc.model.display import printable
-from dcc.model.findings import (
-    FINDINGS_SCHEMA,
-)
-from dcc.monitor.culprits import Culprits
+from dcc.model.arrays import Ints, Mask
+from dcc.model.cells import MASKED
+from dcc.model.display import clipped, printable
+from dcc.model.findings import FINDINGS_SCHEMA
+from dcc.model.keys import join_keys
+from dcc.monitor.scan import Delivery, ScannedPart, ValueCounts
 
-Status: TypeAlias = Literal["FAIL", "WARN", "PASS", "INFO"]
+MOST_EXAMPLES = 5
+ResultStatus: TypeAlias = Literal["FAIL", "WARN", "PASS", "INFO"]
 # Worst first.
-STATUSES: tuple[Status, ...] = ("FAIL", "WARN", "PASS", "INFO")
-
+STATUSES: tuple[ResultStatus, ...] = ("FAIL", "WARN", "PASS", "INFO")
 CHECK_NAMES = {
     "VC-01": "Config warning",
     "QC-01": "Missing rate",
@@ -69,13 +73,78 @@ _FINDING_KINDS = {
 }
 
 
+@dataclass(frozen=True)
+class FailingRows:
+    """The rows behind a result: how many there are, which they are, and what they hold."""
+
+    delivery: Delivery
+    count: int
+    # Gives their ascending positions in a part.
+    positions: Callable[[ScannedPart], Ints]
+    # The columns whose text is shown with each row.
+    names: Sequence[str] = ()
+
+    def pages(self) -> Iterator[tuple[Ints, pa.Array]]:
+        """Rows with their exact text, which is masked if it is sensitive."""
+        dictionary = self.delivery.scan.dataset.dictionary
+        for part in self.delivery.scan.parts if self.count else ():
+            if not len(found := self.positions(part)):
+                continue
+            texts = [
+                arrays.take(part.values(dictionary[name]).raw, part.codes(dictionary[name])[found])
+                for name in self.names
+            ]
+            shown = join_keys(texts) if texts else pa.nulls(len(found), arrays.TEXT)
+            if self.delivery.hidden.intersection(self.names):
+                shown = pc.if_else(shown.is_valid(), MASKED, shown)
+            yield found + part.first_row, shown
+
+    def examples(self) -> str:
+        """A sentence that names the first few."""
+        shown: list[str] = []
+        for rows, texts in self.pages():
+            shown += [
+                str(row) if text is None else f"{row} ({clipped(text, 60)!r})"
+                for row, text in zip(
+                    rows[:MOST_EXAMPLES], texts[:MOST_EXAMPLES].to_pylist(), strict=True
+                )
+            ]
+            if len(shown) >= min(MOST_EXAMPLES, self.count):
+                break
+        more = f" and {self.count - MOST_EXAMPLES:,} more" if self.count > MOST_EXAMPLES else ""
+        return f"{'Row' if self.count == 1 else 'Rows'} {', '.join(shown[:MOST_EXAMPLES])}{more}."
+
+
+def cells_where(
+    delivery: Delivery, name: str, test: Callable[[ValueCounts], Mask], count: int | None = None
+) -> FailingRows:
+    """The cells of a column whose text meets a test. `count` saves counting them again."""
+    column = delivery.scan.dataset.dictionary[name]
+
+    def positions(part: ScannedPart) -> Ints:
+        met = test(part.values(column))
+        return np.flatnonzero(met[part.codes(column)] if met.any() else met)
+
+    if count is None:
+        count = sum(values.count(test(values)) for values in delivery.scan.values(name))
+    return FailingRows(delivery, count, positions, [name])
+
+
+def rows_at(delivery: Delivery, rows: Ints, names: Sequence[str] = ()) -> FailingRows:
+    def positions(part: ScannedPart) -> Ints:
+        start, stop = rows.searchsorted([part.first_row, part.first_row + part.size])
+        return rows[start:stop] - part.first_row
+
+    return FailingRows(delivery, len(rows), positions, names)
+
+
 class CheckResult(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """What one check says of the table or, with `column`, of one column."""
 
     check_id: str
     check_name: str = ""
     column: str | None = None
-    status: Status
+    status: ResultStatus
     observed: str | int | float | None = None
     threshold: str | int | float | None = None
     message: str = ""
@@ -88,25 +157,25 @@ class CheckResult(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
 RESULTS = pa.schema([(name, pa.string()) for name in CheckResult.__struct_fields__])
 
 
-class Verdict(NamedTuple):
+class CheckVerdict(NamedTuple):
     """A result, with the rows that caused it and what is wrong with them."""
 
     result: CheckResult
-    culprits: Culprits | None = None
+    failing: FailingRows | None = None
     evidence: str = ""
 
 
 def verdict(
     check_id: str,
     column: str | None,
-    status: Status,
+    status: ResultStatus,
     message: str,
     observed: object = None,
     threshold: object = None,
-    culprits: Culprits | None = None,
-) -> Verdict:
+    failing: FailingRows | None = None,
+) -> CheckVerdict:
     """A built-in check's verdict. One that fails or warns names its first rows."""
-    blamed = culprits if culprits and culprits.count and status in ("FAIL", "WARN") else None
+    shown_rows = failing if failing and failing.count and status in ("FAIL", "WARN") else None
     result = CheckResult(
         check_id=check_id,
         check_name=CHECK_NAMES[check_id],
@@ -114,19 +183,19 @@ def verdict(
         status=status,
         observed=None if observed is None else str(observed),
         threshold=None if threshold is None else str(threshold),
-        message=printable(f"{message} {blamed.examples()}" if blamed else message),
+        message=printable(f"{message} {shown_rows.examples()}" if shown_rows else message),
     )
-    return Verdict(result, blamed, message)
+    return CheckVerdict(result, shown_rows, message)
 
 
-def when(breached: object, status: Status = "FAIL") -> Status:
+def when(breached: object, status: ResultStatus = "FAIL") -> ResultStatus:
     return status if breached else "PASS"
 
 
-def finding_tables(verdicts: Iterable[Verdict]) -> Iterator[pa.Table]:
-    """A finding for each row that a verdict blames, in tables of bounded size."""
-    for result, culprits, evidence in verdicts:
-        for rows, texts in culprits.pages() if culprits else ():
+def finding_tables(verdicts: Iterable[CheckVerdict]) -> Iterator[pa.Table]:
+    """A finding for each row that caused a verdict, in tables of bounded size."""
+    for result, failing, evidence in verdicts:
+        for rows, texts in failing.pages() if failing else ():
             code, dimension = _FINDING_KINDS[result.check_id]
             record_ids = arrays.number_text(rows)
             variable = arrays.escape(arrays.texts([result.column or ""]), "\\:")[0].as_py()

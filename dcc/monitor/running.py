@@ -1,41 +1,53 @@
-"""One run: validate, check, snapshot and report."""
+"""One run: validate, check, clean, store a snapshot and report."""
 
 from __future__ import annotations
 
 import os
+import runpy
+import traceback
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
+from typing import NamedTuple
 
+import msgspec
 import pyarrow as pa
 
 from dcc import history
 from dcc.engine import ledger
 from dcc.engine.api import run_time
-from dcc.errors import DccWarning, InputError
+from dcc.errors import DccWarning, InputError, PlanError, RuleError, plural
 from dcc.formats.blob import Blob
 from dcc.history import Row
 from dcc.model.display import printable, text_table
-from dcc.model.findings import (
-    FINDINGS_SCHEMA,
-)
+from dcc.model.findings import FINDINGS_SCHEMA
 from dcc.model.lazy import lazy
 from dcc.monitor import pages, snapshots
-from dcc.monitor.changes import ColumnChanges, change_checks
-from dcc.monitor.cleaning import clean
-from dcc.monitor.config import Config
-from dcc.monitor.custom import custom_results
-from dcc.monitor.deliveries import find_deliveries, reading
-from dcc.monitor.loading import Folder, refuse_errors
-from dcc.monitor.profiles import Delivery, profile
-from dcc.monitor.quality import against_schema, encoding_check, quality_checks
-from dcc.monitor.results import RESULTS, STATUSES, Status, Verdict, finding_tables, verdict
-from dcc.monitor.scan import scan
-from dcc.monitor.snapshots import Snapshot
-from dcc.monitor.validation import validate
+from dcc.monitor.checks import (
+    ColumnChanges,
+    against_schema,
+    change_checks,
+    encoding_check,
+    quality_checks,
+)
+from dcc.monitor.config import Config, Folder, refuse_errors, validate
+from dcc.monitor.deliveries import find_deliveries, read_delivery
+from dcc.monitor.results import (
+    RESULTS,
+    STATUSES,
+    CheckResult,
+    CheckVerdict,
+    ResultStatus,
+    finding_tables,
+    verdict,
+    when,
+)
+from dcc.monitor.scan import Delivery, profile, scan
+from dcc.monitor.snapshots import DeliverySnapshot, RepairRate
+from dcc.ruleset.model import Ruleset
 from dcc.runtime.workers import Progress, Runtime
 
 _RESULTS_SHOWN = 25
@@ -47,8 +59,8 @@ _NOT_THE_FILE = ("INPUT_NOT_FOUND", "INPUT_UNREADABLE", "INPUT_CHANGED", "OUTPUT
 class MonitorRun:
     """What a run found. It has been stored as the snapshot `snapshot_id`."""
 
-    snapshot: Snapshot
-    verdicts: Sequence[Verdict]
+    snapshot: DeliverySnapshot
+    verdicts: Sequence[CheckVerdict]
     report_path: Path | None = None
 
     @property
@@ -56,9 +68,9 @@ class MonitorRun:
         return self.snapshot.id
 
     @property
-    def status(self) -> Status:
+    def status(self) -> ResultStatus:
         """The worst status of any result."""
-        status: Status = self.snapshot.row["overall_status"]
+        status: ResultStatus = self.snapshot.row["overall_status"]
         return status
 
     @property
@@ -66,7 +78,7 @@ class MonitorRun:
         return self.status != "FAIL"
 
     @property
-    def counts(self) -> dict[Status, int]:
+    def counts(self) -> dict[ResultStatus, int]:
         return {status: self.snapshot.row[f"check_{status.lower()}_count"] for status in STATUSES}
 
     @property
@@ -112,10 +124,12 @@ class MonitorRun:
 
 def _read(
     path: Path, config: Config, runtime: Runtime, with_rows: bool
-) -> tuple[Delivery | None, Verdict]:
+) -> tuple[Delivery | None, CheckVerdict]:
     """The delivery with the verdict on its encoding; or None, with the reason."""
     try:
-        scanned, instead = reading(path, config.keys, lambda data: scan(data, runtime, with_rows))
+        scanned, instead = read_delivery(
+            path, config.keys, lambda data: scan(data, runtime, with_rows)
+        )
     except InputError as error:
         if error.code in _NOT_THE_FILE:
             raise
@@ -123,7 +137,9 @@ def _read(
     return profile(scanned, config), encoding_check(config.keys, instead)
 
 
-def _row(path: Path, new: Delivery | None, old: Delivery | None, verdicts: list[Verdict]) -> Row:
+def _row(
+    path: Path, new: Delivery | None, old: Delivery | None, verdicts: list[CheckVerdict]
+) -> Row:
     counts = Counter(found.result.status for found in verdicts)
     row: Row = {
         "file_name": printable(path.name),
@@ -139,7 +155,7 @@ def _row(path: Path, new: Delivery | None, old: Delivery | None, verdicts: list[
         names["new_cols_vs_schema"], names["missing_cols_vs_schema"] = against_schema(new)
     if new and old:
         keys = (f"{what}_cols_vs_previous" for what in ("new", "missing", "type_changed"))
-        names.update(zip(keys, ColumnChanges.of(old.figures, new.figures), strict=True))
+        names.update(zip(keys, ColumnChanges.of(old.stats, new.stats), strict=True))
     return row | {key: ",".join(listed) or None for key, listed in names.items()}
 
 
@@ -192,7 +208,7 @@ def run_check(
     old, custom, cleaned = None, [], None
     if new:
         old, was_readable = _read(previous, config, runtime, False) if previous else (None, None)
-        were_numeric = [n for n, f in old.figures.items() if f.type == "numeric"] if old else []
+        were_numeric = [n for n, f in old.stats.items() if f.type == "numeric"] if old else []
         verdicts += quality_checks(new, were_numeric)
         if old:
             verdicts += change_checks(old, new)
@@ -204,7 +220,7 @@ def run_check(
             folder = pages.report_path(config, now, f"cleaned_{os.urandom(3).hex()}", suffix="")
             cleaned = clean(new, config.cleaning, folder, now)
             verdicts.append(cleaned.verdict)
-        verdicts += map(Verdict, custom)
+        verdicts += map(CheckVerdict, custom)
         config = new.config
     row = _row(current, new, old, verdicts) | {
         "dataset_name": name,
@@ -212,10 +228,89 @@ def run_check(
         "render_status": "pending" if report else "success",
         "clean_folder": str(cleaned.folder) if cleaned and cleaned.folder else None,
     }
-    snapshot = Snapshot(row, new.public_figures if new else {}, cleaned.repairs if cleaned else ())
+    snapshot = DeliverySnapshot(
+        row, new.public_stats if new else {}, cleaned.repairs if cleaned else ()
+    )
     number = snapshots.save(snapshot, config, [found.result for found in verdicts], custom)
     run = MonitorRun(replace(snapshot, row={"id": number, **row}), verdicts)
     path = _report(run, config, old, now) if report else None
     if path and open_report:
         pages.show(path)
     return replace(run, report_path=path)
+
+
+def custom_results(path: str, delivery: Delivery) -> list[CheckResult]:
+    """What the file's `custom_checks(table)` returns. Any fault in it is an error."""
+    table = delivery.scan.dataset.table
+    try:
+        function = runpy.run_path(path).get("custom_checks")
+        if not callable(function):
+            raise RuleError(f"{path} must define `custom_checks(table)`.", "CUSTOM_CHECKS")
+        given = function(table)
+        if given is None:
+            raise RuleError(f"{path}: `custom_checks` must return a list.", "CUSTOM_CHECKS")
+        given = given.to_pylist() if isinstance(given, pa.Table) else given
+        items = [given] if isinstance(given, Mapping | CheckResult) else list(given)
+    except RuleError:
+        raise
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        line = "".join([f":{frame.lineno}" for frame in frames if frame.filename == path][-1:])
+        # An exception may quote a cell.
+        reason = type(error).__name__ + ("" if delivery.hidden else f": {error}")
+        raise RuleError(
+            f"{path}{line}: the custom checks failed: {reason}", "CUSTOM_CHECKS"
+        ) from error
+    try:
+        return msgspec.convert(msgspec.to_builtins(items, enc_hook=str), list[CheckResult])
+    except msgspec.ValidationError as error:
+        message = f"{path}: `custom_checks` must return a list of results. {error}."
+        raise RuleError(message, "CUSTOM_CHECKS") from None
+
+
+class Cleaned(NamedTuple):
+    verdict: CheckVerdict
+    folder: Path | None = None
+    repairs: tuple[RepairRate, ...] = ()
+
+
+def _with_sensitive(rules: Ruleset, delivery: Delivery) -> Ruleset:
+    """The rules, with the config's sensitive columns among their own."""
+    own = rules.file.sensitive or ()
+    if not delivery.config.keys.sensitive:
+        return rules
+    sensitive = tuple(dict.fromkeys([*own, *sorted(delivery.hidden)]))
+    return replace(rules, file=msgspec.structs.replace(rules.file, sensitive=sensitive), text=None)
+
+
+def clean(delivery: Delivery, rules: Ruleset, folder: Path, timestamp: datetime) -> Cleaned:
+    """Rules that do not fit this delivery fail it; they do not cost it its snapshot."""
+    from dcc.jobs.cleaning import run
+
+    runtime = delivery.scan.runtime
+    try:
+        finished = run(
+            delivery.scan.dataset,
+            _with_sensitive(rules, delivery),
+            folder,
+            timestamp=timestamp,
+            threads=runtime.threads,
+            progress=runtime.progress,
+        )
+    except (InputError, PlanError, RuleError) as error:
+        if error.code.startswith(("OUTPUT_", "INPUT_CHANGED")):
+            raise
+        return Cleaned(verdict("CL-01", None, "FAIL", f"The delivery cannot be cleaned. {error}"))
+    summary, repairs = finished.summary, []
+    for check in summary.checks:
+        repaired = check.statuses["changed"] + check.statuses["excluded"]
+        repairs.append(
+            RepairRate(check.id, check.findings, repaired, repaired / (summary.records or 1))
+        )
+    message = (
+        f"Cleaning changed {plural(summary.statuses['changed'], 'cell')}, excluded "
+        f"{plural(summary.excluded, 'record')} and left "
+        f"{plural(summary.failing, 'failing finding')}."
+    )
+    found = verdict("CL-01", None, when(summary.failing), message, summary.failing, 0)
+    return Cleaned(found, folder, tuple(repairs))

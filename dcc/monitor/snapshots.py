@@ -12,14 +12,11 @@ import msgspec
 import pyarrow as pa
 
 from dcc.history import Row, Transaction, reading, writing
-from dcc.monitor.cleaning import Repair
-from dcc.monitor.config import Config, schema_of
-from dcc.monitor.distributions import Summary
-from dcc.monitor.figures import Figures, concealed
-from dcc.monitor.loading import Folder, load_config, load_places
+from dcc.monitor.config import Config, Folder, dictionary_of, load_config, load_places
 from dcc.monitor.results import CheckResult
+from dcc.monitor.statistics import ColumnStats, Distribution, without_sensitive
 
-# The fields of `Figures`, by the names under which they are stored.
+# The fields of `ColumnStats`, by the names under which they are stored.
 _STATISTICS = {
     "inferred_type": "type",
     "missing_count": "missing",
@@ -35,28 +32,28 @@ _STATISTICS = {
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class DeliverySnapshot:
     """`row` is that of the table `snapshots`. A delivery that could not be read has no columns."""
 
     row: Row
-    columns: Mapping[str, Figures] = field(default_factory=dict)
-    repairs: Sequence[Repair] = ()
+    columns: Mapping[str, ColumnStats] = field(default_factory=dict)
+    repairs: Sequence[RepairRate] = ()
 
     @property
     def id(self) -> int:
         return int(self.row["id"])
 
 
-def _statistics(snapshot: Snapshot, config: Config) -> Iterator[tuple[Any, ...]]:
-    for name, figures in snapshot.columns.items():
+def _statistics(snapshot: DeliverySnapshot, config: Config) -> Iterator[tuple[Any, ...]]:
+    for name, stats in snapshot.columns.items():
         rules = config.rules_for(name)
         limits = {
             "missing_rate": rules.max_missing_rate,
             "non_numeric_rate": rules.max_non_numeric_rate,
         }
         for statistic, attribute in _STATISTICS.items():
-            if figures.type == "numeric" or "numeric" not in statistic:
-                value = getattr(figures, attribute)
+            if stats.type == "numeric" or "numeric" not in statistic:
+                value = getattr(stats, attribute)
                 if statistic in limits:
                     yield name, statistic, float(value), limits[statistic], "FAIL"
                 else:
@@ -64,7 +61,7 @@ def _statistics(snapshot: Snapshot, config: Config) -> Iterator[tuple[Any, ...]]
 
 
 def save(
-    snapshot: Snapshot,
+    snapshot: DeliverySnapshot,
     config: Config,
     results: Sequence[CheckResult],
     custom: Sequence[CheckResult],
@@ -78,9 +75,9 @@ def save(
     tables: dict[str, list[Row]] = {
         "column_snapshots": [dict(zip(names, values, strict=True)) for values in measured],
         "distributions": [
-            {"column_name": name, "summary": msgspec.json.encode(figures.distribution).decode()}
-            for name, figures in snapshot.columns.items()
-            if figures.distribution
+            {"column_name": name, "summary": msgspec.json.encode(stats.distribution).decode()}
+            for name, stats in snapshot.columns.items()
+            if stats.distribution
         ],
         "results": [result.as_row() for result in results],
         "repairs": [msgspec.structs.asdict(repair) for repair in snapshot.repairs],
@@ -94,7 +91,7 @@ def save(
 
 def load(
     history: Transaction, row: Row, config: Config, with_distributions: bool = True
-) -> Snapshot:
+) -> DeliverySnapshot:
     """A stored snapshot, without the values of columns that have become sensitive since."""
 
     def rows(table: str) -> list[Row]:
@@ -108,13 +105,13 @@ def load(
         if stored["dq_check"] in _STATISTICS and stored["severity_on_breach"] is None:
             columns[stored["column_name"]][_STATISTICS[stored["dq_check"]]] = stored["value"]
     for stored in rows("distributions") if with_distributions else ():
-        summary = msgspec.json.decode(stored["summary"], type=Summary)
+        summary = msgspec.json.decode(stored["summary"], type=Distribution)
         columns[stored["column_name"]]["distribution"] = summary
-    figures = {name: Figures(rows=row["row_count"], **known) for name, known in columns.items()}
-    return Snapshot(
+    stats = {name: ColumnStats(rows=row["row_count"], **known) for name, known in columns.items()}
+    return DeliverySnapshot(
         row,
-        concealed(figures, config.hidden(schema_of(figures))),
-        msgspec.convert(rows("repairs"), list[Repair]),
+        without_sensitive(stats, config.hidden(dictionary_of(stats))),
+        msgspec.convert(rows("repairs"), list[RepairRate]),
     )
 
 
@@ -146,3 +143,12 @@ def list_runs(name: str | None = None, config_dir: Folder = "config", last: int 
     """The latest runs, newest first: of a dataset, or of all in the global file's history."""
     places = load_config(name, config_dir).keys if name else load_places(config_dir)
     return list_snapshots(places.snapshot_db, name, last)
+
+
+class RepairRate(msgspec.Struct, frozen=True):
+    """What one rule did: its changed cells and excluded records, and those per record."""
+
+    check_id: str
+    findings: int
+    repaired: int
+    repair_rate: float

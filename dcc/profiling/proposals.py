@@ -6,19 +6,40 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from dcc.checks.base import listing
 from dcc.errors import plural
-from dcc.profiling.batteries import Battery, Point
-from dcc.profiling.columns import Profile
-from dcc.profiling.roles import Id
-from dcc.profiling.values import answers, missing_numbers, missing_words, misspellings
-from dcc.profiling.writing import Proposal, quoted
+from dcc.model.display import clipped
+from dcc.profiling.columns import (
+    Profile,
+    answers,
+    missing_numbers,
+    missing_words,
+    misspellings,
+    value_counts,
+)
+from dcc.profiling.roles import Battery, Id, Point
+from dcc.ruleset.document import scalar
 
 _MOST_LABELS, _MOST_CODES, _LONGEST_LABEL = 30, 12, 200
 # Values must occur this often on average to be categories, or to have a usual spelling.
 _CATEGORY_REPEATS, _SPELLING_REPEATS = 4, 2
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A check that only flags, the evidence for it, and an action that the user may prefer."""
+
+    check: dict[str, Any]
+    evidence: str
+    stronger_action: object = None
+
+
+def quoted(value: object) -> str:
+    """A name or value for a comment."""
+    return scalar(clipped(value, 40) if isinstance(value, str) else value)
 
 
 def _check(name: str, kind: str, **keys: Any) -> dict[str, Any]:
@@ -30,17 +51,9 @@ def _on(profiles: Sequence[Profile]) -> dict[str, Any]:
     return {"variable": names[0]} if len(names) == 1 else {"variables": names}
 
 
-def _counted(counts: Mapping[Any, int], most: int = 6) -> str:
+def _with_counts(counts: Mapping[Any, int], most: int = 6) -> str:
     ordered = sorted(counts.items(), key=lambda pair: (-pair[1], str(pair[0])))
     return listing((f"{quoted(value)} ({count:,})" for value, count in ordered), most)
-
-
-def _pooled(profiles: Sequence[Profile]) -> Counter[Any]:
-    counts = Counter[Any]()
-    for profile in profiles:
-        for part in (profile.numbers, profile.words, profile.tokens):
-            counts.update(part)
-    return counts
 
 
 def for_faulty_id(found: Id) -> Iterator[Proposal]:
@@ -69,13 +82,15 @@ def for_battery(battery: Battery, number: int, records: int) -> Iterator[Proposa
     lead = f"Battery {number}: {size} adjacent items, {quoted(names[0])} to {quoted(names[-1])},"
     if battery.numeric:
         low, high = min(battery.scale), max(battery.scale)
-        strays = _pooled(battery.items)
-        for value in list(strays):
+        outside = value_counts(battery.items)
+        for value in list(outside):
             if any(value in item.tokens for item in battery.items) or (
                 not isinstance(value, str) and float(low) <= value <= float(high)
             ):
-                del strays[value]
-        seen = f"Off the scale: {_counted(strays)}." if strays else "No answer is off the scale."
+                del outside[value]
+        seen = (
+            f"Off the scale: {_with_counts(outside)}." if outside else "No answer is off the scale."
+        )
         check = _check(f"SCALE_{number}", "range", variables=names, min=low, max=high)
         yield Proposal(check, f"{lead} are answered from {low} to {high}. {seen}", "set_na")
     else:
@@ -102,21 +117,19 @@ def for_battery(battery: Battery, number: int, records: int) -> Iterator[Proposa
 def _categories(
     name: str, profiles: Sequence[Profile], values: frozenset[Point], lead: str
 ) -> Proposal:
-    counts = _pooled(profiles)
-    strays = {value: count for value, count in counts.items() if value not in values}
+    counts = value_counts(profiles)
+    outside = {value: count for value, count in counts.items() if value not in values}
     listed = sorted(values, key=lambda value: (isinstance(value, str), value))
-    evidence = f"{lead} {len(values)} values: {_counted({v: counts[v] for v in listed})}."
+    evidence = f"{lead} {len(values)} values: {_with_counts({v: counts[v] for v in listed})}."
     repairs: dict[Any, str | None] = {}
     for profile in profiles:
         repairs |= misspellings(profile)
         repairs |= dict.fromkeys([*missing_numbers(profile), *missing_words(profile)])
-    if strays:
-        evidence += (
-            f" Left out, as near-duplicate spellings, missing codes or rare: {_counted(strays)}."
-        )
+    if outside:
+        evidence += f" Left out, as near-duplicate spellings, missing codes or rare: {_with_counts(outside)}."
     # A recode must cover all that the check finds, so what has no repair stays as it is.
-    recode = {str(value): repairs.get(value, str(value)) for value in sorted(strays, key=str)}
-    action = {"recode": recode} if repairs.keys() & strays.keys() else None
+    recode = {str(value): repairs.get(value, str(value)) for value in sorted(outside, key=str)}
+    action = {"recode": recode} if repairs.keys() & outside.keys() else None
     return Proposal(_check(name, "set", **_on(profiles), values=listed), evidence, action)
 
 
@@ -141,11 +154,11 @@ def _category_values(profile: Profile) -> frozenset[Point] | None:
 
 def _spellings(profile: Profile) -> Iterator[Proposal]:
     words = profile.words or Counter()
-    meant = {slip: word for slip, word in misspellings(profile).items() if _quotable(slip)}
+    meant = {typo: word for typo, word in misspellings(profile).items() if _quotable(typo)}
     if meant and profile.textual >= _SPELLING_REPEATS * len(words):
         pairs = (
-            f"{quoted(slip)} ({words[slip]:,}) beside {quoted(word)} ({words[word]:,})"
-            for slip, word in meant.items()
+            f"{quoted(typo)} ({words[typo]:,}) beside {quoted(word)} ({words[word]:,})"
+            for typo, word in meant.items()
         )
         listed = json.dumps(list(meant), ensure_ascii=False)
         yield Proposal(
@@ -167,11 +180,11 @@ def _numbers(profile: Profile) -> Iterator[Proposal]:
                 f"CODES_{profile.name}", "expr", **_on([profile]), expr=f"number(value) in {codes}"
             ),
             f"{quoted(profile.name)} runs from {others[0]:,} to {others[-1]:,}, but for what look "
-            f"like missing codes: {_counted({code: profile.numbers[code] for code in codes})}.",
+            f"like missing codes: {_with_counts({code: profile.numbers[code] for code in codes})}.",
             "set_na",
         )
     if profile.textual:
-        examples = f": {_counted(profile.words)}" if profile.words else ""
+        examples = f": {_with_counts(profile.words)}" if profile.words else ""
         yield Proposal(
             _check(f"NUMBER_{profile.name}", "type", **_on([profile]), **{"as": "number"}),
             f"{quoted(profile.name)} holds numbers, "

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +16,9 @@ from dcc.errors import InputError, plural
 from dcc.model.dictionary import distinct_names
 from dcc.model.display import printable
 from dcc.profiling import proposals, roles
-from dcc.profiling.batteries import find_batteries
-from dcc.profiling.columns import Profile, profile_columns
-from dcc.profiling.values import missing_numbers, missing_words
-from dcc.profiling.writing import Proposal, check_lines, comment, entry, quoted
+from dcc.profiling.columns import Profile, missing_numbers, missing_words, profile_columns
+from dcc.profiling.proposals import Proposal, quoted
+from dcc.ruleset.document import comment, entry
 from dcc.ruleset.load import build, read_options
 from dcc.ruleset.model import Ruleset
 from dcc.runtime.output import staged
@@ -95,10 +94,10 @@ def _propose(dataset: Dataset, path: Path | None, runtime: Runtime) -> Starter:
     profiles = profile_columns(dataset, runtime)
     found_id, personal = roles.find_id(dataset, profiles, runtime), roles.find_personal(profiles)
     # Evidence quotes values, so personal columns get no proposals.
-    unshown = {*personal, found_id and found_id.name}
-    others = [profile for profile in profiles if profile.name not in unshown]
+    left_out = {*personal, found_id and found_id.name}
+    others = [profile for profile in profiles if profile.name not in left_out]
     duration = roles.find_duration(others)
-    batteries = find_batteries([profile for profile in others if profile is not duration])
+    batteries = roles.find_batteries([profile for profile in others if profile is not duration])
     items = {name for battery in batteries for name in battery.names}
 
     checks = list(proposals.for_faulty_id(found_id)) if found_id else []
@@ -112,7 +111,7 @@ def _propose(dataset: Dataset, path: Path | None, runtime: Runtime) -> Starter:
     warnings += [f"Not profiled: {profile.doubt}" for profile in others if profile.doubt]
     sections = [
         _heading(dataset),
-        (line for warning in warnings for line in comment(f"Warning: {warning}")),
+        _warning_lines(warnings),
         _id_lines(found_id, dataset.n_rows),
         _read_lines(dataset, others),
         _sensitive_lines(personal),
@@ -131,11 +130,15 @@ def _heading(dataset: Dataset) -> Iterator[str]:
     yield "#"
     yield from comment(
         f"Proposed from {quoted(Path(dataset.source.name).name)}: "
-        f"{plural(dataset.n_rows, 'record')}, "
-        f"{plural(len(dataset.dictionary), 'column')}. Numbers in brackets count cells. "
-        "Every check only "
-        "flags. To act on one, delete its `action: flag` and uncomment the action below that."
+        f"{plural(dataset.n_rows, 'record')}, {plural(len(dataset.dictionary), 'column')}. "
+        "Numbers in brackets count cells. Every check only flags. "
+        "To act on one, delete its `action: flag` and uncomment the action below that."
     )
+
+
+def _warning_lines(warnings: Sequence[str]) -> Iterator[str]:
+    for warning in warnings:
+        yield from comment("Warning: " + "".join(c if c.isprintable() else " " for c in warning))
 
 
 def _id_lines(found: roles.Id | None, records: int) -> Iterator[str]:
@@ -164,8 +167,7 @@ def _read_lines(dataset: Dataset, profiles: Sequence[Profile]) -> Iterator[str]:
     if codes and "missing" not in given:
         indent = "  " if given else ""
         yield from comment(
-            "These values look like missing codes. Uncomment this, "
-            "and checks take them as missing; "
+            "These values look like missing codes. Uncomment this, and checks take them as missing; "
             "the cleaned file keeps them.",
             indent,
         )
@@ -182,7 +184,10 @@ def _sensitive_lines(names: Sequence[str]) -> Iterator[str]:
 def _checks_lines(checks: Sequence[Proposal]) -> Iterator[str]:
     yield "checks:" if checks else "# Nothing in this table suggests a check.\nchecks: []"
     ids = distinct_names([proposal.check["id"] for proposal in checks])
-    yield from check_lines(
-        replace(proposal, check=proposal.check | {"id": name})
-        for proposal, name in zip(checks, ids, strict=True)
-    )
+    for proposal, name in zip(checks, ids, strict=True):
+        yield from comment(proposal.evidence, "  ")
+        for key, value in (proposal.check | {"id": name, "action": "flag"}).items():
+            yield from entry(key, value, "  - " if key == "id" else "    ")
+        if proposal.stronger_action is not None:
+            yield from entry("action", proposal.stronger_action, "    # ")
+        yield ""

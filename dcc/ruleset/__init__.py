@@ -1,1 +1,1 @@
-"""The rule file: loading and validation."""
+"""The rule file: reading, validating and writing it, and its JSON Schema."""

@@ -1,4 +1,4 @@
-"""Turns a document into typed structs, telling all its faults at once, each with its line."""
+"""Turns a document into typed structs, reporting all its faults at once, each with its line."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from dcc.steps.base import Step
 from dcc.steps.registry import step_class
 
 _BAD: Any = object()
-_TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _INFINITIES = {".inf": math.inf, "inf": math.inf, "-.inf": -math.inf, "-inf": -math.inf}
 _WANTED = {
     inspect.StrType: "text",
@@ -44,19 +44,14 @@ class Place(NamedTuple):
     # Such as "check R001", and the key within it.
     owner: str = ""
     key: str = ""
-    # The folder of an included file, from that of the file which was loaded.
+    # The folder of an included file, relative to that of the main rule file.
     folder: str = ""
 
     def child(self, node: Any, key: str | int) -> Place:
         lines = getattr(node, "lines", None)
-        line = (
-            self.line
-            if lines is None
-            else lines[key]
-            if isinstance(key, int)
-            else lines.get(key, self.line)
-        )
-        return self._replace(line=line, key=self.key if isinstance(key, int) else key)
+        if isinstance(key, int):
+            return self if lines is None else self._replace(line=lines[key])
+        return self._replace(line=(lines or {}).get(key, self.line), key=key)
 
     def __str__(self) -> str:
         at = self.file if self.line is None else f"{self.file}:{self.line}"
@@ -94,8 +89,12 @@ class Converter:
         self._side_file, self._allowed_plugins = side_file, allowed_plugins
 
     def fault(self, place: Place, message: str, code: str = RuleError.code) -> Any:
-        self.problems.append((f"{place}: {message}", code))
+        self.problems.append((f"{place}: {message}" if str(place) else message, code))
         return _BAD
+
+    def unknown_key(self, key: str, known: Collection[str], place: Place) -> None:
+        message = f"unknown key '{key}'. {suggest(key, known)}"
+        self.fault(place._replace(key=""), message, "RULE_UNKNOWN_KEY")
 
     def finish(self, error: type[DccError] = RuleError) -> None:
         raise_problems(self.problems, error)
@@ -116,14 +115,10 @@ class Converter:
         options = [option for option in options if not isinstance(option, inspect.NoneType)]
         if isinstance(options[0], inspect.AnyType):
             return to_rule(node)
-        if node is None or (
-            nullable and getattr(node, "plain", False) and node in ("Null", "NULL")
-        ):
-            return (
-                None
-                if nullable
-                else self.fault(place, "a value is needed here. For the text null, use quotes.")
-            )
+        if nullable and (node is None or (_unquoted(node) and node in ("Null", "NULL"))):
+            return None
+        if node is None:
+            return self.fault(place, "a value is needed here. For the text null, use quotes.")
         try:
             return self._value(node, options, place)
         except DccError as error:
@@ -148,7 +143,7 @@ class Converter:
         # One value may stand for a list of one.
         if listing and not isinstance(node, Mapping) and (is_list or not option(inspect.StrType)):
             is_values = isinstance(_bare(listing.item_type), inspect.UnionType)
-            if getattr(node, "plain", False) and ("," in node or (is_values and " " in node)):
+            if _unquoted(node) and ("," in node or (is_values and " " in node)):
                 raise RuleError("write a list in brackets, as in [DE, US], or one value in quotes")
             items = tuple(
                 self._convert(
@@ -159,14 +154,8 @@ class Converter:
             return self._sized(items, items, listing, place)
         if isinstance(node, str | int | float | np.generic | datetime.date):
             return _scalar(node.item() if isinstance(node, np.generic) else node, options)
-        raise _expected(
-            options,
-            "a list"
-            if is_list
-            else "a mapping"
-            if isinstance(node, Mapping)
-            else type(node).__name__,
-        )
+        other = "a mapping" if isinstance(node, Mapping) else type(node).__name__
+        raise _expected(options, "a list" if is_list else other)
 
     def _sized(self, whole: Any, items: Any, info: Any, place: Place) -> Any:
         if len(items) < (info.min_length or 0):
@@ -208,11 +197,7 @@ class Converter:
             if key in fields:
                 values[fields[key].name] = self._convert(node[key], fields[key].type, at)
             else:
-                self.fault(
-                    at._replace(key=""),
-                    f"unknown key '{key}'. {suggest(key, fields)}",
-                    "RULE_UNKNOWN_KEY",
-                )
+                self.unknown_key(key, fields, at)
         for key, field in fields.items():
             if field.required and key not in keys:
                 self.fault(place, f"the key `{key}` is needed")
@@ -238,6 +223,10 @@ def raise_problems(problems: list[tuple[str, str]], error: type[DccError] = Rule
         raise error(f"There are {len(messages)} faults:", code, messages)
 
 
+def _unquoted(node: Any) -> bool:
+    return getattr(node, "plain", False)
+
+
 def _text(node: Any) -> str:
     if isinstance(node, bool):
         return str(node).lower()
@@ -258,14 +247,10 @@ def _scalar(node: Any, options: list[inspect.Type]) -> Any:
     text, kinds = _text(node), {type(option): option for option in options}
     takes_text = inspect.StrType in kinds
     number = None if isinstance(node, bool | str | datetime.date) else node
-    if isinstance(node, str) and (getattr(node, "plain", False) or not takes_text):
-        number = (
-            _INFINITIES.get(text.lower())
-            if text.lower() in _INFINITIES and (not takes_text or "." in text)
-            else typed_number(text)
-        )
-        # In a list of values, 12E3 and +49 are more likely codes than numbers; a bound reads them
-        # again.
+    if isinstance(node, str) and (_unquoted(node) or not takes_text):
+        is_infinite = text.lower() in _INFINITIES and (not takes_text or "." in text)
+        number = _INFINITIES[text.lower()] if is_infinite else typed_number(text)
+        # Among values, 12E3 and +49 are likelier codes than numbers. Bounds parse them later.
         if takes_text and (text.startswith("+") or ("e" in text.lower() and "." not in text)):
             number = None
     if number is not None and number == number:
@@ -274,8 +259,8 @@ def _scalar(node: Any, options: list[inspect.Type]) -> Any:
             return _within(int(number), info)
         if info := kinds.get(inspect.FloatType):
             return _within(float(number), info)
-    if inspect.BoolType in kinds and text.lower() in _TRUTHS:
-        return _TRUTHS[text.lower()]
+    if inspect.BoolType in kinds and text.lower() in _BOOLEANS:
+        return _BOOLEANS[text.lower()]
     for option in options:
         if isinstance(option, inspect.LiteralType) and text in option.values:
             return text

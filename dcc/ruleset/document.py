@@ -1,10 +1,16 @@
-"""YAML as plain mappings, lists and text that remember their line.
+"""Reads and writes YAML.
 
-Scalars stay as they were typed. What `NO` or `010` means is for the key that holds it to say.
+It is read as plain mappings, lists and text that remember their line. Scalars stay as they were
+typed: what `NO` or `010` means depends on the key that holds it. It is written so that no name or
+value can break out of its quotes or its comment.
 """
 
 from __future__ import annotations
 
+import json
+import re
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import yaml
@@ -14,6 +20,12 @@ from dcc.errors import RuleError
 MAX_BYTES = 16 << 20
 _MAX_DEPTH = 100
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_WIDTH = 100
+_PLAIN_WORD = re.compile(
+    r"(?!(?i:y|n|yes|no|on|off|true|false|null|inf|nan)$)[A-Za-z_]\w*", re.ASCII
+)
+# Characters that end a line of YAML, or that YAML forbids.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 
 class Scalar(str):
@@ -61,30 +73,6 @@ def parse_yaml(data: bytes | str, name: str) -> Any:
         ) from None
 
 
-class _Dumper(yaml.SafeDumper):
-    """Quotes all text but plain words, since dcc reads more spellings as numbers than YAML does."""
-
-    def represent_str(self, data: str) -> yaml.ScalarNode:
-        return self.represent_scalar(
-            "tag:yaml.org,2002:str", data, None if data.isidentifier() else '"'
-        )
-
-
-_Dumper.add_representer(str, _Dumper.represent_str)
-
-
-def dump_yaml(document: Any) -> str:
-    """YAML that `parse_yaml` reads back with the same meaning."""
-    return yaml.dump(
-        document,
-        Dumper=_Dumper,
-        sort_keys=False,
-        allow_unicode=True,
-        default_flow_style=None,
-        width=100,
-    )
-
-
 def _too_large(name: str) -> RuleError:
     return RuleError(
         f"{name} passes the limit of {MAX_BYTES >> 20} MB, with its aliases expanded.",
@@ -92,7 +80,7 @@ def _too_large(name: str) -> RuleError:
     )
 
 
-class _Open:
+class _Unfinished:
     """A mapping or list that is being filled."""
 
     def __init__(self, node: Map | Seq, anchor: str | None, size_before: int) -> None:
@@ -107,7 +95,7 @@ class _Builder:
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._documents = Seq()
         self._documents.lines = []
-        self._open = [_Open(self._documents, None, 0)]
+        self._open = [_Unfinished(self._documents, None, 0)]
 
     def _error(self, line: int, message: str) -> RuleError:
         return RuleError(f"{self._name}:{line}: {message}", "RULE_SYNTAX")
@@ -139,21 +127,21 @@ class _Builder:
         return self._documents[0] if self._documents else None
 
     def _scalar(self, event: yaml.ScalarEvent, line: int) -> None:
-        scalar = Scalar(event.value)
-        scalar.plain = not event.style and event.tag is None
+        text = Scalar(event.value)
+        text.plain = not event.style and event.tag is None
         parent = self._open[-1]
         is_key = isinstance(parent.node, Map) and parent.key is None
-        node = None if scalar.plain and scalar in ("", "~", "null") and not is_key else scalar
+        node = None if text.plain and text in ("", "~", "null") and not is_key else text
         if event.anchor:
-            self._anchors[event.anchor] = node, len(scalar) + 1
-        self._add(node, len(scalar) + 1, line)
+            self._anchors[event.anchor] = node, len(text) + 1
+        self._add(node, len(text) + 1, line)
 
     def _start(self, event: yaml.CollectionStartEvent, line: int) -> None:
         if len(self._open) > _MAX_DEPTH:
             raise self._error(line, f"nested past the limit of {_MAX_DEPTH} levels.")
         node = Map() if isinstance(event, yaml.MappingStartEvent) else Seq()
         node.line, node.lines = line, {} if isinstance(node, Map) else []
-        self._open.append(_Open(node, event.anchor, self._size))
+        self._open.append(_Unfinished(node, event.anchor, self._size))
 
     def _end(self) -> None:
         closed = self._open.pop()
@@ -190,3 +178,81 @@ class _Builder:
             else:
                 parent.node[parent.key] = node
             parent.key = None
+
+
+class _Dumper(yaml.SafeDumper):
+    """Quotes all text but plain words, since dcc reads more formats as numbers than YAML does."""
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        return self.represent_scalar(
+            "tag:yaml.org,2002:str", data, None if data.isidentifier() else '"'
+        )
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def dump_yaml(document: Any) -> str:
+    """YAML that `parse_yaml` reads back with the same meaning."""
+    return yaml.dump(
+        document,
+        Dumper=_Dumper,
+        sort_keys=False,
+        allow_unicode=True,
+        default_flow_style=None,
+        width=_WIDTH,
+    )
+
+
+def scalar(value: object) -> str:
+    """One value, in quotes unless it is a plain word."""
+    if not isinstance(value, str):
+        return "null" if value is None else repr(value)
+    if _PLAIN_WORD.fullmatch(value):
+        return value
+    return yaml.safe_dump(
+        value, default_style='"', allow_unicode=value.isprintable(), width=float("inf")
+    ).rstrip("\n")
+
+
+def one_line(value: object) -> str:
+    """A value with all its text in quotes. JSON is YAML, once the unsafe characters are escaped."""
+    return _UNSAFE.sub(lambda m: f"\\u{ord(m[0]):04x}", json.dumps(value, ensure_ascii=False))
+
+
+def _tokens(value: Any, before: str = "") -> list[str]:
+    """A value in flow style, cut wherever a line may end."""
+    if isinstance(value, Mapping):
+        brackets, items = "{}", [_tokens(item, f"{scalar(key)}: ") for key, item in value.items()]
+    elif isinstance(value, list | tuple):
+        brackets, items = "[]", [_tokens(item) for item in value]
+    else:
+        return [before + scalar(value)]
+    for item in items[:-1]:
+        item[-1] += ","
+    tokens = [token for item in items for token in item] or [""]
+    tokens[0] = before + brackets[0] + tokens[0]
+    tokens[-1] += brackets[1]
+    return tokens
+
+
+def entry(key: str, value: Any, prefix: str = "") -> Iterator[str]:
+    """The lines of `key: value`. A prefix that ends in `# ` comments all of them out."""
+    line, *rest = _tokens(value, f"{prefix}{key}: ")
+    for token in rest:
+        if len(line) + len(token) < _WIDTH:
+            line += f" {token}"
+        else:
+            yield line
+            line = f"{prefix}  {token}"
+    yield line
+
+
+def commented_out(lines: Iterable[str]) -> list[str]:
+    return [f"# {_UNSAFE.sub(' ', line)}" for line in lines]
+
+
+def comment(text: str, indent: str = "", width: int = _WIDTH) -> list[str]:
+    """The lines of a comment, wrapped."""
+    lines = textwrap.wrap(text, width - len(indent) - 2, break_on_hyphens=False)
+    return [indent + line for line in commented_out(lines)]

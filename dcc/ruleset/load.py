@@ -1,24 +1,27 @@
-"""From a path or a mapping to a Ruleset."""
+"""From a path or a mapping to a Ruleset, with included rule files put in place."""
 
 from __future__ import annotations
 
 import os
 import posixpath
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
-from dcc.errors import InputError, RuleError
+from dcc.errors import DccError, InputError, RuleError
 from dcc.model.options import ReadOptions
 from dcc.model.provenance import SideFile
-from dcc.ruleset.convert import Converter, Place
-from dcc.ruleset.document import MAX_BYTES, parse_yaml
-from dcc.ruleset.includes import Includer
+from dcc.ruleset.convert import Converter, Located, Place, to_rule
+from dcc.ruleset.document import MAX_BYTES, Map, parse_yaml
 from dcc.ruleset.model import RuleFile, Ruleset
 
 RulesLike: TypeAlias = Ruleset | Mapping[str, Any] | str | os.PathLike[str]
 # Gives the bytes of a file by its path from the rule file's folder.
 Fetch: TypeAlias = Callable[[str], bytes]
+_MAX_INCLUDE_DEPTH = 20
+_KEYS = RuleFile.__struct_encode_fields__
 
 
 def rules(source: RulesLike) -> Ruleset:
@@ -79,7 +82,7 @@ def build(
         return side_files[key]
 
     converter = Converter(side_file, allowed_plugins)
-    includer, top = Includer(converter, side_file), Place(name, getattr(document, "line", None))
+    includer, top = _Includer(converter, side_file), Place(name, getattr(document, "line", None))
     text = source if isinstance(source, bytes) else None
     file = converter.convert(includer.expand(document, top, text), RuleFile, top)
     converter.finish()
@@ -110,3 +113,167 @@ def read_options(given: Mapping[str, Any]) -> ReadOptions:
     options: ReadOptions = converter.convert(set_ones, ReadOptions, Place("read options"))
     converter.finish(InputError)
     return options
+
+
+class _OpenFile(NamedTuple):
+    """A file that is being included. Its text and folder identify it, whatever it is called."""
+
+    name: str
+    folder: str
+    text: bytes | None
+
+
+@dataclass
+class _Content:
+    # Checks and steps in their order, each with the key that it stood under.
+    entries: list[tuple[str, Located]] = field(default_factory=list)
+    sensitive: list[Located] = field(default_factory=list)
+    # Under `id_var`, and under `read` with each option: what each file says. They must agree.
+    settings: dict[tuple[str, ...], list[Located]] = field(default_factory=dict)
+
+    def take_settings(self, other: _Content) -> None:
+        self.sensitive += other.sensitive
+        for key, values in other.settings.items():
+            self.settings.setdefault(key, []).extend(values)
+
+
+def _is_include(node: Any) -> bool:
+    return isinstance(node, Mapping) and "include" in node
+
+
+def _items(node: Any, key: str, place: Place) -> Iterator[Located]:
+    """The entries of a key that holds a list, or one value for a list of one."""
+    held = node.get(key) if isinstance(node, Mapping) else None
+    if isinstance(held, list | tuple):
+        at = place.child(node, key)
+        yield from (Located(item, at.child(held, index)) for index, item in enumerate(held))
+    elif held is not None:
+        yield Located(held, place.child(node, key))
+
+
+def _with(node: Mapping[str, Any], keys: Mapping[str, Any]) -> Map:
+    copy = Map({**node, **keys})
+    copy.lines = getattr(node, "lines", {})
+    return copy
+
+
+class _Includer:
+    """Expands each `include`, reporting faults to the converter. `files` lists what it read."""
+
+    def __init__(self, converter: Converter, side_file: Callable[[str, Place], SideFile]) -> None:
+        self._converter, self._side_file = converter, side_file
+        self._open: list[_OpenFile] = []
+        self._root = ""
+        self.files: set[str] = set()
+
+    def expand(self, document: Mapping[str, Any], place: Place, text: bytes | None) -> Any:
+        """A document without `include` that means the same."""
+        self._open, self._root = [_OpenFile(place.file, "", text)], os.path.dirname(place.file)
+        before = len(self._converter.problems)
+        content = self._content(document, place, set())
+        if not self.files and len(self._converter.problems) == before:
+            return document
+        keys: dict[str, Any] = {"include": None, "checks": None, "steps": None}
+        if all(kind == "checks" for kind, _ in content.entries):
+            keys["checks"] = [entry for _, entry in content.entries]
+        else:
+            keys["steps"] = []
+            for kind, run in groupby(content.entries, lambda entry: entry[0]):
+                entries = [entry for _, entry in run]
+                keys["steps"] += entries if kind == "steps" else [{"checks": entries}]
+        keys["sensitive"] = content.sensitive or None
+        for (key, *option), (first, *others) in content.settings.items():
+            for other in (other for other in others if to_rule(other.node) != to_rule(first.node)):
+                message = f"{first.place.file} says otherwise. Settle it in {place.file}."
+                self._converter.fault(other.place, message)
+            keys[key] = {**keys.get(key, {}), option[0]: first} if option else first
+        return _with(document, keys)
+
+    def _content(self, document: Mapping[str, Any], place: Place, seen: set[str]) -> _Content:
+        content = _Content()
+        if document.get("checks") is not None and document.get("steps") is not None:
+            if len(self._open) > 1 or _is_include(document):
+                self._converter.fault(place, "give `checks` or `steps`, not both")
+            return content
+        self._include(Located(document, place), content, seen)
+        for entry in _items(document, "checks", place):
+            self._add("checks", entry, content, seen)
+        for step in _items(document, "steps", place):
+            self._add("steps", self._step(step, content), content, seen)
+        content.sensitive += _items(document, "sensitive", place)
+        for key in ("id_var", "read"):
+            if (value := document.get(key)) is None:
+                continue
+            at = place.child(document, key)
+            if key == "id_var":
+                content.settings[key,] = [Located(value, at)]
+            elif isinstance(value, Mapping):
+                for name, option in value.items():
+                    content.settings[key, name] = [Located(option, at.child(value, name))]
+            elif len(self._open) > 1:
+                self._converter.fault(at, "expected a mapping")
+        return content
+
+    def _step(self, step: Located, content: _Content) -> Located:
+        """The step, with the checks that it includes among its own."""
+        entries = list(_items(step.node, "checks", step.place))
+        if not any(_is_include(entry.node) for entry in entries):
+            return step
+        inner, seen = _Content(), set[str]()
+        for entry in entries:
+            self._add("checks", entry, inner, seen)
+        if any(kind == "steps" for kind, _ in inner.entries):
+            self._converter.fault(step.place, "a file with steps cannot be included among checks")
+        content.take_settings(inner)
+        checks = [entry for kind, entry in inner.entries if kind == "checks"]
+        return Located(_with(step.node, {"checks": checks}), step.place)
+
+    def _add(self, kind: str, entry: Located, content: _Content, seen: set[str]) -> None:
+        if not _is_include(entry.node):
+            content.entries.append((kind, entry))
+        elif len(entry.node) > 1 or not entry.node["include"]:
+            self._converter.fault(entry.place, "write `- include: FILE` as an entry of its own")
+        else:
+            self._include(entry, content, seen)
+
+    def _include(self, holder: Located, content: _Content, seen: set[str]) -> None:
+        for reference, place in _items(holder.node, "include", holder.place):
+            if not isinstance(reference, str | os.PathLike):
+                self._converter.fault(place, "expected the path of a rule file")
+                continue
+            try:
+                included = self._file(
+                    self._side_file(str(os.fspath(reference)), place), place, seen
+                )
+            except DccError as error:
+                self._converter.fault(place, str(error), error.code)
+            else:
+                content.entries += included.entries
+                content.take_settings(included)
+
+    def _file(self, file: SideFile, place: Place, seen: set[str]) -> _Content:
+        name = os.path.normpath(os.path.join(self._root, file.name))
+        this = _OpenFile(name, posixpath.dirname(file.name), file.data)
+        if any(this[1:] == other[1:] for other in self._open):
+            chain = " > ".join(other.name for other in (*self._open, this))
+            self._converter.fault(place, f"the files include each other: {chain}", "INCLUDE_CYCLE")
+            return _Content()
+        if len(self._open) > _MAX_INCLUDE_DEPTH:
+            message = f"includes are nested past the limit of {_MAX_INCLUDE_DEPTH} levels"
+            self._converter.fault(place, message, "LIMIT_EXCEEDED")
+            return _Content()
+        if file.name in seen:
+            return _Content()
+        seen.add(file.name)
+        self.files.add(file.name)
+        document = parse_yaml(file.data, name)
+        if not isinstance(document, Map):
+            self._converter.fault(place, f"{name} is no rule file, which is a mapping of keys")
+            return _Content()
+        inside = Place(name, document.line, folder=this.folder)
+        for key in (key for key in document if key not in _KEYS):
+            self._converter.unknown_key(key, _KEYS, inside.child(document, key))
+        self._open.append(this)
+        content = self._content(document, inside, seen)
+        self._open.pop()
+        return content

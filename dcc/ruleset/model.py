@@ -104,7 +104,7 @@ class Ruleset:
         return hashlib.sha256(json.dumps([self.to_dict(defaults=False), used]).encode()).hexdigest()
 
     def place_of(self, *candidates: Check | Step) -> Place:
-        """Where the first of these stands that the user wrote."""
+        """The place of the first of these that is in a rule file."""
         return next(
             (self.places[id(c)] for c in candidates if id(c) in self.places), Place(self.name)
         )

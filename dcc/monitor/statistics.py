@@ -1,10 +1,11 @@
-"""Small summaries of how a column's values are spread, and the distance between two of them."""
+"""What a snapshot keeps of a column, and how two snapshots are compared."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Literal, NamedTuple, TypeAlias
 
 import msgspec
 import numpy as np
@@ -17,17 +18,18 @@ _MOST_LEVELS = 20
 _HISTOGRAM_BINS = 16
 # The index has no value for an empty bin, so such a bin is given this share.
 _LEAST_SHARE = 1e-4
+ColumnType: TypeAlias = Literal["character", "numeric", "date", "unknown"]
 
 
 @dataclass(frozen=True)
-class Counted:
+class NumberCounts:
     """Distinct finite numbers in ascending order, with how often each occurs. Never empty."""
 
     values: Numbers
     counts: Ints
 
     @classmethod
-    def of(cls, values: Numbers, counts: Ints) -> Counted:
+    def of(cls, values: Numbers, counts: Ints) -> NumberCounts:
         order = np.argsort(values)
         ordered = values[order]
         starts = np.flatnonzero(run_starts(ordered))
@@ -109,7 +111,7 @@ class Levels(msgspec.Struct, frozen=True, tag="levels"):
         return np.array([count / self.total for count in (*counts, self.total - sum(counts))])
 
 
-Summary: TypeAlias = Quantiles | Levels
+Distribution: TypeAlias = Quantiles | Levels
 
 
 class Shift(NamedTuple):
@@ -127,7 +129,7 @@ def _index(before: Numbers, after: Numbers) -> float:
     return float(((after - before) * np.log(after / before)).sum())
 
 
-def shift(old: Summary | None, new: Summary | None) -> Shift | None:
+def shift(old: Distribution | None, new: Distribution | None) -> Shift | None:
     """How far a column has moved; None unless both summaries are of one kind."""
     if isinstance(old, Levels) and isinstance(new, Levels):
         common = (list(side.counts)[:_MOST_LEVELS] for side in (old, new))
@@ -146,3 +148,77 @@ def shift(old: Summary | None, new: Summary | None) -> Shift | None:
     steps = np.linspace(0, 1, _HISTOGRAM_BINS + 1)
     edges = values[0] * (1 - steps) + values[-1] * steps  # Their difference may overflow.
     return Shift(psi, edges.tolist(), old.shares(edges[1:-1]), new.shares(edges[1:-1]))
+
+
+def exact(number: float) -> Fraction | float:
+    """A limit as it was typed, so that 7% less 5% is not more than 2%."""
+    return Fraction(str(number)) if np.isfinite(number) else number
+
+
+def share(part: int, whole: int) -> Fraction:
+    return Fraction(part, whole or 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ColumnStats:
+    type: ColumnType
+    rows: int
+    missing: int
+    distinct: int
+    # These are for numeric columns; the last four are over finite numbers.
+    non_numeric: int | None = None
+    mean: float | None = None
+    sd: float | None = None
+    min: float | None = None
+    max: float | None = None
+    distribution: Distribution | None = None
+
+    @property
+    def missing_rate(self) -> Fraction:
+        return share(self.missing, self.rows)
+
+    @property
+    def non_numeric_rate(self) -> Fraction:
+        return share(self.non_numeric or 0, self.rows - self.missing)
+
+
+def shifts(
+    old: Mapping[str, ColumnStats], new: Mapping[str, ColumnStats]
+) -> list[tuple[str, Shift]]:
+    """How far each shared column has moved, the farthest first."""
+    found = [
+        (name, moved)
+        for name, stats in new.items()
+        if name in old and (moved := shift(old[name].distribution, stats.distribution))
+    ]
+    return sorted(found, key=lambda entry: -entry[1].psi)
+
+
+def without_sensitive(
+    columns: Mapping[str, ColumnStats], hidden: Collection[str]
+) -> dict[str, ColumnStats]:
+    """Without the statistics that reveal the values of a sensitive column."""
+    return {
+        name: replace(stats, mean=None, sd=None, min=None, max=None, distribution=None)
+        if name in hidden
+        else stats
+        for name, stats in columns.items()
+    }
+
+
+def relative_change(old: float | None, new: float | None) -> float | None:
+    """The change as a fraction of the old value; None if that is 0 or either is unknown."""
+    return None if not old or new is None else (new - old) / abs(old)
+
+
+def beyond(change: float | None, limit: float | None) -> bool:
+    """Whether a relative change passes its limit, by more than the rounding of its terms."""
+    return change is not None and limit is not None and round(abs(change), 12) > limit
+
+
+def rises(old: Fraction, new: Fraction, limit_pp: float) -> bool:
+    return 100 * (new - old) > exact(limit_pp)
+
+
+def percent(rate: Fraction | float) -> str:
+    return f"{100 * float(rate):.4g}%"
