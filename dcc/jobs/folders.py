@@ -59,7 +59,7 @@ def fill_folder(
         manifest = replace(manifest, input=found, diagnostics=like.diagnostics)
     for name, fit in saved_fits(result):
         copies.add(f"fits/{name}.json", fit)
-    copies.add(REPORT, render_report(result, manifest, page.result()))
+    copies.add(REPORT, render_report(manifest, page.result()))
     manifest = replace(manifest, files=files | copies.files)
     (draft / MANIFEST).write_bytes(manifest.to_json())
     return manifest

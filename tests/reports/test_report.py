@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from support import ROOT, check
 
 import dcc
-from dcc.checks.registry import CHECKS
+from dcc.checks.registry import CHECKS, check_class
 from dcc.reports import charts
 from dcc.reports.html import percent
 from dcc.reports.language import LANGUAGES, language
@@ -185,7 +185,7 @@ def test_a_report_prepared_elsewhere_is_the_same(write, tmp_path):
     run = dcc.run(write(survey(50)), SURVEY_RULES, tmp_path / "run", lang="zh")
     prepared = pickle.loads(pickle.dumps(page.prepare(run, "zh")))
     written = (run.folder / "report.html").read_bytes()
-    assert page.render_report(run, run.manifest, prepared) == written
+    assert page.render_report(run.manifest, prepared) == written
 
 
 @pytest.mark.parametrize("lang", ["en", "zh"])
@@ -319,6 +319,13 @@ def test_every_phrase_is_translated_with_the_same_fields(lang):
     for english, translated in translation.phrases.items():
         assert fields(english) == fields(translated)
     assert CHECKS.keys() <= translation.checks.keys()
+
+
+@pytest.mark.parametrize("lang", LANGUAGES[1:])
+def test_translated_descriptions_read_only_attributes_that_their_checks_have(lang):
+    for kind in CHECKS:
+        read = set(re.findall(r"\bcheck\.(\w+)", language(lang).checks[kind]))
+        assert read <= set(dir(check_class(kind))), kind
 
 
 @given(

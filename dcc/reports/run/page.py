@@ -45,12 +45,6 @@ _QUIET_CHECKS_SHOWN = 12
 _CHECKS_WITHOUT_SEARCH = 25
 _COLUMNS_LISTED = 48
 _LINES_OF_PROVENANCE = 50
-HEADINGS = {
-    "dropped": "columns dropped",
-    "renamed": "columns renamed",
-    "added": "columns added",
-    "labelled": "columns labelled",
-}
 _MOST_CRITERIA = 8
 
 
@@ -96,12 +90,12 @@ def _column_lists(
         for column, cells in changed
     ]
     lists = [(say("Cells changed, by column"), counted)] if changed else []
-    lists += [(f"{step} · {say(HEADINGS[verb])}", list(cs)) for step, verb, cs in reshaped]
+    lists += [(f"{step} · {say('columns ' + verb)}", list(cs)) for step, verb, cs in reshaped]
     each = max(1, min(_COLUMNS_LISTED, most // max(1, len(lists))))
     return [(heading, items[:each], len(items[each:])) for heading, items in lists[: most // 2]]
 
 
-def prepare(result: Result, lang: str = "en") -> ReportSections:
+def prepare(result: Result, lang: str) -> ReportSections:
     """Nearly all the work of a report. It can run while the tables are being written."""
     say, runtime, summary = language(lang), Runtime(threads=1), result.summary
     checks = check_rows(result, say)
@@ -140,10 +134,7 @@ def prepare(result: Result, lang: str = "en") -> ReportSections:
     return ReportSections(lang, Markup(page.decode()), links, sum(row.idle for row in checks))
 
 
-def render_report(
-    result: Result, manifest: Manifest, prepared: ReportSections | None = None
-) -> bytes:
-    prepared = prepared or prepare(result, manifest.language)
+def render_report(manifest: Manifest, prepared: ReportSections) -> bytes:
     say = language(prepared.lang)
     return html.render(
         "run.html",
@@ -184,7 +175,7 @@ def report(result: Result, path: str | os.PathLike[str] = "report.html", lang: s
     """
     with staged(path) as draft:
         prepared = prepare(recording.as_result(result), lang)
-        draft.write_bytes(render_report(result, recording.manifest(result), prepared))
+        draft.write_bytes(render_report(recording.manifest(result), prepared))
     return Path(path)
 
 

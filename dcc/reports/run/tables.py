@@ -333,7 +333,6 @@ class ChangeLogLine(NamedTuple):
     check: str
     variable: str
     status: str
-    status_word: str
     # Both are empty unless the cell was changed.
     old: str
     new: str
@@ -391,6 +390,5 @@ def change_log(result: Result, most: int, say: Language) -> list[ChangeLogLine]:
                 place = say("row {number}", number=str(row)) if row else ""
                 record, place = (record, place) if has_ids or not row else (place, "")
                 names = clip(record, 60), place, clip(check, 60), clip(name, 60)
-                fate = status, say(status), old, new
-                entries.append(ChangeLogLine(*names, *fate, clip(evidence), reason(why)))
+                entries.append(ChangeLogLine(*names, status, old, new, clip(evidence), reason(why)))
     return entries
