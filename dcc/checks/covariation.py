@@ -10,7 +10,7 @@ import pyarrow as pa
 from msgspec import Meta
 from msgspec.structs import replace
 
-from dcc.checks import indices, moments
+from dcc.checks import indices
 from dcc.checks.base import Context, figure, listing
 from dcc.checks.careless import BoundedIndex, Formula, IndexCheck
 from dcc.checks.fits import Fit, Pair
@@ -20,13 +20,14 @@ from dcc.errors import RuleError, plural
 from dcc.model.arrays import Numbers
 from dcc.model.batch import Batch
 from dcc.model.options import doc
+from dcc.model.statistics import Moments, pairwise_summary
 from dcc.runtime.summaries import Summaries
 
 _LEAST_PAIRS = 3
 
 
 def _summary(check: IndexCheck, batch: Batch, context: Context) -> pa.Table:
-    sums = moments.summary([finite(batch[name]) for name in check.items])
+    sums = pairwise_summary([finite(batch[name]) for name in check.items])
     return sums.replace_schema_metadata(IndexCheck.summarise(check, batch, context).schema.metadata)
 
 
@@ -55,7 +56,7 @@ class Synonyms(BoundedIndex, frozen=True, kw_only=True, tag="synonyms"):
 
     def fit(self, summaries: Summaries) -> Fit:
         signs = np.array([-1 if name in self.reversed_items else 1 for name in self.items])
-        r = moments.Moments.of(summaries, len(self.items)).correlation * np.outer(signs, signs)
+        r = Moments.of_pairs(summaries, len(self.items)).correlation * np.outer(signs, signs)
         later, earlier = np.tril_indices(len(self.items), -1)
         strength = self.direction * r[later, earlier]
         chosen = strength > abs(self.critval)
@@ -123,7 +124,7 @@ class Mahalanobis(IndexCheck, frozen=True, kw_only=True, tag="mahalanobis"):
         return _summary(self, batch, context)
 
     def fit(self, summaries: Summaries) -> Fit:
-        sums = moments.Moments.of(summaries, len(self.items))
+        sums = Moments.of_pairs(summaries, len(self.items))
         covariance = sums.covariance
         if flat := [n for n, v in zip(self.items, covariance.diagonal(), strict=True) if not v > 0]:
             raise _unfit(
@@ -138,7 +139,7 @@ class Mahalanobis(IndexCheck, frozen=True, kw_only=True, tag="mahalanobis"):
             )
         fit = replace(
             super().fit(summaries),
-            means=tuple(sums.means.tolist()),
+            means=tuple(sums.mean.diagonal().tolist()),
             covariance=tuple(map(tuple, covariance.tolist())),
         )
         self._precision(fit)

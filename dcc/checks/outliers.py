@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+from typing import Annotated, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,8 +16,7 @@ from dcc.model import arrays
 from dcc.model.arrays import Ints, Numbers, number_text
 from dcc.model.batch import Batch
 from dcc.model.options import doc
-from dcc.model.statistics import Sorted
-from dcc.model.streaming import Stream
+from dcc.model.statistics import Grouped, Moments, Stream
 from dcc.runtime.summaries import Summaries
 
 Positive = Annotated[float, Meta(gt=0)]
@@ -89,21 +88,19 @@ class ResponseTime(Check, frozen=True, kw_only=True, tag="response_time"):
         yield Unjudged(batch.size - int(np.count_nonzero(times.valid)))
 
 
-class Groups(NamedTuple):
-    """One entry per group that has a score, in no fixed order."""
+class Norms(NamedTuple):
+    """What scores are judged against: one entry per group that has a score, in no fixed order.
+
+    A figure that the check does not need is NaN.
+    """
 
     keys: pa.Array
-    counts: Ints
     means: Numbers
-    squares: Numbers
     sds: Numbers
     low: Numbers
     high: Numbers
-
-    def in_order(self) -> Groups:
-        keys, *figures = self
-        order = arrays.to_numpy(pc.sort_indices(keys))
-        return Groups(arrays.take(keys, order), *(each[order] for each in figures))
+    overall_mean: float
+    overall_sd: float
 
     def places(self, keys: pa.Array) -> Ints:
         """Where these groups stand; anywhere, for one without a score."""
@@ -159,37 +156,40 @@ class ScoreAnomaly(Check, frozen=True, kw_only=True, tag="score_anomaly"):
             {"group": groups, "value": arrays.from_numpy(scores[valid].astype(np.float64))}
         )
 
-    def fit(self, summaries: Summaries) -> Groups:
+    @property
+    def _compares_groups(self) -> bool:
+        return bool(self.group_vars) and self.group_mean_z is not None
+
+    def _scores(self, summaries: Summaries) -> Iterator[tuple[pa.Array, Grouped | Stream]]:
+        """The keys and scores of as many groups at a time as fit in memory."""
         if not self.group_vars:
-            return self._fit_whole(summaries.stream())
-        keys, *figures = zip(*map(self._fit_groups, summaries.buckets("group")), strict=True)
-        return Groups(pa.concat_arrays(keys), *map(np.concatenate, figures))
+            scores = summaries.stream()
+            yield arrays.texts([""] if scores.count else []), scores
+            return
+        for table in summaries.buckets("group"):
+            groups = arrays.single(table["group"])
+            codes = arrays.to_numpy(groups.indices)
+            used = np.bincount(codes, minlength=len(groups.dictionary)) > 0
+            keys = arrays.take(groups.dictionary, np.flatnonzero(used))
+            yield keys, Grouped.of(table["value"], (np.cumsum(used) - 1)[codes])
 
-    def _fences(self, scores: Sorted | Stream) -> tuple[Any, Any]:
-        first, third = scores.quantile(0.25), scores.quantile(0.75)
-        reach = self.k * (third - first)
-        return first - reach, third + reach
-
-    def _fit_whole(self, scores: Stream) -> Groups:
-        """Each figure takes a pass over the scores, so only those of the method are worked out."""
-        if self.method == "iqr":
-            figures = (np.nan,) * 3 + self._fences(scores)
-        else:
-            figures = (scores.mean, scores.squares, scores.sd, np.nan, np.nan)
-        size = min(scores.count, 1)
-        return Groups(
-            arrays.texts([""] * size), *(np.full(size, one) for one in (scores.count, *figures))
-        )
-
-    def _fit_groups(self, table: pa.Table) -> Groups:
-        groups = arrays.single(table["group"])
-        codes = arrays.to_numpy(groups.indices)
-        used = np.bincount(codes, minlength=len(groups.dictionary)) > 0
-        scores = Sorted.of(table["value"], (np.cumsum(used) - 1)[codes])
-        keys = arrays.take(groups.dictionary, np.flatnonzero(used))
-        return Groups(
-            keys, scores.counts, scores.mean, scores.squares, scores.sd, *self._fences(scores)
-        )
+    def fit(self, summaries: Summaries) -> Norms:
+        keys, figures, overall = [], [], Moments(1)
+        for some_keys, scores in self._scores(summaries):
+            means, sds, low, high = some_figures = np.full((4, len(some_keys)), np.nan)
+            if self.method == "zscore" or self._compares_groups:
+                moments = scores.moments()
+                means[:], overall = moments.mean, Moments.pooled([overall, moments])
+            if self.method == "zscore":
+                sds[:] = moments.sd
+            else:
+                first, third = scores.quantile(0.25), scores.quantile(0.75)
+                reach = self.k * (third - first)
+                low[:], high[:] = first - reach, third + reach
+            keys.append(some_keys)
+            figures.append(some_figures)
+        means, sds, low, high = np.hstack(figures)
+        return Norms(pa.concat_arrays(keys), means, sds, low, high, overall.mean[0], overall.sd[0])
 
     def evaluate(self, batch: Batch, context: Context) -> Iterator[Yield]:
         cells, fitted = batch[self.score_var], context.fitted
@@ -249,22 +249,19 @@ class ScoreAnomaly(Check, frozen=True, kw_only=True, tag="score_anomaly"):
             self.k + 0.5,
         )
 
-    def conclude(self, fitted: Groups) -> Iterator[Conclusions]:
-        total = fitted.counts.sum()
-        if not self.group_vars or self.group_mean_z is None or len(fitted.keys) < 2:
+    def conclude(self, fitted: Norms) -> Iterator[Conclusions]:
+        if not self._compares_groups or len(fitted.keys) < 2:
             return
-        fitted = fitted.in_order()  # Else the sums would depend on the partitions.
-        mean = fitted.means[0] + (fitted.counts * (fitted.means - fitted.means[0])).sum() / total
-        squares = fitted.squares.sum() + (fitted.counts * (fitted.means - mean) ** 2).sum()
-        z = (fitted.means - mean) / np.sqrt(squares / (total - 1))
-        far = np.flatnonzero(np.abs(z) > self.group_mean_z)
+        z = (fitted.means - fitted.overall_mean) / fitted.overall_sd
+        order = arrays.to_numpy(pc.sort_indices(fitted.keys))
+        far = order[np.abs(z[order]) > self.group_mean_z]
         keys = arrays.take(fitted.keys, far)
         evidence = arrays.concat(
             "group ",
             keys,
             " has mean ",
             number_text(fitted.means[far], 4),
-            f" against {mean:.6g} overall, z = ",
+            f" against {fitted.overall_mean:.6g} overall, z = ",
             number_text(z[far], 2),
         )
         yield Conclusions(

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from dcc.model import arrays
 from dcc.model.keys import hash_texts
-from dcc.model.streaming import Stream
+from dcc.model.statistics import Stream
 from dcc.runtime.store import Store, Stored
 
 BUCKET_BYTES = 32 << 20

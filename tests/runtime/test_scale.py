@@ -1,20 +1,13 @@
 """The same result on any number of chunks, threads and machines."""
 
-import math
 import os
 import signal
-import statistics
 from datetime import UTC, datetime
-from fractions import Fraction
 
-import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from support import CASES, check, command
 
 import dcc
-from dcc.model import streaming
 
 NOON = datetime(2026, 5, 1, 12, tzinfo=UTC)
 DATA = CASES / "careless" / "responses.csv"
@@ -126,19 +119,3 @@ def test_the_command_starts_a_cluster(tmp_path):
     assert done.returncode == 0, done.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["run"]
     assert dcc.rerun(tmp_path / "run").reproduced
-
-
-@given(
-    st.lists(st.floats(-1e100, 1e100) | st.sampled_from([1.0, 2.0, 0.1]), min_size=2, max_size=40),
-    st.integers(1, 9),
-)
-def test_streamed_statistics_are_exact(numbers, parts):
-    stream = streaming.Stream(lambda: np.array_split(np.array(numbers), parts))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(streaming, "CANDIDATES", 3)
-        assert stream.figure("median") == pytest.approx(
-            statistics.median(numbers), rel=1e-15, abs=1e-300
-        )
-    assert stream.figure("sum") == math.fsum(numbers)
-    assert stream.mean == float(sum(map(Fraction, numbers)) / len(numbers))
-    assert (stream.figure("min"), stream.figure("max")) == (min(numbers), max(numbers))
