@@ -18,10 +18,9 @@ from dcc.engine.dataset import Dataset
 from dcc.engine.pieces import Opened, Piece
 from dcc.engine.typed import column_kinds
 from dcc.errors import plural
-from dcc.formats.base import Rendered, Source, Writer, format_loss
+from dcc.formats.base import Rendered, Source, Target, Writer, format_loss
 from dcc.formats.parquet import ParquetWriter
-from dcc.formats.targets import Target, target_for
-from dcc.formats.written import written_format
+from dcc.formats.registry import target_for, written_format
 from dcc.model import arrays
 from dcc.model.batch import Batch, Overlay
 from dcc.model.cells import TOKENS

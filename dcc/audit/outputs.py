@@ -9,20 +9,16 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-import pyarrow as pa
-
 from dcc.audit.manifests import AUDIT, FINDINGS, FORMAT_VERSION, TableRecord
 from dcc.engine import ledger
 from dcc.engine.dataset import Dataset
 from dcc.engine.pieces import render
 from dcc.engine.results import Result
 from dcc.formats.base import Rendered, Writer
-from dcc.formats.parquet import ParquetWriter
-from dcc.model.dictionary import Column
+from dcc.formats.parquet import log_writer
 from dcc.model.findings import (
     AUDIT_SCHEMA,
     DISPOSITIONS_SCHEMA,
-    VOLATILE,
 )
 from dcc.model.provenance import Diagnostic
 from dcc.runtime.output import Sink
@@ -30,9 +26,6 @@ from dcc.runtime.workers import Runtime
 
 if TYPE_CHECKING:
     from dcc.audit.conversion import Conversion
-
-# Ids and evidence seldom repeat, so a dictionary of them would be built only to be thrown away.
-_DISTINCT = {"finding_id", "row", "record_id", "evidence"}
 
 
 class Written(NamedTuple):
@@ -92,18 +85,6 @@ def converted_to(
 
     target = target_of(dataset.source.options, out_format)
     return conversion(dataset, target, runtime, format_version) if target else None
-
-
-def log_writer(sink: Sink, schema: pa.Schema) -> ParquetWriter:
-    """A writer for findings or audit rows."""
-    return ParquetWriter(
-        sink,
-        schema,
-        [Column(key=key, name=name) for key, name in enumerate(schema.names)],
-        unhashed=VOLATILE,
-        use_dictionary=[name for name in schema.names if name not in _DISTINCT],
-        write_statistics=["step", "row"],
-    )
 
 
 def _write_logs(

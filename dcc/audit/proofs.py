@@ -12,11 +12,12 @@ import msgspec
 from dcc.audit.lineage import Lineage
 from dcc.audit.logs import SCHEMAS, log_blocks
 from dcc.audit.manifests import MANIFEST, REPORT, Manifest
-from dcc.audit.outputs import log_writer, write_data
+from dcc.audit.outputs import write_data
 from dcc.checks.base import listing
 from dcc.engine.api import open_dataset
 from dcc.engine.dataset import Dataset
 from dcc.errors import InputError
+from dcc.formats.parquet import log_writer
 from dcc.model.display import printable
 from dcc.model.options import ReadOptions
 from dcc.runtime.output import Sink, file_sha256
@@ -110,7 +111,7 @@ def unchecked_files(manifest: Manifest) -> tuple[str, ...]:
 def open_delivered(manifest: Manifest, table: str, names: list[str]) -> Dataset:
     """The cleaned or the excluded file, read by the layout that it was written in."""
     from dcc.audit.conversion import excludes_to_parquet, target_of
-    from dcc.formats.written import written_options
+    from dcc.formats.opening import written_options
 
     pinned = manifest.input.options
     target = target_of(pinned, manifest.output_format)

@@ -24,7 +24,7 @@ from dcc.audit.outputs import write_tables
 from dcc.engine.plan import Job, Outcome
 from dcc.engine.results import Result
 from dcc.errors import InputError
-from dcc.formats.remote import is_uri
+from dcc.formats.opening import is_uri
 from dcc.model.masking import StepMask
 from dcc.model.provenance import SideFile
 from dcc.model.values.spelling import AMBIGUOUS, PLAIN

@@ -12,7 +12,7 @@ from dcc.audit.manifests import Manifest
 from dcc.engine.api import open_dataset
 from dcc.engine.dataset import Dataset
 from dcc.errors import ReplayError
-from dcc.formats.remote import is_uri
+from dcc.formats.opening import is_uri
 from dcc.runtime.workers import Runtime
 
 # Each takes the manifest and what the user gave in its place, if anything, and gives the data.

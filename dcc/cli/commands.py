@@ -229,12 +229,13 @@ def export(folder: str, out: str, tables: tuple[str, ...]) -> None:
 @json_option
 def diff(before: str, after: str, out: str | None, **options: Any) -> None:
     """Show how the second run differs from the first, and what caused it."""
-    from dcc.reports.exports import Part, tables_file
+    from dcc.formats.base import NamedTable
+    from dcc.formats.registry import export_file
 
-    with tables_file(out) if out else nullcontext() as write, showing_progress() as progress:
+    with export_file(out) if out else nullcontext() as write, showing_progress() as progress:
         found = dcc.diff(before, after, progress=progress, **options)
         if write:
-            write([Part.of(name, table) for name, table in found.tables().items()])
+            write([NamedTable.of(name, table) for name, table in found.tables().items()])
     finish(
         f"{found}\n\nWritten to {out}." if out else found,
         lambda: {"ok": True, "out": out, **found.to_json()},

@@ -70,15 +70,17 @@ def run(name: str, config_dir: str, findings: str | None, **options: Any) -> Non
     """Check the newest delivery of NAME, store a snapshot and write a report."""
     from contextlib import nullcontext
 
+    from dcc.formats.base import NamedTable
+    from dcc.formats.registry import export_file
     from dcc.model.findings import FINDINGS_SCHEMA
-    from dcc.reports.exports import writer_for
-    from dcc.runtime.output import staged
 
-    write = writer_for(findings) if findings else None
-    with staged(findings) if findings else nullcontext() as draft, showing_progress() as progress:
+    with (
+        export_file(findings) if findings else nullcontext() as write,
+        showing_progress() as progress,
+    ):
         done = dcc.monitor.run_check(name, config_dir, progress=progress, **options)
-        if write and draft:
-            write(draft, FINDINGS_SCHEMA, done.finding_tables())
+        if write:
+            write([NamedTable("findings", FINDINGS_SCHEMA, done.finding_tables())])
     document = {
         "ok": done.ok,
         "status": done.status,

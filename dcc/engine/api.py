@@ -14,8 +14,7 @@ from dcc.engine.plan import Job
 from dcc.engine.results import Findings, Plan, Result
 from dcc.engine.sequence import detect_all, plan_all, prepare, resolve_actions
 from dcc.errors import InputError, PlanError
-from dcc.formats.registry import open_source
-from dcc.formats.remote import absolute, is_uri, open_remote, public
+from dcc.formats.opening import absolute, is_uri, open_remote, open_source, public
 from dcc.model.options import ReadOptions
 from dcc.ruleset.load import RulesLike, read_options
 from dcc.ruleset.load import rules as load_rules

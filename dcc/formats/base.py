@@ -1,21 +1,25 @@
-"""What the engine asks of a format."""
+"""What the engine asks of a format: a `Source` reads and rewrites it, a `Target` converts to it."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 import pyarrow as pa
 
-from dcc.errors import InputError
+from dcc.errors import InputError, PlanError
 from dcc.formats.blob import Blob
-from dcc.model.arrays import Mask
+from dcc.model import arrays
+from dcc.model.arrays import Ints, Mask
 from dcc.model.batch import Block, Overlay
 from dcc.model.dictionary import MAX_COLUMNS, Column, Dictionary
 from dcc.model.options import VALUE_OPTIONS, ReadOptions
 from dcc.model.provenance import Diagnostic, Provenance
+from dcc.model.values import typed_text
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store
 
@@ -169,3 +173,102 @@ def name_diagnostics(written: Sequence[str], names: Sequence[str]) -> list[Diagn
     if len(names) == 1:
         found.append(Diagnostic("ONE_COLUMN", "The table has only one column.", "warn"))
     return found
+
+
+class NamedTable(NamedTuple):
+    """One of an export's tables, as a stream."""
+
+    name: str
+    schema: pa.Schema
+    blocks: Iterable[pa.Table]
+
+    @classmethod
+    def of(cls, name: str, table: pa.Table) -> NamedTable:
+        blocks = (table.slice(start, 1 << 16) for start in range(0, table.num_rows, 1 << 16))
+        return cls(name, table.schema, blocks)
+
+
+def all_blocks(tables: Sequence[NamedTable]) -> Iterator[pa.Table]:
+    """With several tables, a first column `table` says which one a row is from."""
+    for table in tables:
+        for block in table.blocks:
+            name = pa.repeat(arrays.literal(table.name), len(block))
+            yield block.add_column(0, "table", name) if len(tables) > 1 else block
+
+
+def united(tables: Sequence[NamedTable]) -> tuple[pa.Schema, Iterable[pa.Table]]:
+    """`all_blocks`, each with the columns of all the tables."""
+    if len(tables) == 1:
+        return tables[0].schema, tables[0].blocks
+    schema = pa.unify_schemas([pa.schema({"table": arrays.TEXT}), *(t.schema for t in tables)])
+
+    def widened(block: pa.Table) -> pa.Table:
+        own = dict(zip(block.column_names, block.columns, strict=True))
+        return pa.table(
+            [own.get(f.name, pa.nulls(len(block), f.type)) for f in schema], schema=schema
+        )
+
+    return schema, map(widened, all_blocks(tables))
+
+
+class Target(ABC):
+    """A format to write. `encode` works on any stretch of rows, so partitions do it in parallel."""
+
+    libraries: tuple[str, ...] = ()
+    # Whether a spreadsheet program leaves text alone that looks like a number or a formula.
+    keeps_text = False
+
+    def __init__(self, name: str) -> None:
+        self.name, self.suffix = name, f".{name}"
+
+    @property
+    def read_options(self) -> ReadOptions:
+        """Options that read the written file back without a guess."""
+        return ReadOptions(format=self.name)
+
+    @abstractmethod
+    def open(self, sink: Sink, columns: Sequence[Column], timestamp: datetime) -> Writer:
+        """A writer for the parts that `encode` gives. Every column has its `stored_as`."""
+
+    def encode(self, table: pa.Table, columns: Sequence[Column], rows: Ints) -> Any:
+        """Raises a PlanError for a value that cannot be held. `rows` are for its message."""
+        plain = [typed_text.plain(arrays.single(column)) for column in table.columns]
+        faults = []
+        for stored, column in zip(plain, columns, strict=True):
+            if (limit := self._unfit(stored, column)) and limit[0].any():
+                faults.append(f"row {rows[limit[0].argmax()]}, column '{column.name}': {limit[1]}")
+        if faults:
+            message = (
+                f"the data cannot be written as {self.name}. Clean these or choose another format:"
+            )
+            raise PlanError(message, "VALUE_UNFIT", faults)
+        return self._encode(plain, columns)
+
+    def as_read(self, stored: pa.Array, column: Column) -> pa.Array:
+        """The values, or their text, as reading the written file gives them."""
+        return stored
+
+    def keeps_labels(self, column: Column) -> bool:
+        return not (column.label or column.value_labels)
+
+    def keeps_codes(self, column: Column) -> bool:
+        """Whether the file will still say which of the column's values mean missing."""
+        return not (column.codes or column.code_range)
+
+    def export(self, path: Path, tables: Sequence[NamedTable]) -> None:
+        """Writes findings or logs for people and other tools, in a format of `EXPORT_SUFFIXES`."""
+        raise NotImplementedError
+
+    def write_sheet(
+        self, path: Path, sheet: pa.Table, choices: Mapping[str, Sequence[str]], timestamp: datetime
+    ) -> None:
+        """Writes text for someone to fill in. `choices` are the allowed words of some columns."""
+        raise NotImplementedError
+
+    def _unfit(self, stored: pa.Array, column: Column) -> tuple[Mask, str] | None:
+        if column.readable:
+            return None
+        return np.ones(len(stored), bool), f"the format has no {column.storage}"
+
+    def _encode(self, plain: list[pa.Array], columns: Sequence[Column]) -> Any:
+        return pa.table(plain, [column.name for column in columns])

@@ -35,6 +35,7 @@ _SINGLE_BYTE = re.compile(
 _SELF_EVIDENT = re.compile(rf"utf-8|ascii|euc_..|{_SINGLE_BYTE.pattern}")
 # Here that holds for bytes below `@` other than digits.
 _DOUBLE_BYTE = re.compile(r"gb.+|cp9(32|49|50)|big5.*|shift_jis")
+BOM = b"\xef\xbb\xbf"
 
 
 def resolve_encoding(blob: Blob, given: str | None) -> tuple[str, bool]:
@@ -104,6 +105,10 @@ def splices_in_place(encoding: str, separators: str = "") -> bool:
     """Whether line ends, quotes and these separators can be found in the undecoded bytes."""
     safe = all(mark < "@" and not mark.isdigit() for mark in separators)
     return bool(_SELF_EVIDENT.fullmatch(encoding) or (safe and _DOUBLE_BYTE.fullmatch(encoding)))
+
+
+def is_ascii(data: Bytes) -> bool:
+    return bool(data.max(initial=0) < 128)
 
 
 def to_utf8(data: Bytes, encoding: str) -> Bytes:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 import numpy as np
@@ -10,10 +10,9 @@ import pyarrow as pa
 
 from dcc.formats.base import Partition, Writer, refuse_options
 from dcc.formats.blob import Blob
-from dcc.formats.files import ColumnarFile, decoding
-from dcc.formats.tables import TableWriter
+from dcc.formats.tables import ArrowTarget, ColumnarFile, TableWriter, decoding, labelled_schema
 from dcc.model import arrays
-from dcc.model.dictionary import Dictionary
+from dcc.model.dictionary import Column, Dictionary
 from dcc.model.lazy import lazy
 from dcc.model.options import ReadOptions
 from dcc.model.values import typed_text
@@ -68,3 +67,8 @@ class FeatherWriter(TableWriter):
 
     def finish(self) -> None:
         self._file.close()
+
+
+class FeatherTarget(ArrowTarget):
+    def open(self, sink: Sink, columns: Sequence[Column], timestamp: datetime) -> Writer:
+        return FeatherWriter(sink, labelled_schema(columns), columns)

@@ -18,12 +18,12 @@ import pyarrow as pa
 from dcc.errors import InputError, plural
 from dcc.formats.base import Partition, Rendered, Source, Writer
 from dcc.formats.blob import Blob
-from dcc.formats.delimited.lines import as_lines
-from dcc.formats.delimited.partition import Layout
-from dcc.formats.delimited.source import DelimitedSource
-from dcc.formats.packed import PackedSource, Wrapper
-from dcc.formats.registry import BY_SUFFIX, open_blob
+from dcc.formats.packed import PackedSource, WrappingSource, open_blob
+from dcc.formats.registry import BY_SUFFIX
 from dcc.formats.tables import ColumnarPartition
+from dcc.formats.text.delimited import DelimitedSource
+from dcc.formats.text.source import Layout
+from dcc.formats.text.splice import as_lines
 from dcc.model import arrays
 from dcc.model.arrays import Bytes, Mask
 from dcc.model.batch import Block, Overlay
@@ -90,7 +90,7 @@ class _ArrangedBlock:
 
 
 @dataclass(frozen=True)
-class Arranged(ColumnarPartition):
+class ArrangedPartition(ColumnarPartition):
     """A partition of one file under the folder's columns. Each is one of its own, or a constant."""
 
     inner: Partition
@@ -103,7 +103,7 @@ class Arranged(ColumnarPartition):
 
 
 @dataclass(frozen=True)
-class ArrangedText(Arranged):
+class ArrangedText(ArrangedPartition):
     """Records whose bytes would not fit among the first file's are written anew, in its layout."""
 
     layout: Layout
@@ -125,7 +125,7 @@ class ArrangedText(Arranged):
         return self.layout.unfit(text)
 
 
-class FolderSource(Wrapper):
+class FolderSource(WrappingSource):
     def __init__(self, given: str, options: ReadOptions) -> None:
         self.name, self._path = given, os.path.abspath(given)
         root, paths = list_files(given)
@@ -223,7 +223,7 @@ class FolderSource(Wrapper):
             as_it_is = sources == file.columns and _layout(file) == layout
             for partition in file.partitions(chunk_size, store):
                 if layout is None:
-                    yield Arranged(partition, sources, self.columns)
+                    yield ArrangedPartition(partition, sources, self.columns)
                 elif as_it_is:
                     yield partition
                 else:

@@ -24,15 +24,31 @@ from dcc.formats.base import (
     format_loss,
 )
 from dcc.formats.blob import CHUNK, Blob
-from dcc.formats.registry import BY_SUFFIX, open_blob, open_plain
+from dcc.formats.registry import BY_SUFFIX, is_workbook, open_plain
 from dcc.model.dictionary import Dictionary
 from dcc.model.options import ReadOptions
 from dcc.model.provenance import Provenance
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store
 
+_PACKINGS = {b"\x1f\x8b\x08": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"PK\x03\x04": "zip"}
 
-class Wrapper(Source):
+
+def open_blob(blob: Blob, options: ReadOptions) -> Source:
+    packing = packing_of(blob)
+    in_sheets = is_workbook(blob.name, options)
+    is_archive = options.member or blob.name.lower().endswith(".zip")
+    if packing is None or (packing == "zip" and in_sheets and not is_archive):
+        return open_plain(blob, options)
+    return PackedSource(blob, options, packing)
+
+
+def packing_of(blob: Blob) -> str | None:
+    start = bytes(blob.read(0, 4))
+    return next((kind for magic, kind in _PACKINGS.items() if start.startswith(magic)), None)
+
+
+class WrappingSource(Source):
     """A source that writes as another one does."""
 
     def _adopt(self, inner: Source) -> None:
@@ -118,7 +134,7 @@ class Unpacked:
         return files[self.member]
 
 
-class PackedSource(Wrapper):
+class PackedSource(WrappingSource):
     """The cleaned file is not packed again, so that `diff` can compare it."""
 
     def __init__(self, blob: Blob, options: ReadOptions, packing: str) -> None:

@@ -7,20 +7,31 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dcc.formats.base import Partition, Writer, refuse_options
+from dcc.formats.base import NamedTable, Partition, Writer, refuse_options, united
 from dcc.formats.blob import Blob
-from dcc.formats.files import ColumnarFile, decoding
-from dcc.formats.integers import Integers
-from dcc.formats.tables import PARTITION_ROWS, ColumnarPartition, TableWriter
+from dcc.formats.tables import (
+    PARTITION_ROWS,
+    ArrowTarget,
+    ColumnarFile,
+    ColumnarPartition,
+    Integers,
+    TableWriter,
+    decoding,
+    labelled_schema,
+)
 from dcc.model import arrays
 from dcc.model.batch import Block
 from dcc.model.cells import Cells
 from dcc.model.dictionary import Column, Dictionary
+from dcc.model.findings import (
+    VOLATILE,
+)
 from dcc.model.hashing import BLOCK_ROWS
 from dcc.model.lazy import lazy
 from dcc.model.options import ReadOptions
@@ -30,6 +41,8 @@ from dcc.runtime.store import Store, Stored, by_key, store_by_key
 # A row group with more values than this is streamed instead of being loaded whole.
 _MOST_VALUES = 12_000_000
 _CODECS = {"UNCOMPRESSED": "none", "ZSTD": "zstd", "GZIP": "gzip", "BROTLI": "brotli", "LZ4": "lz4"}
+# Ids and evidence seldom repeat, so a dictionary of them would be built only to be thrown away.
+_DISTINCT = {"finding_id", "row", "record_id", "evidence"}
 
 
 @dataclass(frozen=True)
@@ -182,3 +195,39 @@ class ParquetWriter(TableWriter):
             self._encoding.result()
         self._file.close()
         self._buffered.flush()
+
+
+def log_writer(sink: Sink, schema: pa.Schema) -> ParquetWriter:
+    """A writer for findings or audit rows."""
+    return ParquetWriter(
+        sink,
+        schema,
+        [Column(key=key, name=name) for key, name in enumerate(schema.names)],
+        unhashed=VOLATILE,
+        use_dictionary=[name for name in schema.names if name not in _DISTINCT],
+        write_statistics=["step", "row"],
+    )
+
+
+class ParquetTarget(ArrowTarget):
+    def open(self, sink: Sink, columns: Sequence[Column], timestamp: datetime) -> Writer:
+        fields = [field.with_type(_nearest(field.type)) for field in labelled_schema(columns)]
+        return ParquetWriter(sink, pa.schema(fields), columns)
+
+    def _encode(self, plain: list[pa.Array], columns: Sequence[Column]) -> Any:
+        return super()._encode([one.cast(_nearest(one.type)) for one in plain], columns)
+
+    def export(self, path: Path, tables: Sequence[NamedTable]) -> None:
+        schema, blocks = united(tables)
+        with Sink(path) as sink:
+            writer = log_writer(sink, schema)
+            for block in blocks:
+                writer.write(block)
+            writer.close()
+
+
+def _nearest(kind: pa.DataType) -> pa.DataType:
+    """Parquet has no seconds, and gives them back as milliseconds."""
+    if pa.types.is_timestamp(kind) and kind.unit == "s":
+        return pa.timestamp("ms", kind.tz)
+    return {pa.time32("s"): pa.time32("ms"), pa.date64(): pa.date32()}.get(kind, kind)

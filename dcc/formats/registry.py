@@ -1,16 +1,20 @@
-"""The formats, by name and by file extension. A format's module is imported on first use."""
+"""Every format that is read or written. A format's module is imported on first use."""
 
 from __future__ import annotations
 
 import os
-import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from dcc.errors import InputError, suggest
-from dcc.formats.base import Source
+from dcc.formats.base import NamedTable, Source, Target
 from dcc.formats.blob import Blob
 from dcc.model.options import ReadOptions
+from dcc.runtime.output import staged
 
 
 class Format(NamedTuple):
@@ -20,16 +24,16 @@ class Format(NamedTuple):
 
 
 _WORKBOOK = "dcc.formats.workbook.source:WorkbookSource"
-_JSON = "dcc.formats.records.source:JsonSource"
+_JSON = "dcc.formats.json.source:JsonSource"
 _STAT = "dcc.formats.stat.source:StatSource"
 FORMATS = {
     "csv": Format(
         (".csv", ".tsv", ".tab", ".txt", ".dat", ".psv"),
-        "dcc.formats.delimited.source:DelimitedSource",
+        "dcc.formats.text.delimited:DelimitedSource",
     ),
     "parquet": Format((".parquet", ".pq"), "dcc.formats.parquet:ParquetSource"),
     "feather": Format((".feather", ".arrow", ".ipc"), "dcc.formats.feather:FeatherSource"),
-    "fixed": Format((".fwf",), "dcc.formats.fixed:FixedWidthSource"),
+    "fixed": Format((".fwf",), "dcc.formats.text.fixed:FixedWidthSource"),
     "xlsx": Format((".xlsx", ".xlsm"), _WORKBOOK),
     "xls": Format((".xls",), _WORKBOOK),
     "xlsb": Format((".xlsb",), _WORKBOOK),
@@ -42,8 +46,25 @@ FORMATS = {
     "sas7bdat": Format((".sas7bdat",), _STAT),
     "xpt": Format((".xpt",), _STAT),
 }
+# What data can be converted to, and the `Target` that does it.
+TARGETS = {
+    "csv": "dcc.formats.text.delimited:CsvTarget",
+    "parquet": "dcc.formats.parquet:ParquetTarget",
+    "feather": "dcc.formats.feather:FeatherTarget",
+    "jsonl": "dcc.formats.json.writer:JsonTarget",
+    "json": "dcc.formats.json.writer:JsonTarget",
+    "xlsx": "dcc.formats.workbook.writer:XlsxTarget",
+    "sav": "dcc.formats.stat.writer:StatTarget",
+    "dta": "dcc.formats.stat.writer:StatTarget",
+}
+EXPORT_SUFFIXES = (".parquet", ".csv", ".jsonl", ".xlsx")
 BY_SUFFIX = {suffix: key for key, known in FORMATS.items() for suffix in known.suffixes}
-_PACKINGS = {b"\x1f\x8b\x08": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"PK\x03\x04": "zip"}
+# Formats that are only read, and what is written in their place. A table in memory has none.
+_WRITTEN_AS = {
+    **dict.fromkeys(["xls", "xlsb", "ods"], "xlsx"),
+    **dict.fromkeys(["sas7bdat", "xpt"], "parquet"),
+    "por": "sav",
+}
 
 
 def format_of(name: str, options: ReadOptions) -> str:
@@ -60,38 +81,48 @@ def format_of(name: str, options: ReadOptions) -> str:
     )
 
 
-def packing_of(blob: Blob) -> str | None:
-    start = bytes(blob.read(0, 4))
-    return next((kind for magic, kind in _PACKINGS.items() if start.startswith(magic)), None)
-
-
-def open_blob(blob: Blob, options: ReadOptions) -> Source:
-    packing = packing_of(blob)
-    is_workbook = FORMATS[format_of(blob.name, options)].source == _WORKBOOK
-    is_archive = options.member or blob.name.lower().endswith(".zip")
-    if packing is None or (packing == "zip" and is_workbook and not is_archive):
-        return open_plain(blob, options)
-    from dcc.formats.packed import PackedSource
-
-    return PackedSource(blob, options, packing)
-
-
 def open_plain(blob: Blob, options: ReadOptions) -> Source:
     source: Source = resolve_name(FORMATS[format_of(blob.name, options)].source)(blob, options)
     return source
 
 
-def open_source(data: Any, options: ReadOptions, hold_up_to: int = 0) -> Source:
-    """A file, a folder, a glob or any Arrow stream as a source. See `Blob.at` for `hold_up_to`."""
-    if isinstance(data, Source):
-        return data
-    if isinstance(data, str | os.PathLike):
-        path = os.fspath(data)
-        if os.path.isdir(path) or (re.search(r"[*?[]", path) and not os.path.exists(path)):
-            from dcc.formats.folder import FolderSource
+def written_format(options: ReadOptions) -> str:
+    return _WRITTEN_AS.get(options.format, options.format) if options.format else "parquet"
 
-            return FolderSource(path, options)
-        return open_blob(Blob.at(data, hold_up_to), options)
-    from dcc.formats.memory import MemorySource
 
-    return MemorySource(data, options)
+def is_workbook(name: str, options: ReadOptions) -> bool:
+    return FORMATS[format_of(name, options)].source == _WORKBOOK
+
+
+def target_for(name: str) -> Target:
+    wanted = name.lower().removeprefix(".")
+    wanted = {"spss": "sav", "stata": "dta", "excel": "xlsx", "ndjson": "jsonl"}.get(wanted, wanted)
+    if wanted not in TARGETS:
+        raise InputError(
+            f"dcc does not write '{name}'. The formats are: {', '.join(TARGETS)}.", "OPTION"
+        )
+    target: Target = resolve_name(TARGETS[wanted])(wanted)
+    return target
+
+
+def export_suffix(path: str | os.PathLike[str], *others: str) -> str:
+    """The extension of a file to export to. `others` are those that the caller writes itself."""
+    suffix, known = Path(path).suffix.lower(), EXPORT_SUFFIXES + others
+    if suffix not in known:
+        message = f"cannot tell the format of {path}. End the name in one of {', '.join(known)}."
+        raise InputError(message, "OPTION")
+    return suffix
+
+
+@contextmanager
+def export_file(path: str | os.PathLike[str]) -> Iterator[Callable[[Sequence[NamedTable]], None]]:
+    """Refuses a bad path before the work starts, and gives the function that writes to it."""
+    target = target_for(export_suffix(path))
+    with staged(path) as draft:
+        yield partial(target.export, draft)
+
+
+def review_target(path: str | os.PathLike[str]) -> Target:
+    if (suffix := Path(path).suffix.lower()) not in (".csv", ".xlsx"):
+        raise InputError(f"a review sheet is .xlsx or .csv, and {path} is neither.", "OPTION")
+    return target_for(suffix)

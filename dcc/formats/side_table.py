@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from dcc.errors import InputError, RuleError, plural
 from dcc.formats.blob import Blob
-from dcc.formats.registry import open_blob
+from dcc.formats.packed import open_blob
 from dcc.model.arrays import Mask
 from dcc.model.cells import Cells
 from dcc.model.options import ReadOptions

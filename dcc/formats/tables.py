@@ -2,29 +2,99 @@
 
 from __future__ import annotations
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from dcc.errors import InputError
-from dcc.formats.base import Partition, Rendered, Source, check_width, name_diagnostics
-from dcc.formats.integers import Integers
-from dcc.formats.labels import described, labelled
+from dcc.formats.base import (
+    Partition,
+    Rendered,
+    Source,
+    Target,
+    check_width,
+    file_provenance,
+    name_diagnostics,
+)
+from dcc.formats.blob import Blob
 from dcc.model import arrays
+from dcc.model.arrays import Ints, Mask
 from dcc.model.batch import Batch, Block, Overlay
 from dcc.model.cells import Cells
 from dcc.model.dictionary import Column, Dictionary, distinct_names
 from dcc.model.hashing import BLOCK_ROWS, ContentHash, Regrouper, regroup
+from dcc.model.options import ReadOptions
+from dcc.model.provenance import Provenance
 from dcc.model.values import typed_text
+from dcc.model.values.parse import narrowed
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store, Stored
 
 PARTITION_ROWS = 2 * BLOCK_ROWS
+_KEY = b"dcc.labels"
+_VERSION = 1
+
+
+def labelled(field: pa.Field, column: Column) -> pa.Field:
+    """The field with the column's labels and codes."""
+    bounds = column.code_range and (repr(column.code_range[0]), repr(column.code_range[1]))
+    labels = _Labels(_VERSION, column.label, column.value_labels, column.codes, bounds)
+    if labels == _Labels(_VERSION):
+        return field
+    return field.with_metadata((field.metadata or {}) | {_KEY: msgspec.json.encode(labels)})
+
+
+def described(column: Column) -> Column:
+    """The column with the labels and codes that its field holds."""
+    stored = (column.stored_as.metadata or {}).get(_KEY)
+    if stored is None:
+        return column
+    try:
+        labels = msgspec.json.decode(stored, type=_Labels)
+        bounds = labels.code_range and (float(labels.code_range[0]), float(labels.code_range[1]))
+    except ValueError:
+        labels = _Labels(0)
+    if labels.version != _VERSION:
+        message = f"this release cannot read the labels of column '{column.name}'. Upgrade dcc."
+        raise InputError(message, "INPUT_MALFORMED")
+    return column.but(
+        label=labels.label, value_labels=labels.value_labels, codes=labels.codes, code_range=bounds
+    )
+
+
+class Integers:
+    def __init__(self, kind: pa.DataType, held: pa.Array | pa.ChunkedArray) -> None:
+        """`held` has the values of a column of the type `kind`, perhaps in a narrower one."""
+        self._kind, self.held = kind, held
+
+    @property
+    def is_narrow(self) -> bool:
+        return bool(self.held.type != self._kind)
+
+    def _narrowed(self) -> pa.Array:
+        if not self.is_narrow:
+            self.held = narrowed(self.held)
+        return self.held
+
+    def _fetch(self, positions: Ints | None) -> pa.Array:
+        held = self.held = arrays.single(self.held)
+        if positions is None and not self.is_narrow:
+            return held
+        numbers, valid = arrays.to_numpy(held), arrays.present(held)
+        if positions is not None:
+            numbers, valid = numbers.take(positions), valid.take(positions)
+        return arrays.from_numpy(numbers.astype(arrays.dtype_of(self._kind), copy=False), valid)
+
+    def cells(self, column: Column) -> Cells:
+        return Cells(column, len(self.held), self._fetch, narrow=self._narrowed)
 
 
 @dataclass(frozen=True)
@@ -254,3 +324,63 @@ class TextHash:
         for block in self._regrouper.flush():
             self._hash.update(block)
         return self._hash.hexdigest()
+
+
+class ColumnarFile(ColumnarSource):
+    """A subclass names its `format` and usual `suffix`, and calls `describe` with its schema."""
+
+    format: str
+
+    def __init__(self, blob: Blob, options: ReadOptions) -> None:
+        self.blob, self.name = blob, blob.name
+        self.options = ReadOptions(format=self.format).over(options)
+        if options.format is None:
+            self.suffix = os.path.splitext(blob.name)[1].lower()
+
+    def provenance(self) -> Provenance:
+        return file_provenance(self.blob, self.blob.sha256, self.options)
+
+    def reopen(self, options: ReadOptions) -> Source:
+        return type(self)(self.blob, options)
+
+
+@contextmanager
+def decoding(blob: Blob, format_name: str) -> Iterator[None]:
+    """Turns Arrow's complaints about a file into an error that names it."""
+    try:
+        yield
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        if isinstance(error, MemoryError):
+            raise
+        blob.confirm_unchanged()
+        message = f"{blob.name} cannot be read as {format_name}: {error}"
+        if not blob.name.lower().endswith(format_name.lower()):
+            message += " The read option `format` is the input's; to convert, use `out_format`."
+        raise InputError(message, "INPUT_MALFORMED") from error
+    blob.confirm_unchanged()
+
+
+class _Labels(msgspec.Struct, omit_defaults=True):
+    version: int
+    label: str | None = None
+    value_labels: dict[str, str] = {}
+    codes: dict[str, str] = {}
+    # As text, since either end may be infinite.
+    code_range: tuple[str, str] | None = None
+
+
+def labelled_schema(columns: Sequence[Column]) -> pa.Schema:
+    return pa.schema([labelled(column.stored_as, column) for column in columns])
+
+
+class ArrowTarget(Target):
+    """A format that holds any Arrow type, and labels and codes in its metadata."""
+
+    def keeps_labels(self, column: Column) -> bool:
+        return True
+
+    def keeps_codes(self, column: Column) -> bool:
+        return True
+
+    def _unfit(self, stored: pa.Array, column: Column) -> tuple[Mask, str] | None:
+        return None

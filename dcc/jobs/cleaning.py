@@ -69,7 +69,7 @@ def run(
     ruleset = load_rules(rules)
     language(lang)
     if out_format is not None:
-        from dcc.formats.targets import target_for
+        from dcc.formats.registry import target_for
 
         out_format = target_for(out_format).name
     with staged(out) as draft:

@@ -45,7 +45,7 @@ def fill_folder(
     manifest = describe(result, tables, final, copies)
     manifest = replace(manifest, language=presentation.lang, output_format=presentation.out_format)
     if presentation.out_format:
-        from dcc.formats.targets import target_for
+        from dcc.formats.registry import target_for
 
         libraries = target_for(presentation.out_format).libraries
         losses = converted.losses if converted else ()

@@ -24,6 +24,7 @@ from dcc.engine.decisions import KEPT_IN_REVIEW
 from dcc.engine.pieces import Opened
 from dcc.engine.results import Result
 from dcc.errors import ReplayError, plural
+from dcc.formats.registry import review_target
 from dcc.model import arrays
 from dcc.model.arrays import Ints
 from dcc.model.dictionary import Dictionary
@@ -31,11 +32,10 @@ from dcc.model.findings import (
     DISPOSITIONS_SCHEMA,
     Status,
 )
-from dcc.reports.review_sheets import sheet_writer
 from dcc.runtime.output import staged
 from dcc.runtime.workers import Runtime
 from dcc.steps.corrections import KEPT
-from dcc.steps.sheet import NO_COLUMN, fingerprints
+from dcc.steps.sheet import DECISIONS, NO_COLUMN, fingerprints, guarded
 
 _TO_FILL_IN = ("decision", "new_value", "reason", "author")
 
@@ -135,7 +135,7 @@ def review(run: Any, out: str | os.PathLike[str] | None = None, *, data: Any = N
     record is tied to that record's raw values, so `data` says where the raw data is if it has
     moved.
     """
-    write, runtime = None if out is None else sheet_writer(out), Runtime()
+    target, runtime = None if out is None else review_target(out), Runtime()
     if isinstance(run, Result):
         steps = [step_record(o, run.masks[o.detection.stage.number]) for o in run.outcomes]
         columns, timestamp = run.cleaned.source.dictionary.names, run.outcomes[-1].job.timestamp
@@ -161,7 +161,10 @@ def review(run: Any, out: str | os.PathLike[str] | None = None, *, data: Any = N
             arrays.take(per_record, index), np.flatnonzero(unguarded), len(marks)
         )
     sheet = _sheet(found, marks)
-    if write is not None and out is not None:
+    if target is not None and out is not None:
+        texts = [guarded(arrays.single(column), target.keeps_text) for column in sheet.columns]
         with staged(out) as draft:
-            write(draft, sheet, timestamp)
+            target.write_sheet(
+                draft, pa.table(texts, sheet.column_names), {"decision": DECISIONS}, timestamp
+            )
     return Review(sheet, left.num_rows - found.num_rows, None if out is None else Path(out))

@@ -14,8 +14,7 @@ from dcc.engine.dataset import Dataset
 from dcc.errors import InputError, RuleError
 from dcc.formats.blob import Blob
 from dcc.formats.encoding import resolve_encoding
-from dcc.formats.packed import Unpacked
-from dcc.formats.registry import packing_of
+from dcc.formats.packed import Unpacked, packing_of
 from dcc.model.dictionary import Dictionary
 from dcc.model.options import ReadOptions
 from dcc.monitor.keys import DatasetKeys

@@ -17,11 +17,10 @@ import numpy as np
 from dcc.errors import InputError
 from dcc.formats.base import MAX_RECORD, check_width
 from dcc.formats.blob import Blob, spelled
-from dcc.formats.delimited.sniff import sniff
 from dcc.formats.encoding import UTF8, resolve_encoding
-from dcc.formats.header import find_header
+from dcc.formats.header import find_header, usual_width
 from dcc.formats.registry import format_of
-from dcc.formats.rows import usual_width
+from dcc.formats.text.delimited import sniff
 from dcc.model import arrays
 from dcc.model.dictionary import Column, distinct_names
 from dcc.model.display import printable

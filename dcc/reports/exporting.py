@@ -13,10 +13,11 @@ from dcc.audit.intact import refuse_if_altered
 from dcc.audit.logs import SCHEMAS, log_blocks
 from dcc.audit.manifests import Manifest, load_manifest
 from dcc.errors import InputError, suggest
+from dcc.formats.base import NamedTable
+from dcc.formats.registry import export_file
 from dcc.model import arrays
 from dcc.model.findings import Status
 from dcc.model.masking import masked
-from dcc.reports.exports import Part, tables_file
 
 FORMAT_VERSION = 1
 TABLES = ("summary", "checks", "findings", "log")
@@ -36,11 +37,11 @@ def export(run: Any, out: str | os.PathLike[str], tables: str | Sequence[str] = 
             f"there is no table '{unknown}'. {suggest(unknown, TABLES, 'tables')}", "OPTION"
         )
     manifest = load_manifest(run)
-    with tables_file(out) as write:
+    with export_file(out) as write:
         refuse_if_altered(manifest, SCHEMAS)
         parts = {
-            "summary": Part.of("summary", _summary(manifest)),
-            "checks": Part.of("checks", _checks(manifest)),
+            "summary": NamedTable.of("summary", _summary(manifest)),
+            "checks": NamedTable.of("checks", _checks(manifest)),
             "findings": _log_part("findings", manifest, "findings"),
             "log": _log_part("log", manifest, "audit"),
         }
@@ -92,7 +93,7 @@ def _checks(manifest: Manifest) -> pa.Table:
     )
 
 
-def _log_part(name: str, manifest: Manifest, table: str) -> Part:
+def _log_part(name: str, manifest: Manifest, table: str) -> NamedTable:
     def shown(block: pa.Table) -> pa.Table:
         if "timestamp" in block.column_names:
             codes, moments = arrays.encode(arrays.single(block["timestamp"]))
@@ -105,6 +106,6 @@ def _log_part(name: str, manifest: Manifest, table: str) -> Part:
             block = block.set_column(block.column_names.index("timestamp"), "timestamp", text)
         return masked(block, manifest.masks)
 
-    return Part(
+    return NamedTable(
         name, shown(SCHEMAS[table].empty_table()).schema, map(shown, log_blocks(manifest, table))
     )

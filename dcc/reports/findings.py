@@ -12,10 +12,11 @@ from dcc.engine import ledger
 from dcc.engine.detect import Detection
 from dcc.engine.results import Findings, Plan
 from dcc.errors import plural
+from dcc.formats.base import NamedTable
+from dcc.formats.registry import export_suffix, target_for
 from dcc.model.display import clipped, printable, text_table
 from dcc.model.findings import FINDINGS_SCHEMA, SEVERITIES
 from dcc.model.masking import masked
-from dcc.reports.exports import WRITERS, suffix_of, writer_for
 from dcc.runtime.output import staged
 
 if TYPE_CHECKING:
@@ -30,14 +31,14 @@ def findings_file(path: str | os.PathLike[str] | None) -> Iterator[Callable[[Fin
     if path is None:
         yield lambda found: None
         return
-    as_junit = suffix_of(path, [*WRITERS, ".xml"]) == ".xml"
+    suffix = export_suffix(path, ".xml")
 
     def write(found: Findings) -> None:
-        if as_junit:
+        if suffix == ".xml":
             draft.write_bytes(_junit(found))
         else:
             blocks = (masked(table, found.masks) for table in found.tables())
-            writer_for(path)(draft, FINDINGS_SCHEMA, blocks)
+            target_for(suffix).export(draft, [NamedTable("findings", FINDINGS_SCHEMA, blocks)])
 
     with staged(path) as draft:
         yield write

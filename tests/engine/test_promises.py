@@ -135,5 +135,5 @@ def test_quoted_line_breaks_survive_every_block_edge(write, monkeypatch):
     csv.writer(text).writerows([["id", "note"], *enumerate(notes)])
     path = write(text.getvalue())
     for size in np.random.default_rng(1).integers(20_000, 200_000, 4):
-        monkeypatch.setattr("dcc.formats.text.BLOCK", int(size))
+        monkeypatch.setattr("dcc.formats.text.source.BLOCK", int(size))
         assert rows(dcc.read(path).table, "note") == notes

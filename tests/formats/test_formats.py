@@ -18,7 +18,7 @@ import pytest
 from support import check, forge_hashes, rows
 
 import dcc
-from dcc.formats.targets import TARGETS
+from dcc.formats.registry import TARGETS
 
 NOON = datetime(2024, 5, 6, 12, tzinfo=UTC)
 TABLE = pa.table(

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from support import check, rows
 
 import dcc
-from dcc.formats.records import source
+from dcc.formats.json import source
 
 FILL = {"checks": [check("required", variable="x", action={"set": "0"})]}
 

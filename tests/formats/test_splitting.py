@@ -5,8 +5,7 @@ import pyarrow as pa
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from dcc.formats.delimited.grid import Lines
-from dcc.formats.delimited.quotes import Dialect, last_boundary
+from dcc.formats.text.grid import Dialect, Lines, last_boundary
 from dcc.model.keys import hash_texts
 
 DIALECT = Dialect(ord(","), ord('"'))

@@ -72,7 +72,7 @@ def test_coded_columns_read_like_plain_ones(records, encoding):
         path.write_bytes(text.encode())
         plain = outcome(path, "utf-8")
         path.write_bytes(text.encode(encoding))
-        patch.setattr("dcc.formats.delimited.columns._WORTH_CODING", 2 * len(records))
+        patch.setattr("dcc.formats.text.columns._WORTH_CODING", 2 * len(records))
         assert outcome(path, encoding) == plain
 
 
@@ -100,8 +100,8 @@ def test_a_block_read_in_slices(records, ending, length):
     rules = {"checks": [check("expr", variable="b", expr="b in ['-9', 'a,b']", action={"set": 0})]}
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
         (path := Path(folder, "data.csv")).write_bytes(written(records).encode())
-        patch.setattr("dcc.formats.delimited.columns.SLICE", length)
-        patch.setattr("dcc.formats.delimited.columns._WORTH_CODING", 4)
+        patch.setattr("dcc.formats.text.columns.SLICE", length)
+        patch.setattr("dcc.formats.text.columns._WORTH_CODING", 4)
         _, *expected = filter(None, csv.reader(io.StringIO(written(records), newline="")))
         table = dcc.read(path, types={"*": "text"}).table
         assert [
@@ -114,7 +114,7 @@ def test_a_block_read_in_slices(records, ending, length):
 @pytest.mark.parametrize("bad", ["1,2", "1,2,3,4", "1,2\n1,2,3,4", '1,"2,3'])
 def test_a_fault_in_a_later_slice_names_its_line(bad, write, monkeypatch):
     path = write("a,b,c\n" + "1,2,3\n" * 200 + f"{bad}\n" + "1,2,3\n" * 9)
-    monkeypatch.setattr("dcc.formats.delimited.columns.SLICE", 100)
+    monkeypatch.setattr("dcc.formats.text.columns.SLICE", 100)
     with pytest.raises(dcc.InputError, match="line 202"):
         dcc.read(path)
     with pytest.raises(dcc.InputError, match="line 202"):

@@ -11,8 +11,8 @@ from support import forge_hashes
 import dcc
 from dcc.audit.logs import SCHEMAS
 from dcc.audit.manifests import load_manifest
-from dcc.audit.outputs import log_writer
 from dcc.audit.proofs import content_hash, open_delivered
+from dcc.formats.parquet import log_writer
 from dcc.runtime.output import Sink
 from dcc.runtime.workers import Runtime
 

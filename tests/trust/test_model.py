@@ -18,7 +18,7 @@ from trust.oracle.cells import StoredFloat
 from trust.oracle.cleaning import Refused, clean
 
 import dcc
-from dcc.formats.delimited import columns
+from dcc.formats.text import columns
 
 PLACE = ("step", "check_id", "row", "variable")
 MISSING = st.sampled_from([None, None, [], ["NA", "-99"]])

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 
 from dcc.audit.logs import SCHEMAS, log_blocks
 from dcc.audit.manifests import AUDIT, FINDINGS, Manifest
-from dcc.audit.outputs import log_writer
 from dcc.audit.proofs import Problem
+from dcc.formats.parquet import log_writer
 from dcc.model import arrays
 from dcc.model.findings import (
     ADD,

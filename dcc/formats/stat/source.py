@@ -15,13 +15,10 @@ import pyreadstat
 from dcc.errors import InputError
 from dcc.formats.base import Partition, Writer, check_width, format_loss, refuse_options
 from dcc.formats.blob import Blob
-from dcc.formats.files import ColumnarFile
-from dcc.formats.labels import labelled
 from dcc.formats.registry import format_of
-from dcc.formats.stat.clocks import as_shown
-from dcc.formats.stat.storage import DISPLAY, MEASURE, PROGRAMS, TAGGED, WIDTH, unfit
+from dcc.formats.stat.storage import DISPLAY, MEASURE, PROGRAMS, TAGGED, WIDTH, as_shown, unfit
 from dcc.formats.stat.writer import StatWriter
-from dcc.formats.tables import PARTITION_ROWS, TablePartition
+from dcc.formats.tables import PARTITION_ROWS, ColumnarFile, TablePartition, labelled
 from dcc.model import arrays
 from dcc.model.arrays import Mask
 from dcc.model.dictionary import Column, Dictionary

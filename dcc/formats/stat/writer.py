@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dcc.errors import InputError, PlanError
-from dcc.formats.stat.clocks import clock_for
+from dcc.formats.base import Target, Writer
 from dcc.formats.stat.storage import (
     DISPLAY,
     LABEL_BYTES,
@@ -27,15 +27,18 @@ from dcc.formats.stat.storage import (
     as_stored,
     check_names,
     clipped,
+    clock_for,
     is_tagged,
+    keeps_labels,
     metadata,
     stored_code,
     stored_kind,
+    unfit,
     untagged,
 )
-from dcc.formats.tables import TextHash
+from dcc.formats.tables import TextHash, labelled_schema
 from dcc.model import arrays
-from dcc.model.arrays import TEXT
+from dcc.model.arrays import TEXT, Mask
 from dcc.model.dictionary import Column
 from dcc.model.values import typed_text
 from dcc.model.values.numbers import matching
@@ -189,3 +192,20 @@ class StatWriter:
                 "VALUE_UNFIT",
             )
         return [*codes, *([{"lo": bounds[0], "hi": bounds[1]}] if bounds else [])]
+
+
+class StatTarget(Target):
+    libraries = ("pyreadstat",)
+
+    def keeps_labels(self, column: Column) -> bool:
+        typed = column.but(stored_as=column.stored_as or pa.field("", arrays.TEXT))
+        return keeps_labels(typed, self.name)
+
+    def keeps_codes(self, column: Column) -> bool:
+        return self.name == "sav" or super().keeps_codes(column)
+
+    def open(self, sink: Sink, columns: Sequence[Column], timestamp: datetime) -> Writer:
+        return StatWriter(sink, labelled_schema(columns), columns, timestamp, self.name)
+
+    def _unfit(self, stored: pa.Array, column: Column) -> tuple[Mask, str] | None:
+        return super()._unfit(stored, column) or unfit(stored, column, self.name)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from datetime import date, datetime, time, timedelta
+from functools import reduce
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -11,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dcc.errors import InputError
 from dcc.model import arrays
 from dcc.model.arrays import TEXT, Bytes, Ints, Mask, Numbers
 from dcc.model.cells import Cells
@@ -18,7 +21,7 @@ from dcc.model.values import typed_text
 from dcc.model.values.dates import DAY, date_text, parse_dates
 from dcc.model.values.numbers import matching, parse_numbers
 
-EMPTY, STRING, NUMBER, TRUTH, MOMENT, TIME, DURATION, ERROR = range(8)
+EMPTY, STRING, NUMBER, BOOLEAN, MOMENT, TIME, DURATION, ERROR = range(8)
 _KINDS: dict[type, int] = defaultdict(
     lambda: ERROR,
     {
@@ -26,7 +29,7 @@ _KINDS: dict[type, int] = defaultdict(
         str: STRING,
         float: NUMBER,
         int: NUMBER,
-        bool: TRUTH,
+        bool: BOOLEAN,
         date: MOMENT,
         datetime: MOMENT,
         time: TIME,
@@ -36,6 +39,7 @@ _KINDS: dict[type, int] = defaultdict(
 # Serial days count from here, but for the weeks before a 29 February 1900 that never was.
 _DAYS_TO_1970 = 25_569
 _FIRST_SOUND_DAY = 61
+_RANGE = re.compile(r"([A-Z]{1,3})([1-9]\d{0,6})?(?::([A-Z]{1,3})([1-9]\d{0,6})?)?")
 
 
 class SheetColumn(NamedTuple):
@@ -66,7 +70,7 @@ def _text_of(cells: Any, kind: int) -> tuple[Ints, pa.Array]:
         return codes, arrays.number_text(arrays.to_numpy(distinct))
     if kind == STRING:
         text = typed_text.to_text(pa.array(cells, TEXT))
-    elif kind == TRUTH:
+    elif kind == BOOLEAN:
         text = from_typed(arrays.from_numpy(cells.astype(bool))).text
     elif kind == ERROR:
         text = arrays.texts([cell.value for cell in cells])
@@ -84,7 +88,7 @@ def from_typed(stored: pa.Array) -> SheetColumn:
     """Typed values as cells. What a sheet has no exact kind for becomes its text."""
     text, kind = typed_text.to_text(stored), stored.type
     if pa.types.is_boolean(kind):
-        return SheetColumn(pc.utf8_upper(text), np.full(len(text), TRUTH, np.uint8))
+        return SheetColumn(pc.utf8_upper(text), np.full(len(text), BOOLEAN, np.uint8))
     if pa.types.is_timestamp(kind):
         text = pc.replace_substring_regex(text, r"(\.\d{3})$", r"\1000")
         text = pc.replace_substring_regex(text, " 00:00:00$", "")
@@ -101,8 +105,8 @@ def kinds_of(text: pa.Array, allowed: set[int] | frozenset[int]) -> Bytes:
     if NUMBER in allowed:
         numbers, valid = parse_numbers(text)
         kinds[arrays.same_text(arrays.number_text(np.where(valid, numbers, 0)), text)] = NUMBER
-    if TRUTH in allowed:
-        kinds[matching(text, "^(TRUE|FALSE)$")] = TRUTH
+    if BOOLEAN in allowed:
+        kinds[matching(text, "^(TRUE|FALSE)$")] = BOOLEAN
     for kind in allowed & {MOMENT, TIME, DURATION}:
         kinds[serials(text, kind)[1]] = kind
     return kinds
@@ -150,3 +154,24 @@ def filled_rows(columns: list[pa.Array]) -> Mask:
         if not filled.all():
             filled |= arrays.present(Cells.of(text).trimmed)
     return filled
+
+
+def letters(place: int) -> str:
+    """The name of the column at this place, counted from 0."""
+    return (letters(place // 26 - 1) if place >= 26 else "") + chr(ord("A") + place % 26)
+
+
+def column_number(name: str) -> int:
+    """The number of a column, counted from 1."""
+    return reduce(lambda number, letter: 26 * number + ord(letter) - ord("A") + 1, name, 0)
+
+
+def parse_range(given: str) -> tuple[slice, slice]:
+    """The rows and columns. A single cell is the top left corner; `A:F` has every row."""
+    if match := _RANGE.fullmatch(given.replace("$", "").replace(" ", "").upper()):
+        left, top, right, bottom = match.groups()
+        rows = slice(int(top or 1) - 1, int(bottom) if bottom else None)
+        columns = slice(column_number(left) - 1, column_number(right) if right else None)
+        if all(part.stop is None or part.start < part.stop for part in (rows, columns)):
+            return rows, columns
+    raise InputError(f"the read option `range` must be like B3:F90, not '{given}'.", "OPTION")

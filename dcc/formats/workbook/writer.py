@@ -10,21 +10,25 @@ import os
 import re
 import shutil
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from html import escape
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dcc.errors import PlanError
+from dcc.errors import InputError, PlanError
+from dcc.formats.base import NamedTable, Target, Writer
 from dcc.formats.tables import TextHash
 from dcc.formats.workbook import cells
-from dcc.formats.workbook.cells import SheetColumn, column_of
-from dcc.formats.workbook.ranges import letters
+from dcc.formats.workbook.cells import SheetColumn, column_of, letters
 from dcc.model import arrays
 from dcc.model.arrays import Mask
+from dcc.model.dictionary import Column
+from dcc.model.options import ReadOptions
 from dcc.model.values.numbers import matching
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store
@@ -32,6 +36,8 @@ from dcc.runtime.store import Store
 MOST_ROWS, MOST_COLUMNS = 1_048_576, 16_384
 _MOST_CHARACTERS = 32_767
 LONG_TEXT = f"a workbook's cell holds at most {_MOST_CHARACTERS:,} characters"
+# The earliest time that a zip file can hold, so that equal tables give equal bytes.
+_NO_TIME = datetime(1980, 1, 1)
 _CELLS_AT_ONCE = 200_000
 _NOT_XML = r"[\x00-\x08\x0b-\x1f\x{fffe}\x{ffff}]"
 _ERRORS = r"^#(NULL!|DIV/0!|VALUE!|REF!|NAME\?|NUM!|N/A)$"
@@ -120,7 +126,7 @@ class SheetRows:
         self.rows += part.num_rows
 
 
-def write_book(sink: Sink, sheets: Sequence[SheetRows], timestamp: datetime) -> None:
+def _write_book(sink: Sink, sheets: Sequence[SheetRows], timestamp: datetime) -> None:
     with zipfile.ZipFile(sink, "w") as archive:
         for name, xml in _parts([sheet.name for sheet in sheets]).items():
             archive.writestr(_entry(name, timestamp), _PROLOGUE + xml)
@@ -188,7 +194,7 @@ class SheetWriter:
 
     def close(self) -> str:
         if self._sheet.path:
-            write_book(self._sink, [self._sheet], self._time)
+            _write_book(self._sink, [self._sheet], self._time)
             self._store.close()
         return self._hash.close()
 
@@ -222,7 +228,7 @@ def _body(text: pa.Array, kind: int) -> tuple[list[str | pa.Array], Mask]:
     end, everywhere = "</v></c>", np.ones(len(text), bool)
     if kind == cells.NUMBER:
         return ['"><v>', text, end], everywhere
-    if kind == cells.TRUTH:
+    if kind == cells.BOOLEAN:
         digits = pc.if_else(pc.equal(text, "TRUE"), "1", "0")
         return ['" t="b"><v>', digits, end], everywhere
     if kind == cells.ERROR:
@@ -245,3 +251,80 @@ def _escaped(text: pa.Array) -> pa.Array:
         mark = pc.extract_regex(text[int(odd.argmax())], f"(?P<m>{_NOT_XML})")["m"].as_py()
         text = pc.replace_substring(text, mark, f"_x{ord(mark):04X}_")
     return text
+
+
+class XlsxTarget(Target):
+    libraries = ("python-calamine",)
+    keeps_text = True
+
+    @property
+    def read_options(self) -> ReadOptions:
+        return ReadOptions(format="xlsx", skip=0, header_rows=1)
+
+    def open(self, sink: Sink, columns: Sequence[Column], timestamp: datetime) -> Writer:
+        names = [column.name for column in columns]
+        return SheetWriter(sink, names, [_header(names)], "data", timestamp)
+
+    def as_read(self, stored: pa.Array, column: Column) -> pa.Array:
+        return cells.from_typed(stored).text
+
+    def _unfit(self, stored: pa.Array, column: Column) -> tuple[Mask, str] | None:
+        if stored.type == arrays.TEXT:
+            return too_long(stored), LONG_TEXT
+        return super()._unfit(stored, column)
+
+    def _encode(self, plain: list[pa.Array], columns: Sequence[Column]) -> Any:
+        return cells.as_table(list(map(cells.from_typed, plain)))
+
+    def export(self, path: Path, tables: Sequence[NamedTable]) -> None:
+        store = Store(str(path.parent))
+        sheets = [sheet for table in tables for sheet in _sheets(table, store)]
+        with Sink(path) as sink:
+            _write_book(sink, sheets, _NO_TIME)
+
+    def write_sheet(
+        self, path: Path, sheet: pa.Table, choices: Mapping[str, Sequence[str]], timestamp: datetime
+    ) -> None:
+        names, texts = sheet.column_names, list(map(arrays.single, sheet.columns))
+        if sheet.num_rows >= MOST_ROWS or any(too_long(text).any() for text in texts):
+            message = f"a sheet holds at most {MOST_ROWS:,} rows, and {LONG_TEXT}."
+            raise InputError(f"{message} Write a .csv file.", "LIMIT_EXCEEDED")
+        store, kinds = Store(), np.full(sheet.num_rows, cells.STRING, np.uint8)
+        rows = _headed("review", names, store)
+        rows.choices = {names.index(name): words for name, words in choices.items()}
+        rows.append(cells.as_table([SheetColumn(text, kinds) for text in texts]))
+        with Sink(path) as sink:
+            _write_book(sink, [rows], timestamp)
+
+
+def _header(names: Sequence[str]) -> pa.Table:
+    return cells.as_table([cells.strings([name]) for name in names])
+
+
+def _headed(title: str, names: Sequence[str], store: Store) -> SheetRows:
+    sheet = SheetRows(title, len(names), store.new_file(), frozen=True)
+    sheet.append(_header(names))
+    return sheet
+
+
+def _sheets(table: NamedTable, store: Store) -> Iterator[SheetRows]:
+    """A sheet for the table, and further sheets for the rows that one cannot hold."""
+    name, headings = table.name, table.schema.names
+    sheet, number, written = _headed(name, headings, store), 1, 0
+    for block in table.blocks:
+        columns = [cells.from_typed(arrays.single(column)) for column in block.columns]
+        for heading, column in zip(headings, columns, strict=True):
+            if (long := too_long(column.text)).any():
+                raise InputError(
+                    f"row {written + long.argmax() + 1:,} of the {name} has too long a "
+                    f"`{heading}`: {LONG_TEXT}. Write a .csv or .jsonl file instead.",
+                    "VALUE_UNFIT",
+                )
+        rows, written = cells.as_table(columns), written + len(block)
+        while len(rows) > (room := MOST_ROWS - sheet.rows):
+            sheet.append(rows[:room])
+            yield sheet
+            rows, number = rows[room:], number + 1
+            sheet = _headed(f"{name[:24]} {number}", headings, store)
+        sheet.append(rows)
+    yield sheet

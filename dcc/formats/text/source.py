@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import codecs
 import os
 import re
 from abc import abstractmethod
 from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import datetime
 
 import msgspec
@@ -14,16 +17,28 @@ import pyarrow as pa
 import xxhash
 
 from dcc.errors import InputError
-from dcc.formats.base import MAX_RECORD, Partition, Source, Writer, check_width, file_provenance
+from dcc.formats.base import (
+    MAX_RECORD,
+    Partition,
+    Source,
+    Writer,
+    check_width,
+    file_provenance,
+)
 from dcc.formats.blob import Blob, Span
-from dcc.formats.delimited.grid import Lines
-from dcc.formats.delimited.partition import Layout, locating
-from dcc.formats.delimited.quotes import last_boundary
-from dcc.formats.delimited.sniff import Sample
-from dcc.formats.encoding import UTF8, resolve_encoding, transcode, unencodable
+from dcc.formats.encoding import (
+    UTF8,
+    resolve_encoding,
+    to_utf8,
+    transcode,
+    undecodable,
+    unencodable,
+)
 from dcc.formats.header import Header, same_columns, totals_row
-from dcc.model.arrays import Bytes
-from dcc.model.dictionary import Dictionary
+from dcc.formats.text.grid import CR, LF, Dialect, Lines, Malformed, last_boundary
+from dcc.formats.text.splice import needs_quotes
+from dcc.model.arrays import Bytes, Ints, Mask
+from dcc.model.dictionary import Dictionary, Locale
 from dcc.model.options import ReadOptions
 from dcc.model.provenance import Diagnostic, Provenance
 from dcc.runtime.output import Sink
@@ -45,10 +60,80 @@ _MAGIC = {
     b"<stata_d": "a Stata file",
     b"%PDF-": "a PDF",
 }
+_DECIMAL = re.compile(r"[+-]?[\d.,]*\d([.,])(\d{1,2}|\d{4,})")
+
+
+@dataclass(frozen=True)
+class TextSample:
+    """The first lines of a file, as bytes and as fields."""
+
+    dialect: Dialect
+    data: Bytes
+    # Where each line starts in `data`, and where the last one ends.
+    offsets: Ints
+    rows: list[list[str]]
+
+    @property
+    def locale(self) -> Locale:
+        if self.dialect.delimiter == ord(","):
+            return "comma_separated"
+        cells = (cell.strip() for row in self.rows for cell in row[:500])
+        marks = {match[1] for cell in cells if (match := _DECIMAL.fullmatch(cell))}
+        if len(marks) == 1:
+            return "comma" if "," in marks else "point"
+        return "unsure" if self.dialect.delimiter == ord(";") and not marks else "unknown"
+
+
+def line_end(start: bytes) -> int:
+    first_break = re.search(rb"\r*\n|\r", start)
+    return CR if first_break and first_break[0] == b"\r" else LF
+
+
+@dataclass(frozen=True)
+class Layout:
+    dialect: Dialect
+    width: int
+    # The encoding of the bytes that are cut and spliced, and of the file. They differ for a file
+    # that is worked on as a copy in UTF-8.
+    encoding: str
+    file_encoding: str
+
+    def decoded(self, span: Span, data: Bytes | None = None) -> Bytes:
+        """The span's bytes in UTF-8."""
+        try:
+            return to_utf8(span.read() if data is None else data, self.encoding)
+        except UnicodeDecodeError as error:
+            line = span.blob.line_at(span.offset + error.start, self.dialect.newline)
+            raise undecodable(span.blob.name, line, self.encoding) from None
+
+    def unfit(self, text: pa.Array) -> tuple[Mask, str] | None:
+        dialect, encoding = self.dialect, self.file_encoding
+        if (lacking := unencodable(text, encoding)).any():
+            return lacking, f"the file's encoding, {encoding}, lacks one of its characters"
+        if dialect.quote is None and (bare := needs_quotes(text, dialect)).any():
+            return bare, "it would need quotes, which the read option `quote` turns off"
+        return None
+
+    def as_in_file(self, data: Bytes) -> Bytes | bytes:
+        if self.encoding == self.file_encoding:
+            return data
+        return codecs.decode(data.data).encode(self.file_encoding)
+
+
+@contextmanager
+def locating(blob: Blob, offset: int, data: Bytes, dialect: Dialect) -> Iterator[None]:
+    """Gives a fault in `data`, whose first line is at `offset` of the file, its line number."""
+    try:
+        yield
+    except Malformed as fault:
+        line = (
+            blob.line_at(offset, dialect.newline) + (data[: fault.offset] == dialect.newline).sum()
+        )
+        raise InputError(f"{blob.name}, line {line}: {fault.message}", fault.code) from None
 
 
 class TextSource(Source):
-    """A subclass finds the layout, and hands it to `_settle`."""
+    """A subclass finds the layout, and hands it to `_set_layout`."""
 
     spliced = skips_empty_rows = True
 
@@ -73,7 +158,9 @@ class TextSource(Source):
         self._text = transcode(self._file, self._encoding, self._scratch.new_file())
         self._file.confirm_unchanged()
 
-    def _settle(self, sample: Sample, header: Header, options: ReadOptions, layout: str) -> None:
+    def _set_layout(
+        self, sample: TextSample, header: Header, options: ReadOptions, layout: str
+    ) -> None:
         """`options` are those given, with the subclass's decisions; `layout` tells of them."""
         dialect, encoding = sample.dialect, self._encoding
         check_width(len(header.columns), self.name)
@@ -120,7 +207,7 @@ class TextSource(Source):
         advice = "The encoding is a guess; set the read option `encoding` if letters look wrong."
         return Diagnostic("GUESSED_ENCODING", f"{layout} {advice}", "warn")
 
-    def _refuse_long_record(self, offset: int, data: Bytes, sample: Sample | Layout) -> None:
+    def _refuse_long_record(self, offset: int, data: Bytes, sample: TextSample | Layout) -> None:
         dialect = sample.dialect
         if offset + len(data) >= self._text.size:
             with locating(self._text, offset, data, dialect):

@@ -11,9 +11,9 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from dcc.formats.text.grid import odd_so_far, packed, unpacked
 from dcc.model import arrays
 from dcc.model.arrays import Bytes, Ints, Mask
-from dcc.model.bits import odd_so_far, packed, unpacked
 from dcc.model.cells import Cells
 from dcc.model.dictionary import Column
 from dcc.model.digits import EMPTY, OTHER
@@ -90,7 +90,7 @@ class Members:
         return np.repeat(np.arange(self.size, dtype=np.int32), counts)
 
     @lazy
-    def spellings(self) -> tuple[Ints, list[str]]:
+    def key_codes(self) -> tuple[Ints, list[str]]:
         """A code for each member, and the column that each code names."""
         keys, width = (
             arrays.spans(self.data, self.leads, self.colons),
@@ -105,7 +105,7 @@ class Members:
 
     @lazy
     def keys(self) -> Ints:
-        codes, names = self.spellings
+        codes, names = self.key_codes
         return np.array([self._columns[name] for name in names], np.uint16).take(codes)
 
     @lazy

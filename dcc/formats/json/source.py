@@ -5,7 +5,6 @@ Any record may bring a new key, so opening reads the whole file once, a block at
 
 from __future__ import annotations
 
-import codecs
 import os
 import re
 from collections.abc import Iterator
@@ -27,11 +26,10 @@ from dcc.formats.base import (
     refuse_options,
 )
 from dcc.formats.blob import CHUNK, Blob, Span
-from dcc.formats.delimited.quotes import LF
-from dcc.formats.delimited.sniff import BOM
-from dcc.formats.encoding import UTF8, resolve_encoding, to_utf8, transcode
-from dcc.formats.records.members import QUOTE, Members, record_ends
-from dcc.formats.records.splice import splice, whole_records
+from dcc.formats.encoding import BOM, UTF8, resolve_encoding, to_utf8, transcode
+from dcc.formats.json.members import QUOTE, Members, record_ends
+from dcc.formats.json.writer import _BETWEEN, JsonWriter, splice, whole_records
+from dcc.formats.text.grid import LF
 from dcc.model import arrays
 from dcc.model.arrays import Bytes
 from dcc.model.batch import Block, Overlay
@@ -45,7 +43,6 @@ from dcc.runtime.output import Sink
 from dcc.runtime.store import Store
 from dcc.runtime.workers import current_runtime
 
-_BETWEEN = b", \t\r\n"
 _START = re.compile(rb"(?:%s)?\s*(\[\s*)?" % BOM)
 # Python writes these, though JSON has none. The check sees a number of the same length instead.
 _NOT_FINITE = re.compile(rb"(?<=[:,\[ ])(NaN|-?Infinity)(?=\s*[,\]}])")
@@ -171,7 +168,7 @@ class JsonSource(Source):
         self._check_syntax(offset, data)
         keys: dict[str, int] = {}
         members = Members(data, keys)
-        for name in members.spellings[1]:
+        for name in members.key_codes[1]:
             keys.setdefault(name, len(keys))
         check_width(len(keys), self.name)
         if (twice := members.repeated()) is not None:
@@ -252,30 +249,3 @@ class JsonSource(Source):
 
     def writer(self, sink: Sink, dictionary: Dictionary, timestamp: datetime) -> Writer:
         return JsonWriter(sink, self._head, self._tail, self._encoding)
-
-
-class JsonWriter:
-    """Takes records that are each followed by their separator. An array has a `tail`."""
-
-    def __init__(self, sink: Sink, head: bytes, tail: bytes, encoding: str = UTF8) -> None:
-        self._sink, self._tail, self._encoding = sink, tail, encoding
-        self._held = b""
-        self._emit(head)
-
-    def _emit(self, data: bytes) -> None:
-        if self._encoding != UTF8:
-            data = codecs.decode(data).encode(self._encoding)
-        self._sink.write(data)
-
-    def write(self, part: Bytes) -> None:
-        data = bytes(part)
-        if not self._tail:
-            self._emit(data)
-        elif records := data.rstrip(_BETWEEN):
-            self._emit(self._held)
-            self._emit(records)
-            self._held = data[len(records) :]
-
-    def close(self) -> str:
-        self._emit(self._tail)
-        return self._sink.sha256

@@ -1,17 +1,23 @@
-"""Writes a block of JSON by copying its bytes and rebuilding only the planned records."""
+"""Writes JSON: a block by copying its bytes and rebuilding only the planned records, or anew."""
 
 from __future__ import annotations
 
+import codecs
 import json
 from collections.abc import Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dcc.formats.delimited.splice import Edit, apply_edits
+from dcc.formats.base import NamedTable, Target, Writer, all_blocks
 from dcc.formats.encoding import UTF8
-from dcc.formats.records.members import QUOTE, Members, skip_spaces
+from dcc.formats.json.members import QUOTE, Members, skip_spaces
+from dcc.formats.text.splice import ByteEdit, apply_edits
 from dcc.model import arrays
 from dcc.model.arrays import Bytes, Ints, Mask
 from dcc.model.batch import Overlay
@@ -19,8 +25,10 @@ from dcc.model.cells import Cells
 from dcc.model.dictionary import Column, Dictionary
 from dcc.model.values import typed_text
 from dcc.model.values.numbers import matching
+from dcc.runtime.output import Sink
 
 _BARE = r"^(true|false|-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?)$"
+_BETWEEN = b", \t\r\n"
 
 
 def as_json(text: pa.Array, bare: Mask | bool) -> pa.Array:
@@ -61,7 +69,7 @@ def splice(
     for positions, _ in overlay.changed.values():
         touched[positions] = True
     touched[overlay.excluded] = False
-    edits = [Edit(*whole_records(members, overlay.excluded))]
+    edits = [ByteEdit(*whole_records(members, overlay.excluded))]
     if touched.any():
         chosen = np.flatnonzero(touched)
         old = np.flatnonzero(touched[members.records])
@@ -74,7 +82,7 @@ def splice(
         offsets = np.append(np.searchsorted(owners[order], chosen), len(order)).astype(np.int32)
         inside = pc.binary_join(pa.ListArray.from_arrays(arrays.from_numpy(offsets), text), ",")
         ends = skip_spaces(data, members.closes[chosen] - 1, -1) + 1
-        edits.append(Edit(members.opens[chosen] + 1, ends, inside))
+        edits.append(ByteEdit(members.opens[chosen] + 1, ends, inside))
     return apply_edits(data, edits, UTF8)
 
 
@@ -126,3 +134,85 @@ def _added_members(
         tokens = typed_as_json(cells.take(chosen).stored)
         added.append((chosen, arrays.concat(f"{key_of(column.name)}:", tokens)))
     return added
+
+
+class JsonWriter:
+    """Takes records that are each followed by their separator. An array has a `tail`."""
+
+    def __init__(self, sink: Sink, head: bytes, tail: bytes, encoding: str = UTF8) -> None:
+        self._sink, self._tail, self._encoding = sink, tail, encoding
+        self._held = b""
+        self._emit(head)
+
+    def _emit(self, data: bytes) -> None:
+        if self._encoding != UTF8:
+            data = codecs.decode(data).encode(self._encoding)
+        self._sink.write(data)
+
+    def write(self, part: Bytes) -> None:
+        data = bytes(part)
+        if not self._tail:
+            self._emit(data)
+        elif records := data.rstrip(_BETWEEN):
+            self._emit(self._held)
+            self._emit(records)
+            self._held = data[len(records) :]
+
+    def close(self) -> str:
+        self._emit(self._tail)
+        return self._sink.sha256
+
+
+class JsonTarget(Target):
+    def open(self, sink: Sink, columns: Sequence[Column], timestamp: datetime) -> Writer:
+        return JsonWriter(sink, *((b"[\n", b"\n]\n") if self.name == "json" else (b"", b"")))
+
+    def as_read(self, stored: pa.Array, column: Column) -> pa.Array:
+        if column.readable:
+            return stored
+        listed = stored.to_pylist()
+        return arrays.texts(
+            [None if v is None else msgspec.json.encode(v).decode() for v in listed]
+        )
+
+    def _unfit(self, stored: pa.Array, column: Column) -> tuple[Mask, str] | None:
+        if pa.types.is_floating(stored.type):
+            return arrays.to_mask(pc.invert(pc.is_finite(stored))), "JSON has only finite numbers"
+        is_nested = stored.type.num_fields and "binary" not in str(stored.type)
+        return None if is_nested else super()._unfit(stored, column)
+
+    def _tokens(self, stored: pa.Array, column: Column) -> pa.Array:
+        if not column.readable:
+            return self.as_read(stored, column).fill_null("null")
+        tokens = typed_as_json(stored)
+        if column.held_as != "json" or stored.type != arrays.TEXT:
+            return tokens
+        places = np.flatnonzero(matching(stored, r"^[\[{]"))
+        nested = list(map(_on_one_line, arrays.take(stored, places).to_pylist()))
+        return pc.coalesce(arrays.scatter(arrays.texts(nested), places, len(stored)), tokens)
+
+    def _encode(self, plain: list[pa.Array], columns: Sequence[Column]) -> Any:
+        parts: list[str | pa.Array] = []
+        for stored, column in zip(plain, columns, strict=True):
+            parts += [
+                f"{',' if parts else '{'}{key_of(column.name)}:",
+                self._tokens(stored, column),
+            ]
+        return arrays.content(arrays.concat(*parts, "},\n" if self.name == "json" else "}\n"))
+
+    def export(self, path: Path, tables: Sequence[NamedTable]) -> None:
+        with path.open("xb") as file:
+            for block in all_blocks(tables):
+                columns = [Column(key=-1, name=f.name, stored_as=f) for f in block.schema]
+                file.write(self.encode(block, columns, np.arange(len(block))))
+
+
+def _on_one_line(text: str) -> str | None:
+    """A list or an object that was read from JSON; None for text that only starts like one."""
+    try:
+        if "\n" in text:
+            return msgspec.json.format(text, indent=-1)
+        msgspec.json.decode(text, type=msgspec.Raw)
+    except msgspec.DecodeError:
+        return None
+    return text

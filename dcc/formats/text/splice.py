@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -10,9 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dcc.formats.delimited.grid import Grid, Lines
-from dcc.formats.delimited.quotes import Dialect
 from dcc.formats.encoding import from_utf8
+from dcc.formats.text.grid import Dialect, Grid, Lines
 from dcc.model import arrays
 from dcc.model.arrays import Bytes, Ints, Mask
 from dcc.model.batch import Overlay
@@ -21,13 +20,13 @@ from dcc.model.values import typed_text
 from dcc.model.values.numbers import matching
 
 
-class Edit(NamedTuple):
+class ByteEdit(NamedTuple):
     starts: Ints
     stops: Ints
     text: pa.Array | None = None
 
 
-class Spliced(NamedTuple):
+class Splicer(NamedTuple):
     """A block, and where its records start and stop. The last may lack its line end."""
 
     data: Bytes
@@ -48,7 +47,7 @@ class Spliced(NamedTuple):
 
     def splice(self, dictionary: Dictionary, overlay: Overlay, encoding: str) -> Bytes:
         """The block with the overlay applied and the columns of `schema`."""
-        width, edits = self.width, [Edit(*self._bounds(overlay.excluded))]
+        width, edits = self.width, [ByteEdit(*self._bounds(overlay.excluded))]
         if dictionary.drops_empty_rows(width):
             edits.append(gaps(self.starts, self.stops, len(self.data)))
         kept_keys = {column.key for column in dictionary}
@@ -69,19 +68,21 @@ class Spliced(NamedTuple):
             edits += _dropped_columns(grid, shift, kept_keys)
             if added:
                 ends = grid.bounds(width - 1)[1] + shift
-                edits.append(Edit(ends, ends, _added_fields(chosen, added, overlay, self.dialect)))
+                edits.append(
+                    ByteEdit(ends, ends, _added_fields(chosen, added, overlay, self.dialect))
+                )
         return apply_edits(self.data, edits, encoding)
 
 
-def gaps(starts: Ints, stops: Ints, size: int) -> Edit:
+def gaps(starts: Ints, stops: Ints, size: int) -> ByteEdit:
     """Removes whatever lies between records."""
     firsts, lasts = np.append(0, stops), np.append(starts, size)
-    return Edit(firsts[firsts < lasts], lasts[firsts < lasts])
+    return ByteEdit(firsts[firsts < lasts], lasts[firsts < lasts])
 
 
 def _new_cells(
     grid: Grid, shift: Ints, chosen: Ints, changed: dict[int, tuple[Ints, pa.Array]], alone: bool
-) -> Edit:
+) -> ByteEdit:
     keys = np.repeat(list(changed), [len(positions) for positions, _ in changed.values()])
     positions = np.concatenate([positions for positions, _ in changed.values()])
     text = pa.concat_arrays([text for _, text in changed.values()])
@@ -94,17 +95,17 @@ def _new_cells(
     # An empty line at the end of a one-column file would not be a record.
     quoted = np.where(arrays.present(text), grid.lines.fields.is_quoted(starts), alone)
     shift = shift.take(rows)
-    return Edit(starts + shift, stops + shift, as_fields(text, grid.lines.dialect, quoted))
+    return ByteEdit(starts + shift, stops + shift, as_fields(text, grid.lines.dialect, quoted))
 
 
-def _dropped_columns(grid: Grid, shift: Ints, kept_keys: set[int]) -> Iterator[Edit]:
+def _dropped_columns(grid: Grid, shift: Ints, kept_keys: set[int]) -> Iterator[ByteEdit]:
     for kept, run in groupby(range(grid.ends.shape[1]), kept_keys.__contains__):
         if not kept:
             keys = list(run)
             starts, stops = grid.bounds(keys[0])[0], grid.bounds(keys[-1])[1]
             # One delimiter goes too: the one before the run, or after it at the line's start.
             step = -1 if keys[0] else 1
-            yield Edit(starts + shift + min(step, 0), stops + shift + max(step, 0))
+            yield ByteEdit(starts + shift + min(step, 0), stops + shift + max(step, 0))
 
 
 def _added_fields(
@@ -177,7 +178,7 @@ def as_fields(text: pa.Array, dialect: Dialect, quoted: Mask | bool = False) -> 
     return pc.if_else(arrays.from_numpy(wrapped), in_quotes, text)
 
 
-def apply_edits(data: Bytes, edits: list[Edit], encoding: str) -> Bytes:
+def apply_edits(data: Bytes, edits: list[ByteEdit], encoding: str) -> Bytes:
     """`data` with byte ranges replaced. Edits that start at one byte keep their order."""
     starts = np.concatenate([edit.starts for edit in edits])
     if not len(starts):
@@ -201,3 +202,12 @@ def apply_edits(data: Bytes, edits: list[Edit], encoding: str) -> Bytes:
     buffers = [None, pa.py_buffer(np.repeat(edges, 2)), pa.py_buffer(text)]
     spaced = pa.Array.from_buffers(pa.binary(), size, buffers)
     return arrays.content(pc.binary_join_element_wise(old, spaced, b"", null_handling="skip"))
+
+
+def as_lines(columns: Sequence[pa.Array], dialect: Dialect) -> Bytes:
+    parts: list[str | pa.Array] = []
+    for text in columns:
+        # An empty line at the end of a one-column file would not be a record.
+        quoted = ~arrays.present(text) if len(columns) == 1 else False
+        parts += [as_fields(text, dialect, quoted), chr(dialect.delimiter)]
+    return arrays.content(arrays.concat(*parts[:-1], chr(dialect.newline)))

@@ -14,14 +14,11 @@ import pyarrow.compute as pc
 from dcc.errors import InputError, PlanError
 from dcc.formats.base import MAX_RECORD, Partition, Rendered, check_width, refuse_options
 from dcc.formats.blob import Blob, Span
-from dcc.formats.delimited.grid import Lines, Malformed
-from dcc.formats.delimited.partition import Layout, locating
-from dcc.formats.delimited.quotes import Dialect
-from dcc.formats.delimited.sniff import BOM, Sample, line_end
-from dcc.formats.delimited.splice import Edit, apply_edits, gaps
-from dcc.formats.encoding import UTF8, splices_in_place, to_utf8, unencodable
+from dcc.formats.encoding import BOM, UTF8, splices_in_place, to_utf8, unencodable
 from dcc.formats.header import SAMPLE_ROWS, find_header, reshaped_header
-from dcc.formats.text import TextSource
+from dcc.formats.text.grid import Dialect, Lines, Malformed
+from dcc.formats.text.source import Layout, TextSample, TextSource, line_end, locating
+from dcc.formats.text.splice import ByteEdit, apply_edits, gaps
 from dcc.model import arrays
 from dcc.model.arrays import Bytes, Ints, Mask
 from dcc.model.batch import Block, Overlay
@@ -39,7 +36,7 @@ def widths_of(keys: Iterable[int], widths: Sequence[int]) -> tuple[int, ...]:
     return tuple(widths[key] if key < len(widths) else ADDED_WIDTH for key in keys)
 
 
-class Fields:
+class FixedFields:
     """The fields of some lines of a block in UTF-8."""
 
     def __init__(self, lines: Lines, chosen: Ints, widths: Sequence[int]) -> None:
@@ -102,10 +99,10 @@ def _splice(
         touched[positions] = True
     touched[overlay.excluded] = False
     gone, chosen = records[overlay.excluded], np.flatnonzero(touched)
-    edits = [Edit(*lines.bounds(gone))]
+    edits = [ByteEdit(*lines.bounds(gone))]
     if dictionary.drops_empty_rows(len(widths)):
         edits.append(gaps(*lines.bounds(records), lines.size))
-    fields, pieces = Fields(lines, records[chosen], widths), []
+    fields, pieces = FixedFields(lines, records[chosen], widths), []
     for key, width in zip(keys, widths_of(keys, widths), strict=True):
         if key < len(widths):
             piece = pc.utf8_rpad(fields.padded(key), width)
@@ -119,7 +116,7 @@ def _splice(
             piece = arrays.replace(piece, places[kept], _aligned(new, old, width))
         pieces.append(piece)
     if len(chosen):
-        edits.append(Edit(fields.starts, fields.stops, arrays.concat(*pieces, fields.rest())))
+        edits.append(ByteEdit(fields.starts, fields.stops, arrays.concat(*pieces, fields.rest())))
     return apply_edits(lines.data[: lines.size], edits, UTF8)
 
 
@@ -138,7 +135,7 @@ class FixedPartition(Partition):
     def load(self) -> Block:
         data, dialect = self.layout.decoded(self.span), self.layout.dialect
         lines = Lines(data, dialect)
-        fields = Fields(lines, lines.records(len(self.widths)), self.widths)
+        fields = FixedFields(lines, lines.records(len(self.widths)), self.widths)
         with locating(self.span.blob, self.span.offset, data, dialect):
             fields.check_length()
         return fields
@@ -179,9 +176,9 @@ class FixedWidthSource(TextSource):
         header = find_header(sample.rows, options, blob.name, sample.locale)
         self._header_rows = sample.rows[header.skip : header.skip + header.rows]
         found = ReadOptions(format="fixed").over(options)
-        self._settle(sample, header, found, "with fields of fixed width")
+        self._set_layout(sample, header, found, "with fields of fixed width")
 
-    def _sample(self, skip: int, header_rows: int) -> Sample:
+    def _sample(self, skip: int, header_rows: int) -> TextSample:
         most = skip + header_rows + SAMPLE_ROWS
         data = self._text.read(0, max(1 << 18, 16 * sum(self._widths), 256 * most))
         dialect = Dialect(ord(" "), None, line_end(bytes(data)))
@@ -197,7 +194,7 @@ class FixedWidthSource(TextSource):
         self._refuse_byte_widths([line.rstrip("\r") for line in lines[skip:] if line.strip()])
         cuts = list(pairwise([0, *accumulate(self._widths)]))
         rows = [[line[first:last].strip() for first, last in cuts] for line in lines]
-        return Sample(dialect, data, offsets, rows)
+        return TextSample(dialect, data, offsets, rows)
 
     def _refuse_byte_widths(self, lines: list[str]) -> None:
         """Lines equally long in bytes only were laid out in bytes, and would be misread."""

@@ -6,21 +6,92 @@ kept is small: a byte for a one-digit answer, and a position for any other field
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 import pyarrow as pa
 
-from dcc.formats.delimited.grid import Fields, Lines, Malformed, terminated
-from dcc.formats.delimited.narrow import Narrow
-from dcc.formats.delimited.quotes import Dialect, last_boundary, without_return
+from dcc.formats.text.grid import (
+    Dialect,
+    FieldBytes,
+    Grid,
+    Lines,
+    Malformed,
+    last_boundary,
+    terminated,
+    without_return,
+)
 from dcc.model import arrays
-from dcc.model.arrays import Bytes, Ints
+from dcc.model.arrays import Bytes, Ints, Mask
 from dcc.model.coded import code_integers
-from dcc.model.digits import EMPTY, digit_texts
+from dcc.model.digits import EMPTY, OTHER, digit_texts
 from dcc.model.lazy import lazy
 
 SLICE = 1 << 20
 # In fewer rows than this, reading each distinct value once saves nothing.
 _WORTH_CODING = 512
+_SAMPLED_ROWS = 32
+# The work goes by the byte, so it pays only with a narrow field in every so many bytes.
+_MOST_BYTES_PER_FIELD = 24
+
+
+class DigitColumns(NamedTuple):
+    """The columns in which most cells are one digit. A wrong guess only costs time."""
+
+    columns: Ints
+    # Whether the file writes even its digits in quotes.
+    quoted: bool
+
+    @classmethod
+    def of(cls, grid: Grid) -> DigitColumns:
+        lines, sample = grid.lines, slice(None, None, max(1, len(grid.ends) // _SAMPLED_ROWS))
+        ends = grid.ends[sample]
+        widths = np.diff(ends, prepend=grid.starts[sample, None] - 1) - 1
+
+        def digit_before(distance: int, width: int) -> Mask:
+            found = lines.data.take(ends - distance, mode="clip") - np.uint8(ord("0"))
+            matches: Mask = (widths == width) & (found < 10)
+            return matches
+
+        digits, empty, quoted = digit_before(1, 1), 0, False
+        if lines.quotes is not None:
+            in_quotes = digit_before(2, 3) & (lines.data[ends - 1] == lines.dialect.quote)
+            if quoted := bool(in_quotes.sum() > digits.sum()):
+                digits, empty = in_quotes, 2
+        columns = np.flatnonzero(2 * digits.sum(0) > (widths > empty).sum(0))
+        pays = len(columns) * len(grid.ends) * _MOST_BYTES_PER_FIELD >= lines.size
+        return cls(columns if pays else columns[:0], quoted)
+
+    def digits(self, grid: Grid) -> Bytes:
+        """A row for each of the columns."""
+        if not len(self.columns):
+            return np.empty((0, len(grid.ends)), np.uint8)
+        return self._codes(grid.lines).take(grid.ends, mode="wrap").T[self.columns]
+
+    def _codes(self, lines: Lines) -> Bytes:
+        """For each byte, the code of a field that would end there."""
+        data, is_separator = lines.data, lines.separators
+        codes = np.empty(len(data) + 1, np.uint8)
+        codes[0], last, empty = EMPTY, codes[1:], is_separator
+        if self.quoted:
+            last[0] = OTHER
+            np.subtract(data[:-1], ord("0"), out=last[1:])
+            is_quote = data == lines.dialect.quote
+            opens = is_quote.copy()
+            opens[1:] &= is_separator[:-1]
+            alone, empty = (last < 10) & is_quote, empty.copy()
+            alone[2:] &= opens[:-2]
+            alone[:2] = False
+            empty[1:] |= opens[:-1] & is_quote[1:]
+        else:
+            np.subtract(data, ord("0"), out=last)
+            alone = last < 10
+            alone[1:] &= is_separator[:-1]
+        flags = alone.view(np.uint8)
+        flags -= 1
+        last |= flags
+        last ^= np.multiply(empty.view(np.uint8), OTHER ^ EMPTY, out=flags)
+        return codes
 
 
 class Records:
@@ -62,7 +133,7 @@ class Columns(Records):
     """Where a block's fields lie. A column becomes text only when asked for."""
 
     def __init__(self, data: Bytes, dialect: Dialect, width: int) -> None:
-        self._narrow: Narrow | None = None
+        self._narrow: DigitColumns | None = None
         self._slices: list[tuple[Ints, ...]] = []
         self._rows = 0
         super().__init__(data, dialect, width)
@@ -70,11 +141,11 @@ class Columns(Records):
             np.concatenate(parts, axis=-1) for parts in zip(*self._slices, strict=True)
         )
         del self._slices
-        self._fields = Fields(self.data, self.dialect.quote, literal)
+        self._fields = FieldBytes(self.data, self.dialect.quote, literal)
         # The cells of narrow columns that are no digit: their column's place, row, start and stop.
         self._odd = odd[:, np.argsort(odd[0], kind="stable")]
 
-    def _lay_out(self, narrow: Narrow) -> Narrow:
+    def _lay_out(self, narrow: DigitColumns) -> DigitColumns:
         self._narrow = narrow
         wide = np.ones(self.width + 1, bool)
         wide[narrow.columns] = wide[-1] = False
@@ -85,7 +156,7 @@ class Columns(Records):
 
     def _index(self, lines: Lines, offset: int) -> Ints:
         grid = lines.grid(self.width)
-        narrow = self._narrow or self._lay_out(Narrow.of(grid))
+        narrow = self._narrow or self._lay_out(DigitColumns.of(grid))
         digits, odd = narrow.digits(grid), np.empty((4, 0), np.int32)
         if digits.max(initial=0) > EMPTY:
             places, rows = np.divmod(np.flatnonzero(digits > EMPTY), len(grid.records))

@@ -1,4 +1,4 @@
-"""Input in object storage, named by a URI that `pyarrow.fs` understands."""
+"""Opens any input as a source: a file, a folder, a table, or a URI that `pyarrow.fs` reads."""
 
 from __future__ import annotations
 
@@ -6,21 +6,41 @@ import os
 import posixpath
 import re
 import shutil
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 from urllib.parse import unquote
 
+import msgspec
 import pyarrow as pa
 
 from dcc.errors import InputError
 from dcc.formats.base import Source
 from dcc.formats.blob import Blob
-from dcc.formats.registry import open_blob, open_source
-from dcc.model.options import ReadOptions
+from dcc.formats.packed import open_blob
+from dcc.formats.registry import written_format
+from dcc.model.options import VALUE_OPTIONS, ReadOptions
 from dcc.runtime.store import Store
 
 _URI = re.compile(
     r"([a-zA-Z][a-zA-Z0-9+.-]+)://(?:([^?]*?:[^?]*|[^/?]*)@)?([^?]*)(?:\?(.*))?", re.DOTALL
 )
+
+
+def open_source(data: Any, options: ReadOptions, hold_up_to: int = 0) -> Source:
+    """A file, a folder, a glob or any Arrow stream as a source. See `Blob.at` for `hold_up_to`."""
+    if isinstance(data, Source):
+        return data
+    if isinstance(data, str | os.PathLike):
+        path = os.fspath(data)
+        if os.path.isdir(path) or (re.search(r"[*?[]", path) and not os.path.exists(path)):
+            from dcc.formats.folder import FolderSource
+
+            return FolderSource(path, options)
+        return open_blob(Blob.at(data, hold_up_to), options)
+    from dcc.formats.memory import MemorySource
+
+    return MemorySource(data, options)
 
 
 def is_uri(location: object) -> bool:
@@ -86,3 +106,26 @@ def open_remote(uri: str, options: ReadOptions) -> tuple[Source, Store]:
     if os.path.isdir(copy):
         return open_source(copy, options), store
     return open_blob(replace(Blob.at(copy), name=name), options), store
+
+
+def written_options(pinned: ReadOptions, keys: Mapping[str, int]) -> ReadOptions:
+    """How to read a cleaned or excluded file back, given how its input was read.
+
+    `keys` are the written columns' places in the input, or past its end for added ones.
+    """
+    from dcc.formats.text.fixed import widths_of
+    from dcc.formats.workbook.cells import letters
+
+    name, names = written_format(pinned), tuple(keys)
+    if name in ("parquet", "feather", "sav", "dta"):
+        return ReadOptions(format=name)
+    cleared = dict.fromkeys([*VALUE_OPTIONS, "member", "sheet"])
+    return msgspec.structs.replace(
+        pinned,
+        **cleared,
+        format=name,
+        # JSON has no header, so a column that no record is left with would be gone.
+        names=names if pinned.names or name in ("json", "jsonl") else None,
+        range=f"A:{letters(len(names) - 1)}" if name == "xlsx" else None,
+        widths=pinned.widths and widths_of(keys.values(), pinned.widths),
+    )

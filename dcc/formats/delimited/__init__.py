@@ -1,1 +1,0 @@
-"""Delimited text: find the layout, cut it into blocks, read cells, splice changes."""

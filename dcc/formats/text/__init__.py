@@ -1,0 +1,1 @@
+"""Delimited and fixed-width text, which is indexed and spliced instead of parsed and printed."""

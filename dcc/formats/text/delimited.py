@@ -1,0 +1,353 @@
+"""CSV and other delimited text: the source, its partitions, and how its dialect is detected."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dcc.errors import InputError
+from dcc.formats.base import (
+    MAX_RECORD,
+    NamedTable,
+    Partition,
+    Rendered,
+    Target,
+    Writer,
+    check_width,
+    refuse_options,
+    united,
+)
+from dcc.formats.blob import Blob, Span
+from dcc.formats.encoding import (
+    BOM,
+    UTF8,
+    is_ascii,
+    is_single_bytes,
+    single_bytes_to_utf8,
+    splices_in_place,
+    to_utf8,
+    undecodable,
+)
+from dcc.formats.header import SAMPLE_ROWS, find_header, reshaped_header, usual_width
+from dcc.formats.text.columns import Columns, Records
+from dcc.formats.text.grid import Dialect, Lines
+from dcc.formats.text.source import Layout, TextSample, TextSource, TextWriter, line_end, locating
+from dcc.formats.text.splice import Splicer, as_lines
+from dcc.model import arrays
+from dcc.model.arrays import Bytes, Ints, Mask, holds_byte
+from dcc.model.batch import Block, Overlay
+from dcc.model.cells import Cells
+from dcc.model.coded import Coded
+from dcc.model.dictionary import Column, Dictionary
+from dcc.model.options import ReadOptions
+from dcc.model.values import typed_text
+from dcc.model.values.numbers import PLAIN, matching
+from dcc.runtime.output import Sink
+from dcc.runtime.store import Store, Stored
+
+_COMMAS = Dialect(ord(","), ord('"'))
+# Where two fit equally well, the earlier wins: a comma is the likeliest to be part of a value.
+_DELIMITERS = "\t;|,"
+_NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
+# Excel's way to name the delimiter, in a line of its own.
+_SEP_LINE = re.compile(rb'(?i)(?:\xef\xbb\xbf)?"?sep=([\t -/:-@|~^])"?[,;\t]*[\r\n]')
+
+
+class DelimitedSource(TextSource):
+    def __init__(self, blob: Blob, options: ReadOptions) -> None:
+        layout_options = ("encoding", "delimiter", "quote", "skip", "header_rows", "names")
+        refuse_options(options, "delimited text", *layout_options)
+        super().__init__(blob, options)
+        sample = self._sniff(options, self._encoding)
+        if len(sample.rows) <= (options.skip or 0) and sample.offsets[-1] < self._text.size:
+            self._refuse_long_record(
+                int(sample.offsets[-1]), sample.data[sample.offsets[-1] :], sample
+            )
+        header = find_header(sample.rows, options, blob.name, sample.locale)
+        self._header_rows = sample.rows[header.skip : header.skip + header.rows]
+        delimiter, quote, _ = sample.dialect
+        found = ReadOptions(
+            format="csv", delimiter=chr(delimiter), quote="" if quote is None else chr(quote)
+        )
+        self._set_layout(
+            sample, header, found.over(options), f"with {found.delimiter!r} between fields"
+        )
+
+    def _sniff(self, options: ReadOptions, encoding: str) -> TextSample:
+        if splices_in_place(encoding, "|") or (
+            splices_in_place(encoding) and not self._may_split_at_a_letter(options)
+        ):
+            return sniff(self._file, options, encoding)
+        self._work_on_copy()
+        return sniff(self._text, options, UTF8)
+
+    def _may_split_at_a_letter(self, options: ReadOptions) -> bool:
+        """Whether a separator may be a byte that double-byte encodings use inside characters."""
+        if options.delimiter is not None:
+            return len(options.delimiter) == 1 and options.delimiter >= "@"
+        start = bytes(self._file.read(0, 1 << 16))
+        return start.count(b"|") > max(start.count(mark) for mark in b",;\t") or b"sep=|" in start
+
+    def _partition(self, span: Span) -> Partition:
+        return TextPartition(span, self.layout)
+
+    def _header_for(self, dictionary: Dictionary) -> Bytes:
+        rows, width = self._header_rows, self.layout.width
+        new = reshaped_header(rows, self.columns, dictionary)
+        changed, added = {}, {}
+        for column, cells in zip(dictionary, zip(*new, strict=True), strict=True):
+            if column.key >= width:
+                added[column.key] = arrays.texts(cells)
+            elif cells[0] != rows[0][column.key]:
+                changed[column.key] = np.zeros(1, np.int64), arrays.texts(cells[:1])
+        for text in (*added.values(), *(text for _, text in changed.values())):
+            self._refuse_unencodable(text)
+        with locating(self._text, len(self._preamble), self._header, self.layout.dialect):
+            lines = Lines(self._header, self.layout.dialect)
+            lines.check_widths(np.arange(len(lines.starts)), self.layout.width)
+            overlay = Overlay(changed=changed, added=added)
+            starts, stops = lines.bounds(np.arange(len(rows)))
+            records = Splicer(self._header, starts, stops, self.layout.dialect, width)
+            return records.splice(
+                replace(dictionary, keeps_empty_rows=True), overlay, self.layout.encoding
+            )
+
+
+class TextBlock:
+    def __init__(self, found: Records, encoding: str) -> None:
+        self.found, self.records = found, found.records
+        self.size, self.blank_rows = found.size, found.blank_rows
+        # The encoding of the bytes that were indexed: UTF-8, or one with a byte per character.
+        self.encoding = encoding
+
+    def cells(self, column: Column) -> Cells:
+        columns, key, encoding = self.found, column.key, self.encoding
+        assert isinstance(columns, Columns)
+
+        def text(rows: Ints | None) -> pa.Array:
+            return single_bytes_to_utf8(columns.text(key, rows), encoding)
+
+        def code() -> Coded | None:
+            found = columns.codes(key)
+            return found and Coded(found[0], text(found[1]), is_pruned=True)
+
+        return Cells(column, self.size, text, columns.digits(key), code=code)
+
+
+@dataclass(frozen=True)
+class TextPartition(Partition):
+    span: Span
+    layout: Layout
+    # Where each record stops, if a pass has found that and they follow each other without a gap.
+    stops: Stored | None = None
+
+    def _block(self, kind: type[Records]) -> TextBlock:
+        blob, offset, layout = self.span.blob, self.span.offset, self.layout
+        data, encoding = self.span.read(), layout.encoding
+        # Where a byte is a character, only the cells that are read need decoding.
+        if not is_single_bytes(data, encoding):
+            data, encoding = layout.decoded(self.span, data), UTF8
+        with locating(blob, offset, data, layout.dialect):
+            return TextBlock(kind(data, layout.dialect, layout.width), encoding)
+
+    def load(self) -> Block:
+        return self._block(Columns)
+
+    def outline(self) -> Block:
+        return self._block(Records)
+
+    def knowing(self, block: Block, store: Store) -> Partition:
+        assert isinstance(block, TextBlock)
+        if block.blank_rows or block.encoding != self.layout.encoding:
+            return self
+        stops = arrays.from_numpy(block.found.stops.astype(np.int32))
+        return replace(self, stops=store.put(pa.table({"stop": stops})))
+
+    def _records(self, data: Bytes) -> tuple[Ints, Ints]:
+        if self.stops is None:
+            found = Records(data, self.layout.dialect, self.layout.width)
+            return found.starts, found.stops
+        stops = arrays.to_numpy(self.stops.get()["stop"])
+        return np.append(np.int32(0), stops)[:-1], stops
+
+    def render(self, dictionary: Dictionary, overlay: Overlay) -> Rendered:
+        data, layout = self.span.read(), self.layout
+        excluded = data[:0]
+        if (
+            len(overlay.excluded)
+            or overlay.changed
+            or overlay.added
+            or len(dictionary) != layout.width
+        ):
+            records = Splicer(data, *self._records(data), layout.dialect, layout.width)
+            excluded = records.joined(overlay.excluded)
+            data = records.splice(dictionary, overlay, layout.encoding)
+        return Rendered(layout.as_in_file(data), layout.as_in_file(excluded))
+
+    def unfit(self, column: Column, text: pa.Array) -> tuple[Mask, str] | None:
+        return self.layout.unfit(text)
+
+
+def _byte(option: str, given: str) -> int:
+    mark = _NAMED.get(given.lower(), given)
+    if len(mark) != 1 or not mark.isascii() or mark.isalnum() or mark in "\r\n":
+        message = f"the read option `{option}` must be one ASCII sign or `tab`, not {given!r}."
+        raise InputError(message, "OPTION")
+    return ord(mark)
+
+
+def sniff(blob: Blob, options: ReadOptions, encoding: str) -> TextSample:
+    """Reads on until there are enough whole lines to tell the layout."""
+    size = 1 << 16
+    wanted = (options.skip or 0) + (options.header_rows or 0)
+    while True:
+        data = blob.read(0, size)
+        sample = _best_sample(blob, data, options, encoding, wanted + SAMPLE_ROWS)
+        spare = len(sample.rows) - wanted
+        if size >= blob.size or spare > 60 or (spare > 3 and size >= 1 << 20):
+            return sample
+        if size > 4 * MAX_RECORD or size - sample.offsets[-1] > MAX_RECORD:
+            return sample
+        size *= 4 if size < MAX_RECORD else 2
+
+
+def _best_sample(
+    blob: Blob, data: Bytes, options: ReadOptions, encoding: str, most: int
+) -> TextSample:
+    start = bytes(data[:4096])
+    newline = line_end(re.sub(rb'"[^"]*"', b"", bytes(data[: 1 << 20])))
+    quote = None if options.quote == "" else _byte("quote", options.quote or '"')
+    declared = _SEP_LINE.match(start)
+    candidates = _delimiters(data, options.delimiter, declared[1] if declared else None)
+    if quote in candidates:
+        raise InputError("the read options `quote` and `delimiter` must differ.", "OPTION")
+    samples = [
+        _split(blob, data, Dialect(mark, quote, newline), encoding, most) for mark in candidates
+    ]
+    best = max(samples, key=lambda sample: _fit(sample, options.skip or 0))
+    if options.quote is None and _pads_quotes(best, start):
+        raise InputError(
+            f"{blob.name} has a space between its separators and its opening quotes, which makes "
+            "the quotes part of the values. Save it without those spaces, or set the read option "
+            "`quote` to keep such quotes as text.",
+            "INPUT_MALFORMED",
+        )
+    if declared:
+        best.rows[0] = [""]
+    return best
+
+
+def _delimiters(data: Bytes, option: str | None, declared: bytes | None) -> list[int]:
+    """The delimiters worth trying: the user's, else the file's own, else the usual ones."""
+    if option is not None:
+        return [_byte("delimiter", option)]
+    if declared:
+        return [declared[0]]
+    return [mark for mark in _DELIMITERS.encode() if mark == ord(",") or holds_byte(data, mark)]
+
+
+class _Fit(NamedTuple):
+    """How well a delimiter suits a file. An earlier field outweighs the later ones."""
+
+    makes_columns: bool
+    share: float
+    # Nothing for a comma, which thus loses a tie.
+    width: int
+
+
+def _fit(sample: TextSample, skip: int) -> _Fit:
+    rows, sizes = sample.rows[skip:], np.diff(sample.offsets)[skip:]
+    is_comma = sample.dialect.delimiter == ord(",")
+    width, count = usual_width(rows)
+    filled = [(len(row), size) for row, size in zip(rows, sizes, strict=True) if any(row)]
+    if width > 1 and (2 * count >= len(filled) or filled[0][0] == width):
+        # By bytes, since the wrong delimiter cuts quoted line breaks into many short lines.
+        share = sum(size for fields, size in filled if fields == width) / sizes.sum()
+        return _Fit(True, share, 0 if is_comma else width)
+    # One column. A comma then makes any line with more fields an error instead of a value.
+    return _Fit(False, float(is_comma), 0)
+
+
+def _pads_quotes(sample: TextSample, start: bytes) -> bool:
+    """Whether quotes follow a space in most rows, and never follow a delimiter directly."""
+    padded = sum(any(cell.startswith(' "') for cell in row[1:]) for row in sample.rows)
+    opening = bytes([sample.dialect.delimiter]) + b'"'
+    return 2 * padded >= len(sample.rows) > 1 and opening not in start
+
+
+def _split(blob: Blob, data: Bytes, dialect: Dialect, encoding: str, most: int) -> TextSample:
+    start = len(BOM) if bytes(data[:3]) == BOM else 0
+    breaks = Lines(data[start:], dialect).breaks
+    if len(data) < blob.size:
+        breaks = breaks[breaks < len(data) - start]
+    offsets = np.minimum(np.append(0, breaks[:most] + 1) + start, len(data))
+    try:
+        lines = Lines(to_utf8(data[start : offsets[-1]], encoding), dialect)
+    except UnicodeDecodeError as error:
+        raise undecodable(
+            blob.name, blob.line_at(start + error.start, dialect.newline), encoding
+        ) from None
+    stops = np.flatnonzero(lines.separators)
+    edges = np.append(0, np.searchsorted(stops, lines.breaks) + 1)
+    if len(edges) > 1:
+        check_width(int(np.diff(edges).min()), blob.name)
+    starts = np.append(0, stops + 1)[:-1]
+    stops[edges[1:] - 1] = lines.before_return(starts[edges[1:] - 1], lines.breaks)
+    cells = lines.fields.text(starts, stops).fill_null("").to_pylist()
+    return TextSample(
+        dialect, data, offsets, [cells[first:last] for first, last in pairwise(edges)]
+    )
+
+
+class CsvTarget(Target):
+    @property
+    def read_options(self) -> ReadOptions:
+        return ReadOptions(
+            format="csv", encoding="utf-8", delimiter=",", quote='"', skip=0, header_rows=1
+        )
+
+    def open(self, sink: Sink, columns: Sequence[Column], timestamp: datetime) -> Writer:
+        sink.write(as_lines([arrays.texts([column.name]) for column in columns], _COMMAS))
+        return TextWriter(sink)
+
+    def _encode(self, plain: list[pa.Array], columns: Sequence[Column]) -> Any:
+        return as_lines(list(map(typed_text.to_text, plain)), _COMMAS)
+
+    def export(self, path: Path, tables: Sequence[NamedTable]) -> None:
+        from pyarrow import csv
+
+        schema, blocks = united(tables)
+        with csv.CSVWriter(str(path), schema) as writer:
+            for block in blocks:
+                columns = [_defused(arrays.single(column)) for column in block.columns]
+                writer.write_table(pa.table(columns, schema=schema))
+
+    def write_sheet(
+        self, path: Path, sheet: pa.Table, choices: Mapping[str, Sequence[str]], timestamp: datetime
+    ) -> None:
+        from pyarrow import csv
+
+        with path.open("xb") as file:
+            # Without this mark, Excel reads UTF-8 in the machine's own code page.
+            if not all(is_ascii(arrays.content(arrays.single(text))) for text in sheet.columns):
+                file.write(BOM)
+            csv.write_csv(sheet, file)
+
+
+def _defused(values: pa.Array) -> pa.Array:
+    """With an apostrophe before text that a spreadsheet would run as a formula. -99 stays."""
+    if values.type != arrays.TEXT:
+        return values
+    risky = matching(values, r"^\s*[=+\-@\t\r＝＋－＠]") & ~matching(values, PLAIN)
+    if not risky.any():
+        return values
+    return pc.if_else(arrays.from_numpy(risky), arrays.concat("'", values), values)
