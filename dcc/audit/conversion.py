@@ -23,11 +23,11 @@ from dcc.formats.parquet import ParquetWriter
 from dcc.formats.registry import target_for, written_format
 from dcc.model import arrays
 from dcc.model.batch import Batch, Overlay
-from dcc.model.cells import TOKENS
 from dcc.model.dictionary import Column, Dictionary
 from dcc.model.options import ReadOptions
 from dcc.model.provenance import Diagnostic
 from dcc.model.values import inference
+from dcc.model.values.cells import TOKENS
 from dcc.model.values.inference import ARROW_TYPES, Kind
 from dcc.runtime.output import Sink
 from dcc.runtime.workers import Runtime

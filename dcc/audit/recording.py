@@ -27,7 +27,7 @@ from dcc.errors import InputError
 from dcc.formats.opening import is_uri
 from dcc.model.masking import StepMask
 from dcc.model.provenance import SideFile
-from dcc.model.values.spelling import AMBIGUOUS, PLAIN
+from dcc.model.values.formats import AMBIGUOUS, PLAIN
 from dcc.ruleset.convert import to_rule
 from dcc.runtime.output import staged
 from dcc.runtime.workers import Runtime

@@ -4,9 +4,9 @@ from dcc.checks.base import CellCheck, Check, Context, Fault, Names
 from dcc.checks.results import Conclusions, Hits, Measure, Unjudged, Yield, on_cells, unreadable
 from dcc.model.arrays import concat, from_numpy, number_text, to_mask, to_numpy
 from dcc.model.batch import Batch
-from dcc.model.cells import Cells
 from dcc.model.options import doc
 from dcc.model.provenance import SideFile
+from dcc.model.values.cells import Cells
 from dcc.runtime.summaries import Summaries
 
 __all__ = [

@@ -13,7 +13,7 @@ from dcc.actions import Action
 from dcc.checks.results import Conclusions, Measure, Yield
 from dcc.errors import RuleError
 from dcc.expr.expression import Condition, Expression
-from dcc.expr.nodes import Call
+from dcc.expr.syntax import Call
 from dcc.model.arrays import Mask
 from dcc.model.batch import Batch
 from dcc.model.dictionary import Dictionary

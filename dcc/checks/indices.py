@@ -1,4 +1,4 @@
-"""The arithmetic of the careless-responding indices.
+"""The arithmetic of the careless-responding indices, and their fits as saved for a later wave.
 
 Answers are one array per item, with NaN for no answer. Everything is done item by item, never by a
 sum or product over a matrix, so that a record's index does not depend on its neighbours.
@@ -8,12 +8,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any, TypeAlias
 
+import msgspec
 import numpy as np
 
+from dcc.errors import RuleError
 from dcc.model.arrays import Numbers
+from dcc.model.provenance import SideFile
 
 Answers: TypeAlias = Sequence[Numbers]
 
@@ -91,3 +94,54 @@ def chi_square_quantile(share: float, degrees: int) -> float:
     while low < (middle := (low + high) / 2) < high:
         low, high = (middle, high) if tail(middle) > 1 - share else (low, middle)
     return 2 * high
+
+
+FORMAT_VERSION = 1
+
+
+class Pair(msgspec.Struct, frozen=True):
+    later: str
+    earlier: str
+    correlation: float
+
+
+class Fit(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    format_version: int
+    type: str
+    items: tuple[str, ...]
+    reverse: tuple[str, ...] = ()
+    response_range: tuple[float, float] | None = None
+    pairs: tuple[Pair, ...] = ()
+    means: tuple[float, ...] = ()
+    covariance: tuple[tuple[float, ...], ...] = ()
+
+    def to_json(self) -> bytes:
+        return msgspec.json.format(msgspec.json.encode(self)) + b"\n"
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it has all that its type of check needs."""
+        if self.type == "mahalanobis":
+            sizes = {len(self.means), len(self.covariance), *map(len, self.covariance)}
+            return sizes == {len(self.items)}
+        paired = {name for pair in self.pairs for name in (pair.later, pair.earlier)}
+        return (
+            paired <= set(self.items)
+            and bool(self.pairs or self.type not in ("synonyms", "antonyms"))
+            and bool(self.response_range or not self.reverse)
+        )
+
+
+@lru_cache(maxsize=16)
+def load_fit(file: SideFile) -> Fit:
+    advice = "Name a file from the fits folder of an earlier run."
+    try:
+        version = msgspec.json.decode(file.data, type=dict).get("format_version")
+        if version != FORMAT_VERSION:
+            raise RuleError(f"{file.name} is no fit of format {FORMAT_VERSION}. {advice}")
+        fit = msgspec.json.decode(file.data, type=Fit)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise RuleError(f"{file.name} is no saved fit ({error}). {advice}") from None
+    if not fit.is_whole:
+        raise RuleError(f"{file.name} lacks a part of its fit. {advice}")
+    return fit

@@ -15,10 +15,9 @@ from dcc.errors import plural
 from dcc.model import arrays
 from dcc.model.arrays import Mask, Numbers, number_text
 from dcc.model.batch import Batch
-from dcc.model.cells import Cells, Value
 from dcc.model.options import doc
-from dcc.model.values.numbers import EXACT_FLOATS
-from dcc.model.values.parse import Reading
+from dcc.model.values.cells import Cells, Value
+from dcc.model.values.numbers import EXACT_FLOATS, Reading
 
 
 class ItemCheck(Check, frozen=True, kw_only=True):

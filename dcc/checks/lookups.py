@@ -11,19 +11,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dcc.checks.base import CellCheck, Context, Fault, Names, listing
-from dcc.checks.reading import filled
+from dcc.checks.common import filled
 from dcc.checks.results import Hits, Unjudged, Yield
 from dcc.formats.side_table import SideTable
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask, present, take
 from dcc.model.batch import Batch
-from dcc.model.cells import Cells
 from dcc.model.dictionary import Dictionary, fold
 from dcc.model.keys import join_keys
 from dcc.model.options import doc
 from dcc.model.provenance import SideFile
+from dcc.model.values.cells import Cells
+from dcc.model.values.formats import writes_comma
 from dcc.model.values.numbers import EXACT_FLOATS, matching
-from dcc.model.values.spelling import writes_comma
 
 
 class _Reference(NamedTuple):

@@ -11,8 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dcc.checks.base import CellCheck, Context, Fault, figure
-from dcc.checks.limits import Limits
-from dcc.checks.reading import filled, finite
+from dcc.checks.common import Limits, filled, finite
 from dcc.checks.results import Conclusions, Yield, unreadable
 from dcc.model import arrays
 from dcc.model.arrays import from_numpy, to_numpy
@@ -30,7 +29,7 @@ _SPANS = {
 }
 
 
-class Figure(NamedTuple):
+class MetricFit(NamedTuple):
     """A metric's fit. `value` is None where the data gives none, as for the mean of no numbers."""
 
     value: int | float | None
@@ -110,9 +109,9 @@ class Metric(CellCheck, frozen=True, kw_only=True, tag="metric"):
             missing += int(np.count_nonzero(empty if skipped is None else empty & ~skipped))
         return pa.table({"completeness": [answered], "missing_rate": [missing]})
 
-    def fit(self, summaries: Summaries) -> Figure:
+    def fit(self, summaries: Summaries) -> MetricFit:
         value = self._figure(summaries)
-        return Figure(None if value is None or math.isnan(value) else value)
+        return MetricFit(None if value is None or math.isnan(value) else value)
 
     def _figure(self, summaries: Summaries) -> int | float | None:
         if self.of in _OF_GROUPS:
@@ -141,7 +140,7 @@ class Metric(CellCheck, frozen=True, kw_only=True, tag="metric"):
             cells = batch[str(self.variable)]
             yield from unreadable(cells, finite(cells).invalid)
 
-    def conclude(self, fitted: Figure) -> Iterator[Conclusions]:
+    def conclude(self, fitted: MetricFit) -> Iterator[Conclusions]:
         if fitted.value is None:
             code, evidence = "METRIC_UNDEFINED", f"the {self._name} is undefined: too few values"
         elif self._limits.beyond(fitted.value):

@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dcc.expr.nodes import Kind
+from dcc.expr.syntax import Kind
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask, Numbers
 from dcc.model.batch import Batch
-from dcc.model.cells import Cells
 from dcc.model.findings import Severity
+from dcc.model.values.cells import Cells
 
 
 @dataclass(kw_only=True, slots=True)
@@ -132,7 +132,7 @@ def _labels(cells: Cells, places: Ints) -> list[pa.Array]:
 _UNREADABLE = {
     Kind.NUMBER: "INVALID_NUMERIC",
     Kind.DATE: "INVALID_DATE",
-    Kind.TRUTH: "INVALID_BOOLEAN",
+    Kind.BOOLEAN: "INVALID_BOOLEAN",
 }
 
 
@@ -147,6 +147,6 @@ def unreadable(
 def unreadable_in(batch: Batch, noted: Mapping[tuple[str, Kind], Mask]) -> Iterator[Hits]:
     """`unreadable` for all that an expression noted, in an order that no batch can change."""
     for name, kind in sorted(
-        noted, key=lambda entry: (batch.dictionary[entry[0]].key, entry[1].name)
+        noted, key=lambda entry: (batch.dictionary[entry[0]].key, entry[1].value)
     ):
         yield from unreadable(batch[name], noted[name, kind], kind)

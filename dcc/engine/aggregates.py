@@ -12,8 +12,8 @@ from dcc.engine.dataset import Dataset
 from dcc.engine.pieces import Opened
 from dcc.expr.evaluator import Evaluator
 from dcc.expr.expression import Expression, aggregates_in
-from dcc.expr.kinds import kind_of
-from dcc.expr.nodes import Call, Kind, Node
+from dcc.expr.functions import kind_of
+from dcc.expr.syntax import Call, Kind, Node
 from dcc.model import arrays
 from dcc.runtime.store import Store, Stored
 from dcc.runtime.summaries import Summaries

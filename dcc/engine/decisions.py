@@ -16,13 +16,13 @@ from dcc.engine.found import ACTION_NAMES, NONE, Found, Mode
 from dcc.engine.kept import kept_findings
 from dcc.engine.pieces import EXCLUDED, Edit, Opened, patch_table
 from dcc.engine.stages import Stage
-from dcc.expr.nodes import Call
+from dcc.expr.syntax import Call
 from dcc.model import arrays
 from dcc.model.arrays import TEXT, Ints, Mask, from_numpy
 from dcc.model.batch import Batch, Overlay
-from dcc.model.cells import Cells
 from dcc.model.dictionary import Column, Dictionary
 from dcc.model.findings import Status
+from dcc.model.values.cells import Cells
 from dcc.runtime.store import Store, Stored
 
 _FLAG, _EXCLUDE, _SET_NA = (ACTION_NAMES.index(action.name) for action in (Flag, Exclude, SetNa))

@@ -21,7 +21,7 @@ from dcc.engine.pieces import Edit
 from dcc.engine.settling import settling
 from dcc.engine.stages import Stage
 from dcc.expr.expression import Expression
-from dcc.expr.nodes import Call
+from dcc.expr.syntax import Call
 from dcc.model.arrays import Ints
 from dcc.model.dictionary import Dictionary
 from dcc.model.lazy import lazy

@@ -25,8 +25,8 @@ from dcc.engine.found import Entry, Found, Mode
 from dcc.engine.ids import hash_ids
 from dcc.engine.pieces import Edit, Opened, patch_table
 from dcc.engine.stages import Stage, Unit
-from dcc.expr.nodes import Call
-from dcc.expr.verdicts import judge
+from dcc.expr.evaluator import judge
+from dcc.expr.syntax import Call
 from dcc.model import arrays
 from dcc.model.arrays import Mask
 from dcc.model.batch import Batch

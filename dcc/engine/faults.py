@@ -12,8 +12,8 @@ import pyarrow as pa
 from dcc.errors import plural
 from dcc.model import arrays
 from dcc.model.arrays import Ints
-from dcc.model.cells import MASKED
 from dcc.model.display import clipped
+from dcc.model.values.cells import MASKED
 
 _EXAMPLES = 3
 

@@ -16,7 +16,7 @@ from dcc.engine.detect import Detection
 from dcc.engine.found import ACTION_NAMES, NONE
 from dcc.engine.plan import Outcome
 from dcc.model import arrays
-from dcc.model.arrays import TEXT, Ints, from_numpy
+from dcc.model.arrays import BLOCK_ROWS, TEXT, Ints, from_numpy, regroup
 from dcc.model.findings import (
     ADD,
     AUDIT_SCHEMA,
@@ -28,7 +28,6 @@ from dcc.model.findings import (
     RENAME,
     Status,
 )
-from dcc.model.hashing import BLOCK_ROWS, regroup
 from dcc.model.lazy import lazy
 from dcc.model.provenance import Diagnostic
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from dcc.engine.dataset import Dataset
 from dcc.engine.pieces import Opened
-from dcc.model.values.missing import why_missing
+from dcc.model.missing import why_missing
 from dcc.runtime.workers import Runtime
 
 MISSING = pa.schema({"variable": pa.string(), "reason": pa.string(), "cells": pa.int64()})

@@ -13,9 +13,9 @@ from dcc.formats.base import Partition, Rendered
 from dcc.model import arrays
 from dcc.model.arrays import Ints
 from dcc.model.batch import Batch, Block, Overlay
-from dcc.model.cells import Cells
 from dcc.model.dictionary import Column, Dictionary
 from dcc.model.lazy import lazy
+from dcc.model.values.cells import Cells
 from dcc.runtime.store import Store, Stored, by_key, store_by_key
 
 # In a patch, this stands where a column's key would, for a record that is excluded.

@@ -19,7 +19,7 @@ from dcc.engine.plan import Job, plan_step
 from dcc.engine.stages import Stage, bind, sensitive_keys, with_sensitive
 from dcc.errors import DccWarning, PlanError, RuleError, plural, suggest
 from dcc.model import arrays
-from dcc.model.cells import MASKED
+from dcc.model.values.cells import MASKED
 from dcc.ruleset.convert import to_rule
 from dcc.ruleset.model import Ruleset
 from dcc.runtime.workers import Runtime

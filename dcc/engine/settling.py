@@ -13,9 +13,9 @@ import numpy as np
 from dcc.engine.dataset import Dataset
 from dcc.engine.pieces import Opened
 from dcc.model import arrays
-from dcc.model.cells import Cells
 from dcc.model.dictionary import Dictionary
-from dcc.model.values import spelling
+from dcc.model.values import formats
+from dcc.model.values.cells import Cells
 from dcc.model.values.dates import ISO
 from dcc.runtime.store import Store, Stored
 from dcc.runtime.workers import Runtime
@@ -23,7 +23,7 @@ from dcc.runtime.workers import Runtime
 R = TypeVar("R")
 
 
-def _votes_of(aspect: spelling.Aspect, cells: Cells) -> Counter[str]:
+def _votes_of(aspect: formats.Aspect, cells: Cells) -> Counter[str]:
     if cells.only_digits:
         return Counter()
     codes, text = (
@@ -31,18 +31,18 @@ def _votes_of(aspect: spelling.Aspect, cells: Cells) -> Counter[str]:
         if cells.coded is None
         else (cells.coded.codes, cells.distinct.text)
     )
-    return spelling.votes(aspect, text, np.bincount(codes, minlength=len(text)))
+    return formats.votes(aspect, text, np.bincount(codes, minlength=len(text)))
 
 
 def _votes(
-    aspect: spelling.Aspect, names: list[str], kept: Sequence[int], store: Store, opened: Opened
+    aspect: formats.Aspect, names: list[str], kept: Sequence[int], store: Store, opened: Opened
 ) -> tuple[list[Counter[str]], Stored | None]:
     return [_votes_of(aspect, opened.batch[name]) for name in names], opened.keep(kept, store)
 
 
 def settle(
     dataset: Dataset,
-    aspect: spelling.Aspect,
+    aspect: formats.Aspect,
     names: Iterable[str],
     runtime: Runtime,
     kept: Sequence[int] = (),
@@ -55,7 +55,7 @@ def settle(
         caches.append(cache)
         for tally, more in zip(tallies.values(), votes, strict=True):
             tally.update(more)
-    settled = (spelling.settle(aspect, dictionary[name], tally) for name, tally in tallies.items())
+    settled = (formats.infer(aspect, dictionary[name], tally) for name, tally in tallies.items())
     return replace(
         dataset.with_caches(caches, runtime.store), dictionary=dictionary.updated(settled)
     )
@@ -69,7 +69,7 @@ def settling(
     while True:
         try:
             return work(dataset)
-        except spelling.Unsettled as need:
+        except formats.FormatUnknown as need:
             # Where one column has decimal commas, others will: one pass settles them all.
             names = [
                 dataset.dictionary.by_key[need.key].name,
@@ -84,7 +84,7 @@ def settling(
 
 def carried_over(settled: Dictionary, original: Dictionary) -> Dictionary:
     """Keeps the spellings that were found, and reopens columns that the next step may see anew."""
-    undecided = (spelling.PLAIN, spelling.AMBIGUOUS, ISO)
+    undecided = (formats.PLAIN, formats.AMBIGUOUS, ISO)
     for aspect in ("decimal", "date_format"):
         reopened = [
             column.but(**{aspect: getattr(original.by_key[column.key], aspect)})

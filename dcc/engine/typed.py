@@ -15,12 +15,12 @@ from dcc.engine.pieces import Opened
 from dcc.engine.settling import settle
 from dcc.formats.tables import Conformer
 from dcc.model import arrays
-from dcc.model.cells import Cells
 from dcc.model.dictionary import Dictionary
 from dcc.model.values import inference
+from dcc.model.values.cells import Cells
+from dcc.model.values.formats import FormatUnknown
 from dcc.model.values.inference import ARROW_TYPES, Kind
 from dcc.model.values.numbers import matching
-from dcc.model.values.spelling import Unsettled
 from dcc.runtime.workers import Runtime
 
 R = TypeVar("R")
@@ -50,12 +50,12 @@ def _kind_and_tokens(cells: Cells, kind: Kind | None) -> tuple[Kind, int]:
 
 def _read(
     task: Callable[[Cells, Kind | None], R], wanted: dict[str, Kind | None], opened: Opened
-) -> dict[str, R | Unsettled]:
-    results: dict[str, R | Unsettled] = {}
+) -> dict[str, R | FormatUnknown]:
+    results: dict[str, R | FormatUnknown] = {}
     for name, kind in wanted.items():
         try:
             results[name] = task(opened.batch[name], kind)
-        except Unsettled as need:
+        except FormatUnknown as need:
             results[name] = need.with_traceback(None)
     return results
 
@@ -71,7 +71,7 @@ def _by_column(
     while wanted:
         parts = list(dataset.map(runtime, "Reading", partial(_read, task, wanted)))
         needs = {
-            name: {need.aspect for part in parts if isinstance(need := part[name], Unsettled)}
+            name: {need.aspect for part in parts if isinstance(need := part[name], FormatUnknown)}
             for name in wanted
         }
         for aspect in ("decimal", "date_format"):

@@ -1,4 +1,4 @@
-"""Evaluates a bound expression on one batch."""
+"""Evaluates a bound expression on one batch: `judge` for a condition, `compute_text` for a value."""
 
 from __future__ import annotations
 
@@ -6,25 +6,33 @@ import operator
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from dcc.errors import RuleError
-from dcc.expr.functions import AGGREGATES, FUNCTIONS
-from dcc.expr.kinds import COMPARISONS, comparison_kind, function_of, kind_of, listed
-from dcc.expr.nodes import Call, Constant, Kind, Name, Node, walk
+from dcc.expr.expression import Expression
+from dcc.expr.functions import (
+    AGGREGATES,
+    COMPARISONS,
+    FUNCTIONS,
+    comparison_kind,
+    function_of,
+    kind_of,
+    listed,
+)
+from dcc.expr.syntax import Call, Constant, Kind, Name, Node, walk
 from dcc.model import arrays
 from dcc.model.arrays import Mask, Numbers, from_numpy, present, to_mask
 from dcc.model.batch import Batch
-from dcc.model.cells import Cells, normalise
+from dcc.model.dictionary import Column
 from dcc.model.values import typed_text
+from dcc.model.values.cells import Cells, booleans, normalise
 from dcc.model.values.dates import DAY, date_text, parse_dates, typed_date
-from dcc.model.values.numbers import EXACT_FLOATS, matching, parse_numbers
-from dcc.model.values.parse import Reading, truths
-from dcc.model.values.spelling import may_have_commas, writes_comma
+from dcc.model.values.formats import may_have_commas, writes_comma
+from dcc.model.values.numbers import EXACT_FLOATS, Reading, matching, parse_numbers
 
 _RELATIONS = dict(
     zip(
@@ -58,7 +66,7 @@ class Evaluator:
         self._choices: dict[tuple[Call, Kind], tuple[Any, dict[tuple[str, Kind], Mask]]] = {}
 
     def holds(self, node: Node) -> Mask:
-        return to_mask(self.read(node, Kind.TRUTH))
+        return to_mask(self.read(node, Kind.BOOLEAN))
 
     def read(self, node: Node, wanted: Kind) -> Any:
         """The node's values as the wanted kind."""
@@ -92,7 +100,7 @@ class Evaluator:
         if wanted in (Kind.NUMBER, Kind.DATE):
             number = typed_date(value) if isinstance(value, str) else value
             return np.broadcast_to(np.float64("nan" if number is None else number), self.size)
-        if wanted is Kind.TRUTH:
+        if wanted is Kind.BOOLEAN:
             return pa.repeat(pa.scalar(value, pa.bool_()), self.size)
         return pa.repeat(arrays.literal(_spelled(value)), self.size)
 
@@ -100,8 +108,8 @@ class Evaluator:
         cells = self.batch[name]
         if wanted is Kind.TEXT:
             return cells.text
-        if wanted is Kind.TRUTH:
-            true, valid, invalid = truths(cells)
+        if wanted is Kind.BOOLEAN:
+            true, valid, invalid = booleans(cells)
             self._note(name, wanted, invalid)
             return from_numpy(true, valid)
         reading = cells.dates if wanted is Kind.DATE else cells.numbers
@@ -126,7 +134,7 @@ class Evaluator:
         return pc.if_else(from_numpy(chosen), value, other)
 
     def _if_else(self, node: Call, wanted: Kind) -> Any:
-        condition = self.read(node.arguments[0], Kind.TRUTH)
+        condition = self.read(node.arguments[0], Kind.BOOLEAN)
         true = to_mask(condition)
         value = self._constant(Constant(None), wanted)
         value = self._choose(present(condition) & ~true, node.arguments[2], value, wanted)
@@ -149,7 +157,7 @@ class Evaluator:
         value = self.read(node, Kind.TEXT if kind in (Kind.CELL, Kind.NULL) else kind)
         if isinstance(value, np.ndarray):
             return np.isnan(value)
-        return ~present(value if kind is Kind.TRUTH else typed_text.to_text(value))
+        return ~present(value if kind is Kind.BOOLEAN else typed_text.to_text(value))
 
     def cells(self, node: Node) -> Cells:
         """Any node's values as cells, to be read leniently."""
@@ -180,7 +188,7 @@ class Evaluator:
             return from_numpy(self._is_missing(arguments[0]))
         if name == "date":
             return self._date(*arguments)
-        if kind_of(arguments[0]) in (Kind.NUMBER, Kind.TRUTH):
+        if kind_of(arguments[0]) in (Kind.NUMBER, Kind.BOOLEAN):
             numbers = self.read(arguments[0], Kind.NUMBER)
         else:
             numbers = self._as_number(arguments[0])
@@ -231,9 +239,9 @@ class Evaluator:
         ):
             self._note(node.name, Kind.NUMBER, cells.numbers.invalid)
         found = cells.among(wanted)
-        if listed_truths := [item for item in items if isinstance(item, bool)]:
-            true, valid, _ = truths(cells)
-            found |= np.isin(true, listed_truths) & valid
+        if listed_booleans := [item for item in items if isinstance(item, bool)]:
+            true, valid, _ = booleans(cells)
+            found |= np.isin(true, listed_booleans) & valid
         return found
 
     def _sum(self, node: Call) -> Numbers:
@@ -317,7 +325,7 @@ def _spelled(value: bool | float | str | None) -> str | None:
 
 
 def _as_kind(value: Any, kind: Kind, wanted: Kind) -> Any:
-    if kind is Kind.TRUTH and wanted is Kind.NUMBER:
+    if kind is Kind.BOOLEAN and wanted is Kind.NUMBER:
         return np.where(present(value), to_mask(value), np.nan)
     if wanted is not Kind.TEXT or kind is Kind.TEXT:
         return value
@@ -325,3 +333,53 @@ def _as_kind(value: Any, kind: Kind, wanted: Kind) -> Any:
         valid = np.abs(value) < 2.5e17  # The year 9999.
         return date_text(np.where(valid, value, 0), valid)
     return arrays.number_text(value) if kind is Kind.NUMBER else value.cast(arrays.TEXT)
+
+
+class Verdict(NamedTuple):
+    holds: Mask
+    # Per column and wanted kind, the cells that were something else.
+    unreadable: Mapping[tuple[str, Kind], Mask]
+    # Records for which it holds only because a token such as `NA` was taken as missing.
+    doubtful: Mask | None
+
+
+def judge(condition: Expression, batch: Batch, aggregates: Mapping[Call, float]) -> Verdict:
+    evaluator = Evaluator(batch, aggregates)
+    holds, doubtful = evaluator.holds(condition.tree), None
+    if evaluator.met_tokens:
+        doubtful = holds & ~Evaluator(batch, aggregates, tokens_missing=False).holds(condition.tree)
+    return Verdict(holds, evaluator.unreadable, doubtful)
+
+
+class Computed(NamedTuple):
+    text: pa.Array
+    # Records whose value cannot be trusted, such as a sum over a cell that is no number.
+    unusable: Mask | None = None
+    doubtful: Mask | None = None
+
+
+def compute_text(
+    expression: Expression, batch: Batch, aggregates: Mapping[Call, float], target: Column
+) -> Computed:
+    """The expression's value as text for the column `target`, with that column's decimal mark."""
+    evaluator = Evaluator(batch, aggregates)
+    text = typed_text.to_text(evaluator.read(expression.tree, Kind.TEXT))
+    unusable = np.logical_or.reduce([np.zeros(batch.size, bool), *evaluator.unreadable.values()])
+    doubtful = None
+    if evaluator.met_tokens:
+        literally = Evaluator(batch, aggregates, tokens_missing=False).read(
+            expression.tree, Kind.TEXT
+        )
+        doubtful = ~arrays.same_text(text, typed_text.to_text(literally))
+    if expression.kind is Kind.NUMBER:
+        # Past 2**53 a result may have lost digits, so it is not written. A cell kept as it is may
+        # be.
+        numbers = Evaluator(batch, aggregates).read(expression.tree, Kind.NUMBER)
+        is_computed = arrays.same_text(text, arrays.number_text(numbers))
+        unusable |= is_computed & (np.abs(numbers) >= EXACT_FLOATS)
+        if writes_comma(target):
+            # A branch that keeps a cell keeps its spelling; `1.234` there is a thousand and more.
+            text = pc.if_else(
+                arrays.from_numpy(is_computed), pc.replace_substring(text, ".", ","), text
+            )
+    return Computed(text, unusable, doubtful)

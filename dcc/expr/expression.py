@@ -5,10 +5,8 @@ from __future__ import annotations
 from typing import Any, ClassVar, Self
 
 from dcc.errors import RuleError
-from dcc.expr.functions import AGGREGATES
-from dcc.expr.kinds import kind_of, require
-from dcc.expr.nodes import Call, Constant, Kind, Name, Node, is_list, walk
-from dcc.expr.parser import parse
+from dcc.expr.functions import AGGREGATES, kind_of, require
+from dcc.expr.syntax import Call, Constant, Kind, Name, Node, is_list, parse, walk
 from dcc.model.dictionary import Dictionary
 from dcc.model.lazy import lazy
 
@@ -81,7 +79,7 @@ class Condition(Expression):
 
     def __init__(self, text: str, tree: Node | None = None) -> None:
         super().__init__(text, tree)
-        require(self.tree, Kind.TRUTH, "a condition")
+        require(self.tree, Kind.BOOLEAN, "a condition")
 
 
 def aggregates_in(tree: Node) -> list[Call]:

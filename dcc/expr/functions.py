@@ -1,27 +1,28 @@
-"""The functions whose arguments each have one kind.
+"""The functions of the language, and the type checker, which gives each node its kind.
 
 Numbers and dates are NumPy floats with NaN for missing; a date counts microseconds since 1970.
-Text and truth are Arrow arrays.
+Text and booleans are Arrow arrays.
 """
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dcc.errors import RuleError
-from dcc.expr.nodes import Kind
+from dcc.errors import RuleError, plural, suggest
+from dcc.expr.syntax import Call, Constant, Kind, Name, Node, is_list
 from dcc.model import arrays
 from dcc.model.arrays import Numbers
-from dcc.model.values.numbers import matching
+from dcc.model.values.dates import date_pattern, typed_date
+from dcc.model.values.numbers import matching, typed_number
 
-NUMBER, TEXT, TRUTH = Kind.NUMBER, Kind.TEXT, Kind.TRUTH
+NUMBER, TEXT, BOOLEAN = Kind.NUMBER, Kind.TEXT, Kind.BOOLEAN
 AGGREGATES = ("mean", "sum", "min", "max", "median", "sd")
 ALIASES = {
     "is.na": "is_missing",
@@ -126,10 +127,10 @@ def _extract(text: pa.Array, pattern: str, group: int | None = None) -> pa.Array
 
 
 FUNCTIONS: dict[str, Function] = {
-    "and": _folded(pc.and_kleene, TRUTH),
-    "or": _folded(pc.or_kleene, TRUTH),
-    "not": Function((TRUTH,), TRUTH, pc.invert),
-    "xor": Function((TRUTH, TRUTH), TRUTH, pc.xor),
+    "and": _folded(pc.and_kleene, BOOLEAN),
+    "or": _folded(pc.or_kleene, BOOLEAN),
+    "not": Function((BOOLEAN,), BOOLEAN, pc.invert),
+    "xor": Function((BOOLEAN, BOOLEAN), BOOLEAN, pc.xor),
     "*": _folded(np.multiply, NUMBER),
     "/": Function((NUMBER, NUMBER), NUMBER, np.true_divide),
     "%": Function((NUMBER, NUMBER), NUMBER, np.mod),
@@ -154,7 +155,198 @@ FUNCTIONS: dict[str, Function] = {
     "upper": Function((TEXT,), TEXT, pc.utf8_upper),
     "text": Function((TEXT,), TEXT, lambda text: text),
     "paste": Function((str, TEXT), TEXT, _paste, variadic=True),
-    "matches": Function((TEXT, str), TRUTH, _matches),
+    "matches": Function((TEXT, str), BOOLEAN, _matches),
     "replace": Function((TEXT, str, str), TEXT, pc.replace_substring_regex),
     "extract": Function((TEXT, str, int), TEXT, _extract, optional=1),
 }
+
+
+COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+_SPECIAL = ("is_missing", "if_else", "coalesce", "number", "integer", "date")
+_OPEN = (Kind.CELL, Kind.NULL)
+
+
+def function_of(node: Call) -> str:
+    return ALIASES.get(node.function, node.function)
+
+
+def _error(message: str) -> RuleError:
+    return RuleError(message, "EXPR_TYPE")
+
+
+def require(node: Node, wanted: Kind, place: str) -> None:
+    """Anything can be read as text, and a truth counts as 1 or 0."""
+    kind = kind_of(node)
+    fits = kind in (wanted, *_OPEN) or wanted is Kind.TEXT
+    if not (
+        fits
+        or (kind, wanted) == (Kind.BOOLEAN, Kind.NUMBER)
+        or (wanted is Kind.DATE and _is_date(node))
+    ):
+        hint = " Convert it with number()." if (kind, wanted) == (Kind.TEXT, Kind.NUMBER) else ""
+        raise _error(f"{place} needs {wanted.value}, but gets {kind.value}.{hint}")
+
+
+def _is_date(node: Node) -> bool:
+    return (
+        isinstance(node, Constant)
+        and isinstance(node.value, str)
+        and typed_date(node.value) is not None
+    )
+
+
+def _count(node: Call, least: int, most: int | None) -> None:
+    if len(node.arguments) < least or (most is not None and len(node.arguments) > most):
+        wanted = plural(least, "argument") + (
+            "" if least == most else " or more" if most is None else f" or {most}"
+        )
+        hint = (
+            f" For one value per record, use p{node.function}()."
+            if node.function in ("min", "max")
+            else ""
+        )
+        raise _error(f"{node.function}() takes {wanted}, not {len(node.arguments)}.{hint}")
+
+
+def shared_kind(nodes: tuple[Node, ...], place: str) -> Kind:
+    """The one kind in which several values can be compared or chosen from."""
+    kinds = {kind_of(node) for node in nodes}
+    definite = kinds - set(_OPEN)
+    if not definite:
+        return Kind.CELL if Kind.CELL in kinds else Kind.NULL
+    wanted = next(
+        kind for kind in (Kind.DATE, Kind.NUMBER, Kind.BOOLEAN, Kind.TEXT) if kind in definite
+    )
+    for node in nodes:
+        require(node, wanted, place)
+    return wanted
+
+
+@lru_cache(maxsize=1 << 14)
+def comparison_kind(node: Call) -> Kind:
+    kind = shared_kind(node.arguments, f"'{node.function}'")
+    is_cell = any(kind_of(side) is Kind.CELL for side in node.arguments)
+    if kind is Kind.TEXT and is_cell and any(map(_is_date, node.arguments)):
+        return Kind.DATE
+    ordered = node.function not in ("==", "!=")
+    for side in node.arguments:
+        if isinstance(side, Constant) and side.value is None:
+            raise _error("a comparison with a missing value is never true. Use is_missing().")
+        if ordered and is_cell and isinstance(side, Constant) and _is_quoted_number(side):
+            raise _error(
+                f"'{side.value}' in quotes would be ordered as text. Drop the quotes, or wrap the column in text()."
+            )
+    return kind
+
+
+def _is_quoted_number(constant: Constant) -> bool:
+    return isinstance(constant.value, str) and typed_number(constant.value) is not None
+
+
+def listed(node: Node) -> list[bool | int | float | str | None]:
+    """The constants on the right of `in`."""
+    items = node.arguments if is_list(node) else (node,)
+    if not all(isinstance(item, Constant) for item in items):
+        raise _error("'in' needs a list of constants, such as [1, 2] or ['DE', 'FR'].")
+    return [item.value for item in items if isinstance(item, Constant)]
+
+
+@lru_cache(maxsize=1 << 14)
+def _call_kind(node: Call) -> Kind:
+    function, arguments = function_of(node), node.arguments
+    if function in FUNCTIONS:
+        return _plain_kind(node, function)
+    if function in COMPARISONS:
+        comparison_kind(node)
+        return Kind.BOOLEAN
+    if function in ("in", "not in"):
+        listed(arguments[1])
+        kind_of(arguments[0])
+        return Kind.BOOLEAN
+    if function in ("+", "-"):
+        return _sum_kind(node)
+    if function == "list":
+        raise _error("a list can only follow 'in'.")
+    if function in AGGREGATES:
+        _count(node, 1, 1)
+        if kind_of(arguments[0]) is Kind.DATE and function not in ("sum", "sd"):
+            return Kind.DATE
+        require(arguments[0], Kind.NUMBER, f"{function}()")
+        return Kind.NUMBER
+    if function in _SPECIAL:
+        return _special_kind(node, function)
+    known = [name for name in (*FUNCTIONS, *_SPECIAL, *AGGREGATES, *ALIASES) if name[0].isalpha()]
+    raise _error(f"there is no function {function}(). {suggest(function, known, 'functions')}")
+
+
+def _sum_kind(node: Call) -> Kind:
+    dates = [kind_of(side) is Kind.DATE or _is_date(side) for side in node.arguments]
+    if node.function == "-" and (
+        dates[1] or (dates[0] and kind_of(node.arguments[1]) is Kind.CELL)
+    ):
+        for side in node.arguments:
+            require(side, Kind.DATE, "a difference of dates")
+        return Kind.NUMBER
+    for side in node.arguments[dates[0] :]:
+        require(side, Kind.NUMBER, f"'{node.function}'")
+    return Kind.DATE if dates[0] else Kind.NUMBER
+
+
+def _special_kind(node: Call, function: str) -> Kind:
+    arguments = node.arguments
+    if function == "if_else":
+        _count(node, 3, 3)
+        require(arguments[0], Kind.BOOLEAN, "the condition of if_else()")
+        return shared_kind(arguments[1:], "if_else()")
+    if function == "coalesce":
+        _count(node, 1, None)
+        return shared_kind(arguments, "coalesce()")
+    _count(node, 1, 2 if function == "date" else 1)
+    kind_of(arguments[0])
+    if function == "date":
+        for written in arguments[1:]:
+            date_pattern(str(_constant(written, str, node)))
+        return Kind.DATE
+    return Kind.BOOLEAN if function == "is_missing" else Kind.NUMBER
+
+
+def _constant(argument: Node, wanted: type, node: Call) -> object:
+    if not (isinstance(argument, Constant) and type(argument.value) is wanted):
+        kind = "text in quotes" if wanted is str else "a whole number"
+        raise _error(f"{node.function}() needs {kind} there, not an expression.")
+    return argument.value
+
+
+def _plain_kind(node: Call, name: str) -> Kind:
+    function = FUNCTIONS[name]
+    _count(
+        node,
+        len(function.takes) - function.optional,
+        None if function.variadic else len(function.takes),
+    )
+    constants = []
+    for place, argument in enumerate(node.arguments):
+        wanted = function.takes[min(place, len(function.takes) - 1)]
+        if isinstance(wanted, Kind):
+            require(argument, wanted, f"'{name}'")
+        else:
+            constants.append(_constant(argument, wanted, node))
+    if name in ("matches", "replace", "extract"):
+        check_regex(*(constant for constant in constants if isinstance(constant, str)))
+    if (
+        name == "extract"
+        and constants[1:]
+        and constants[1] not in range(named_groups(str(constants[0]))[1] + 1)
+    ):
+        raise _error(f"the pattern of extract() has no group {constants[1]}.")
+    return function.gives
+
+
+def kind_of(node: Node) -> Kind:
+    if isinstance(node, Call):
+        return _call_kind(node)
+    if isinstance(node, Name):
+        return Kind.CELL
+    if node.value is None:
+        return Kind.NULL
+    return {bool: Kind.BOOLEAN, str: Kind.TEXT}.get(type(node.value), Kind.NUMBER)

@@ -27,11 +27,11 @@ from dcc.formats.text.splice import as_lines
 from dcc.model import arrays
 from dcc.model.arrays import Bytes, Mask
 from dcc.model.batch import Block, Overlay
-from dcc.model.cells import Cells
 from dcc.model.dictionary import Column, Dictionary
 from dcc.model.options import ReadOptions
 from dcc.model.provenance import Diagnostic, Provenance
 from dcc.model.values import typed_text
+from dcc.model.values.cells import Cells
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store
 

@@ -12,11 +12,11 @@ import pyarrow as pa
 from dcc.errors import InputError
 from dcc.formats.base import Partition, Writer
 from dcc.formats.tables import ColumnarSource
+from dcc.model.arrays import BLOCK_ROWS
 from dcc.model.dictionary import Dictionary
-from dcc.model.hashing import BLOCK_ROWS, content_hash
 from dcc.model.lazy import lazy
 from dcc.model.options import ReadOptions
-from dcc.model.provenance import Provenance
+from dcc.model.provenance import Provenance, content_hash
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store
 from dcc.runtime.workers import even_share

@@ -26,15 +26,15 @@ from dcc.formats.tables import (
     labelled_schema,
 )
 from dcc.model import arrays
+from dcc.model.arrays import BLOCK_ROWS
 from dcc.model.batch import Block
-from dcc.model.cells import Cells
 from dcc.model.dictionary import Column, Dictionary
 from dcc.model.findings import (
     VOLATILE,
 )
-from dcc.model.hashing import BLOCK_ROWS
 from dcc.model.lazy import lazy
 from dcc.model.options import ReadOptions
+from dcc.model.values.cells import Cells
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store, Stored, by_key, store_by_key
 

@@ -11,9 +11,9 @@ from dcc.errors import InputError, RuleError, plural
 from dcc.formats.blob import Blob
 from dcc.formats.packed import open_blob
 from dcc.model.arrays import Mask
-from dcc.model.cells import Cells
 from dcc.model.options import ReadOptions
 from dcc.model.provenance import SideFile
+from dcc.model.values.cells import Cells
 from dcc.model.values.numbers import matching
 from dcc.runtime.store import Store
 

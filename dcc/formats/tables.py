@@ -26,15 +26,14 @@ from dcc.formats.base import (
 )
 from dcc.formats.blob import Blob
 from dcc.model import arrays
-from dcc.model.arrays import Ints, Mask
+from dcc.model.arrays import BLOCK_ROWS, Ints, Mask, Regrouper, regroup
 from dcc.model.batch import Batch, Block, Overlay
-from dcc.model.cells import Cells
 from dcc.model.dictionary import Column, Dictionary, distinct_names
-from dcc.model.hashing import BLOCK_ROWS, ContentHash, Regrouper, regroup
 from dcc.model.options import ReadOptions
-from dcc.model.provenance import Provenance
+from dcc.model.provenance import ContentHash, Provenance
 from dcc.model.values import typed_text
-from dcc.model.values.parse import narrowed
+from dcc.model.values.cells import Cells
+from dcc.model.values.numbers import narrowed
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store, Stored
 

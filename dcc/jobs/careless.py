@@ -14,9 +14,9 @@ import pyarrow as pa
 from dcc.checks import indices as arithmetic
 from dcc.checks.base import Context, keyed
 from dcc.checks.careless import IndexCheck
-from dcc.checks.fits import Fit
+from dcc.checks.common import finite
+from dcc.checks.indices import Fit
 from dcc.checks.items import longest_run
-from dcc.checks.reading import finite
 from dcc.engine.api import IdVar, id_names, open_dataset
 from dcc.engine.dataset import Dataset
 from dcc.engine.pieces import Opened

@@ -11,10 +11,10 @@ import pyarrow as pa
 from dcc.engine.dataset import Dataset
 from dcc.errors import InputError, plural, suggest
 from dcc.lake.session import Session, TableName, quoted
-from dcc.model.cells import MASKED
 from dcc.model.dictionary import fold
 from dcc.model.display import clipped
 from dcc.model.options import TypeName
+from dcc.model.values.cells import MASKED
 
 _EXACT = re.compile(r"U?(?:TINY|SMALL|BIG|HUGE)INT|U?INTEGER|DECIMAL\(\d+,(\d+)\)")
 # How text is read for a column of each type. Other types take what the text looks like.

@@ -14,7 +14,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from dcc.errors import DccError, InputError, suggest
-from dcc.model.cells import MASKED
+from dcc.model.values.cells import MASKED
 
 _PART = r'"(?:[^"]|"")+"|[^."]+'
 

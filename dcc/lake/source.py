@@ -15,10 +15,10 @@ from dcc.formats.base import Partition, Writer
 from dcc.formats.tables import ColumnarSource, TablePartition
 from dcc.lake.session import Session, TableName, quoted
 from dcc.model import arrays
+from dcc.model.arrays import BLOCK_ROWS, regroup
 from dcc.model.dictionary import Dictionary
-from dcc.model.hashing import BLOCK_ROWS, ContentHash, regroup
 from dcc.model.options import ReadOptions
-from dcc.model.provenance import Provenance
+from dcc.model.provenance import ContentHash, Provenance
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store, Stored
 

@@ -13,11 +13,11 @@ from dcc.lake import audit_tables
 from dcc.lake.session import Session, TableName
 from dcc.lake.source import readable
 from dcc.model import arrays
-from dcc.model.cells import MASKED
 from dcc.model.dictionary import Column, Dictionary, fold
 from dcc.model.display import printable, text_table
 from dcc.model.keys import join_key, split_key
 from dcc.model.values import typed_text
+from dcc.model.values.cells import MASKED
 
 Event = dict[str, Any]
 _REASON = ("check_id", "action", "method")

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from dcc.errors import RuleError, suggest
 from dcc.lake.session import Session, TableName, literal, quoted
-from dcc.model.cells import MASKED
+from dcc.model.values.cells import MASKED
 
 Node = dict[str, Any]
 # The keys that lead to a query's main table, which is visited before the others.

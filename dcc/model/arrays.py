@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache
 from typing import Any, TypeAlias
 
@@ -77,13 +77,13 @@ def present(values: pa.Array) -> Mask:
     return _bits(values.buffers()[0], values.offset, len(values))
 
 
-def to_mask(truths: pa.Array | pa.ChunkedArray) -> Mask:
+def to_mask(booleans: pa.Array | pa.ChunkedArray) -> Mask:
     """Where a boolean array is true; null counts as false."""
-    truths = single(truths)
-    if not len(truths):
+    booleans = single(booleans)
+    if not len(booleans):
         return np.zeros(0, bool)
-    mask = _bits(truths.buffers()[1], truths.offset, len(truths))
-    return mask & present(truths) if truths.null_count else mask
+    mask = _bits(booleans.buffers()[1], booleans.offset, len(booleans))
+    return mask & present(booleans) if booleans.null_count else mask
 
 
 def bitmap(mask: Mask) -> pa.Buffer:
@@ -266,3 +266,42 @@ def escape(text: pa.Array, characters: str, prefix: str = "\\") -> pa.Array:
         for character in characters:
             text = pc.replace_substring(text, character, prefix + character)
     return text
+
+
+def has_text(kind: pa.DataType) -> bool:
+    """Lists, structs and binary data have none."""
+    return not (kind.num_fields or "binary" in str(kind) or isinstance(kind, pa.BaseExtensionType))
+
+
+BLOCK_ROWS = 65_536
+
+
+def regroup(tables: Iterable[pa.Table], rows: int = BLOCK_ROWS) -> Iterator[pa.Table]:
+    """The same rows in contiguous tables of a fixed length, however they arrived."""
+    regrouper = Regrouper(rows)
+    for table in tables:
+        yield from regrouper.push(table)
+    yield from regrouper.flush()
+
+
+class Regrouper:
+    """`regroup`, for a caller who is handed the tables one at a time."""
+
+    def __init__(self, rows: int = BLOCK_ROWS) -> None:
+        self._rows, self._held = rows, 0
+        self._pending: list[pa.Table] = []
+
+    def push(self, table: pa.Table) -> Iterator[pa.Table]:
+        self._pending.append(table)
+        self._held += table.num_rows
+        while self._held >= self._rows:
+            joined = pa.concat_tables([part for part in self._pending if part.num_rows])
+            self._pending, self._held = [joined.slice(self._rows)], self._held - self._rows
+            yield joined.slice(0, self._rows).combine_chunks()
+
+    def flush(self) -> Iterator[pa.Table]:
+        if self._held:
+            yield pa.concat_tables(
+                [part for part in self._pending if part.num_rows]
+            ).combine_chunks()
+        self._pending, self._held = [], 0

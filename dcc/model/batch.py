@@ -11,10 +11,10 @@ import pyarrow as pa
 
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask
-from dcc.model.cells import Cells
 from dcc.model.dictionary import Column, Dictionary
 from dcc.model.keys import join_keys
 from dcc.model.lazy import lazy
+from dcc.model.values.cells import Cells
 
 
 class Block(Protocol):

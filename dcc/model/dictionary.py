@@ -13,8 +13,8 @@ import msgspec
 import pyarrow as pa
 
 from dcc.errors import RuleError, suggest
+from dcc.model.arrays import has_text
 from dcc.model.options import TypeName
-from dcc.model.values.typed_text import has_text
 
 MAX_COLUMNS = 50_000
 
@@ -46,7 +46,7 @@ class Column(msgspec.Struct, frozen=True, kw_only=True):
     code_range: tuple[float, float] | None = None
     # What a JSON file or a sheet holds in a column of text: strings, or lists and objects.
     held_as: Literal["string", "json"] | None = None
-    # None until the whole column has been consulted: see `dcc.model.values.spelling`.
+    # None until the whole column has been consulted: see `dcc.model.values.formats`.
     decimal: str | None = None
     date_format: str | None = None
     locale: Locale = "unknown"

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask
-from dcc.model.values.parse import Reading
+from dcc.model.values.numbers import Reading
 
 # No trimmed text is a space, so a space can stand for a missing part.
 BLANK = " "

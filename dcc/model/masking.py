@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dcc.model import arrays
-from dcc.model.cells import MASKED
+from dcc.model.values.cells import MASKED
 
 
 class StepMask(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -21,7 +21,7 @@ import pyarrow as pa
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Numbers
 from dcc.model.lazy import lazy
-from dcc.model.values.parse import Reading
+from dcc.model.values.numbers import Reading
 
 # A search for a quantile narrows down by histograms until this few candidates are left.
 CANDIDATES = 4_000_000

@@ -20,9 +20,9 @@ from dcc.errors import plural, suggest
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask
 from dcc.model.batch import Batch, Overlay
-from dcc.model.cells import MASKED, TOKENS
 from dcc.model.dictionary import Dictionary
 from dcc.model.display import clipped
+from dcc.model.values.cells import MASKED, TOKENS
 from dcc.monitor.config import Config, Folder, load_config
 from dcc.monitor.deliveries import layout
 from dcc.monitor.keys import ColumnRules, DatasetKeys

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 import msgspec
 from msgspec import Meta
 
-from dcc.model.cells import Value
 from dcc.model.options import doc
+from dcc.model.values.cells import Value
 
 GLOBAL_FILE = "dqcheckr.yml"
 

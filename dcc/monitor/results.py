@@ -13,10 +13,10 @@ import pyarrow.compute as pc
 
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask
-from dcc.model.cells import MASKED
 from dcc.model.display import clipped, printable
 from dcc.model.findings import FINDINGS_SCHEMA
 from dcc.model.keys import join_keys
+from dcc.model.values.cells import MASKED
 from dcc.monitor.scan import Delivery, ScannedPart, ValueCounts
 
 MOST_EXAMPLES = 5

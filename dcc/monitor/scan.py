@@ -20,17 +20,15 @@ import pyarrow.compute as pc
 from dcc.engine.dataset import Dataset
 from dcc.engine.pieces import Opened
 from dcc.model import arrays
-from dcc.model.arrays import Ints, Mask
-from dcc.model.cells import Cells
+from dcc.model.arrays import Ints, Mask, regroup
 from dcc.model.dictionary import Column
-from dcc.model.digits import EMPTY, digit_texts
-from dcc.model.hashing import regroup
 from dcc.model.keys import hash_texts, join_keys
 from dcc.model.lazy import lazy
-from dcc.model.values import spelling
+from dcc.model.values import formats
+from dcc.model.values.cells import Cells
+from dcc.model.values.coded import EMPTY, digit_texts
 from dcc.model.values.dates import parse_dates
-from dcc.model.values.numbers import candidates, matching, parse_numbers
-from dcc.model.values.parse import Reading
+from dcc.model.values.numbers import Reading, candidates, matching, parse_numbers
 from dcc.monitor.config import Config
 from dcc.monitor.statistics import (
     ColumnStats,
@@ -67,7 +65,7 @@ class ValueCounts(Cells):
         def fetch(positions: Ints | None) -> pa.Array:
             return text if positions is None else arrays.take(text, positions)
 
-        super().__init__(column.but(decimal=spelling.PLAIN), len(text), fetch)
+        super().__init__(column.but(decimal=formats.PLAIN), len(text), fetch)
         self.counts = counts
 
     def count(self, where: Mask) -> int:

@@ -21,9 +21,9 @@ from msgspec import Meta
 
 from dcc.checks.base import Fault
 from dcc.errors import InputError, RuleError, suggest
-from dcc.model.cells import MASKED
 from dcc.model.lazy import lazy
 from dcc.model.options import ReadOptions
+from dcc.model.values.cells import MASKED
 from dcc.monitor.keys import Places, Text
 from dcc.pipelines.schedules import next_firing, seconds, time_zone
 from dcc.ruleset.convert import Converter, Place

@@ -22,8 +22,8 @@ from dcc.engine.pieces import Opened
 from dcc.engine.settling import settling
 from dcc.errors import InputError
 from dcc.model import arrays
-from dcc.model.cells import Cells
 from dcc.model.dictionary import Column
+from dcc.model.values.cells import Cells
 from dcc.model.values.numbers import EXACT_FLOATS, matching
 from dcc.runtime.workers import Runtime
 

@@ -16,8 +16,7 @@ import numpy as np
 from msgspec import inspect
 
 from dcc.checks.base import Check
-from dcc.checks.plugins import Plugin
-from dcc.checks.registry import find_check
+from dcc.checks.registry import Plugin, find_check
 from dcc.errors import DccError, RuleError, suggest
 from dcc.model.provenance import SideFile
 from dcc.model.values.numbers import typed_number

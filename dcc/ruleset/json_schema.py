@@ -9,8 +9,7 @@ from msgspec import inspect
 
 from dcc.actions import ACTIONS, Action
 from dcc.checks.base import Check
-from dcc.checks.plugins import installed
-from dcc.checks.registry import CHECKS, check_class
+from dcc.checks.registry import CHECKS, check_class, installed
 from dcc.ruleset.model import RuleFile
 from dcc.steps.base import Step
 from dcc.steps.registry import STEPS, step_class

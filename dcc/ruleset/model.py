@@ -12,7 +12,7 @@ import msgspec
 
 from dcc.actions import Action
 from dcc.checks.base import Check, Fault, Names
-from dcc.checks.plugins import Plugin
+from dcc.checks.registry import Plugin
 from dcc.errors import plural
 from dcc.model.lazy import lazy
 from dcc.model.options import ReadOptions, doc

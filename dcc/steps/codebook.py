@@ -18,10 +18,10 @@ from dcc.errors import RuleError
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask
 from dcc.model.batch import Batch
-from dcc.model.cells import Cells, normalise
 from dcc.model.dictionary import Dictionary
+from dcc.model.missing import CODE_EMPTIED, declared
 from dcc.model.options import TypeName, doc
-from dcc.model.values.missing import CODE_EMPTIED, declared
+from dcc.model.values.cells import Cells, normalise
 from dcc.steps.base import Compiled, Reshape, Step
 from dcc.steps.distinct import distinct
 from dcc.steps.respelling import respelled
@@ -103,7 +103,7 @@ class Coding(Check, frozen=True, kw_only=True, tag="codebook"):
         codes, values = distinct(cells)
         which = np.full(values.size, -1)
         for place, code in enumerate(entry.codes):
-            which[values.spelled_as([code])] = place
+            which[values.written_as([code])] = place
         is_code = which >= 0
         if len(places := _places(is_code, codes)):
             reasons = arrays.texts([declared(*pair) for pair in entry.codes.items()])

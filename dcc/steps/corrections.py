@@ -20,8 +20,8 @@ from dcc.model.batch import Batch
 from dcc.model.dictionary import Dictionary
 from dcc.model.options import doc
 from dcc.model.provenance import SideFile
+from dcc.model.values.formats import writes_comma
 from dcc.model.values.numbers import matching
-from dcc.model.values.spelling import writes_comma
 from dcc.runtime.summaries import Summaries
 from dcc.steps.base import Outline, Step
 from dcc.steps.sheet import (

@@ -17,18 +17,18 @@ from dcc.checks.results import Explained, Produced, Yield, unreadable_in
 from dcc.errors import RuleError
 from dcc.expr.evaluator import Evaluator
 from dcc.expr.expression import Expression
-from dcc.expr.kinds import function_of
-from dcc.expr.nodes import Call, Constant, Kind, Name, Node, call, walk
+from dcc.expr.functions import function_of
+from dcc.expr.syntax import Call, Constant, Kind, Name, Node, call, walk
 from dcc.model import arrays
 from dcc.model.batch import Batch
 from dcc.model.dictionary import Column, Dictionary
+from dcc.model.missing import NOT_COMPUTED
 from dcc.model.options import doc
 from dcc.model.values import typed_text
-from dcc.model.values.missing import NOT_COMPUTED
 from dcc.model.values.numbers import matching
 from dcc.steps.base import Compiled, NewColumn, Reshape, Step
 
-_TYPES = {Kind.NUMBER: pa.float64(), Kind.TRUTH: pa.bool_()}
+_TYPES = {Kind.NUMBER: pa.float64(), Kind.BOOLEAN: pa.bool_()}
 # These can give an infinity, which a column holds as missing.
 _UNBOUNDED = {"/", "//", "%/%", "^", "**", "log", "exp"}
 _KEEP_WHOLE_DAYS = {"+", "-", "date", "min", "max", "if_else", "coalesce", "is_missing"}
@@ -54,7 +54,7 @@ class Derivation(Check, frozen=True, kw_only=True, tag="derive"):
         result = evaluator.read(self.expr.tree, kind if kind in _TYPES else Kind.TEXT)
         if kind is Kind.NUMBER:
             result = arrays.from_numpy(result + 0.0, np.isfinite(result))
-        elif kind is not Kind.TRUTH:
+        elif kind is not Kind.BOOLEAN:
             result = typed_text.to_text(result)
             if self.storage is not None and pa.types.is_floating(self.storage):
                 result = arrays.only(result, ~matching(result, "^-?inf$"))

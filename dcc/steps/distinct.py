@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dcc.model import arrays
 from dcc.model.arrays import Ints
-from dcc.model.cells import Cells
-from dcc.model.digits import EMPTY
+from dcc.model.values.cells import Cells
+from dcc.model.values.coded import EMPTY
 from dcc.model.values.dates import ISO
-from dcc.model.values.spelling import PLAIN
+from dcc.model.values.formats import PLAIN
 
 _DIGITS = arrays.texts([*map(str, range(EMPTY)), None])
 

@@ -25,12 +25,12 @@ from dcc.formats.side_table import SideTable
 from dcc.model import arrays
 from dcc.model.arrays import Ints
 from dcc.model.batch import Batch
-from dcc.model.cells import Cells
 from dcc.model.dictionary import Column, Dictionary, fold
 from dcc.model.keys import duplicated
+from dcc.model.missing import is_explained, why_missing
 from dcc.model.options import doc
 from dcc.model.provenance import SideFile
-from dcc.model.values.missing import is_explained, why_missing
+from dcc.model.values.cells import Cells
 from dcc.steps import side_columns
 from dcc.steps.base import Compiled, NewColumn, Reshape, Step
 from dcc.steps.distinct import distinct

@@ -9,8 +9,8 @@ from dcc.checks.base import Check, Context, Names
 from dcc.checks.results import Produced, Yield
 from dcc.model.batch import Batch
 from dcc.model.dictionary import Column, Dictionary
+from dcc.model.missing import why_missing
 from dcc.model.options import doc
-from dcc.model.values.missing import why_missing
 from dcc.steps.base import Compiled, NewColumn, Reshape, Step
 
 _SUFFIX = "_missing"

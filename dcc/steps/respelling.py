@@ -8,11 +8,10 @@ import pyarrow.compute as pc
 
 from dcc.model import arrays
 from dcc.model.arrays import Mask
-from dcc.model.cells import Cells
 from dcc.model.options import TypeName
+from dcc.model.values.cells import Cells, booleans
 from dcc.model.values.dates import DAY, date_text
-from dcc.model.values.numbers import EXACT_FLOATS, matching, plain_spelling
-from dcc.model.values.parse import truths
+from dcc.model.values.numbers import EXACT_FLOATS, matching, plain_format
 
 
 def respelled(cells: Cells, kind: TypeName) -> tuple[pa.Array, Mask]:
@@ -25,7 +24,7 @@ def respelled(cells: Cells, kind: TypeName) -> tuple[pa.Array, Mask]:
     elif kind == "integer":
         plain, valid = _integers(cells)
     elif kind == "boolean":
-        true, valid, _ = truths(cells)
+        true, valid, _ = booleans(cells)
         plain = arrays.from_numpy(true).cast(arrays.TEXT)
     else:
         moments, valid, _ = cells.dates
@@ -45,7 +44,7 @@ def _integers(cells: Cells) -> tuple[pa.Array, Mask]:
     plain = arrays.number_text(np.where(whole & exact, numbers, 0))
     if (whole & ~exact).any():
         # A float cannot hold these, so they keep their digits.
-        digits = plain_spelling(cells.text, cells.column.decimal)
+        digits = plain_format(cells.text, cells.column.decimal)
         whole &= exact | matching(digits, r"^-?\d+$")
         plain = pc.if_else(arrays.from_numpy(exact), plain, digits)
     return plain, whole

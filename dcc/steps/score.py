@@ -18,11 +18,11 @@ from dcc.formats.side_table import SideTable
 from dcc.model import arrays
 from dcc.model.arrays import Numbers
 from dcc.model.batch import Batch
-from dcc.model.cells import Cells
 from dcc.model.dictionary import Column, Dictionary
 from dcc.model.keys import duplicated
 from dcc.model.options import doc
 from dcc.model.provenance import SideFile
+from dcc.model.values.cells import Cells
 from dcc.model.values.numbers import typed_number
 from dcc.steps import side_columns
 from dcc.steps.base import Compiled, NewColumn, Reshape, Step

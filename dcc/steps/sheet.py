@@ -13,10 +13,10 @@ from dcc.formats.side_table import SideTable
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask
 from dcc.model.batch import Batch
-from dcc.model.cells import Cells
 from dcc.model.dictionary import Dictionary, fold
 from dcc.model.keys import hash_texts
 from dcc.model.provenance import SideFile
+from dcc.model.values.cells import Cells
 from dcc.model.values.numbers import matching
 from dcc.steps import side_columns
 from dcc.steps.base import Outline

@@ -16,7 +16,7 @@ from dcc.formats.side_table import SideTable
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask
 from dcc.model.dictionary import Dictionary
-from dcc.model.values.parse import truths
+from dcc.model.values.cells import booleans
 
 BLANK = -1
 
@@ -46,7 +46,7 @@ def choice(table: SideTable, column: str, words: Sequence[str], default: str | N
 def flags(table: SideTable, column: str) -> Mask:
     """An optional column of true and false, in which a blank is false."""
     cells = table.optional(column)
-    true, valid, _ = truths(cells)
+    true, valid, _ = booleans(cells)
     table.fault(~valid & ~cells.missing, column, "expected true or false")
     return true
 

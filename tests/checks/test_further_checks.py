@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from support import ROOT, check, public_data, rows
 
 import dcc
-from dcc.checks import duplicates
+from dcc.checks import groups
 from dcc.runtime import store, summaries
 
 SKIP = check("skip_logic", "SKIP", when={"variable": "g", "equals": "no"}, then_not_required=["x"])
@@ -104,7 +104,7 @@ def test_unique_does_not_exclude_for_a_shared_token(clean):
 
 
 def test_unique_trusts_no_hash(found, monkeypatch):
-    monkeypatch.setattr(duplicates, "hash_texts", lambda keys: np.zeros(len(keys), np.uint64))
+    monkeypatch.setattr(groups, "hash_texts", lambda keys: np.zeros(len(keys), np.uint64))
     assert found("x\na\nb\na\nc\n", check("unique")) == [3]
 
 

@@ -4,7 +4,7 @@ import pytest
 from support import check, rows
 
 import dcc
-from dcc.model.values.spelling import DATE_FORMATS
+from dcc.model.values.formats import DATE_FORMATS
 
 CLEAN = {"id": ["a", "b"], "x": [1.5, 20.0], "town": ["Köln", "São Paulo, SP"]}
 

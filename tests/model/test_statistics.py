@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dcc.model.statistics import Grouped, Moments, Stream, pairwise_summary
-from dcc.model.values.parse import Reading
+from dcc.model.values.numbers import Reading
 
 SAMPLES = {
     "ratings": lambda rng, size: rng.integers(1, 6, size).astype(float),

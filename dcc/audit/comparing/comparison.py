@@ -16,8 +16,8 @@ from dcc.audit.comparing.snapshots import RECORD, Snapshot, read_log
 from dcc.audit.manifests import load_manifest
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask
-from dcc.model.cells import MASKED
 from dcc.model.masking import StepMask, masked
+from dcc.model.values.cells import MASKED
 from dcc.runtime.workers import Runtime
 
 _CELLS = ["record_id", "variable", "before", "after", "cause", "check_id"]

@@ -18,9 +18,9 @@ from dcc.errors import ReplayError
 from dcc.model import arrays
 from dcc.model.arrays import Ints
 from dcc.model.batch import Batch, Overlay
-from dcc.model.cells import Cells
 from dcc.model.dictionary import Column, Dictionary
 from dcc.model.lazy import lazy
+from dcc.model.values.cells import Cells
 from dcc.runtime.store import Store, Stored
 from dcc.runtime.workers import Runtime
 

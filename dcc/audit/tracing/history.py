@@ -20,12 +20,12 @@ from dcc.audit.tracing.records import Cell, cell_of
 from dcc.engine.ledger import joined
 from dcc.engine.results import Result
 from dcc.model import arrays
-from dcc.model.cells import MASKED, normalise
 from dcc.model.dictionary import fold
 from dcc.model.display import printable, text_table
 from dcc.model.keys import join_key
 from dcc.model.masking import StepMask, masked
-from dcc.model.values.missing import CLEARED, CODE_EMPTIED, NOT_ADMINISTERED
+from dcc.model.missing import CLEARED, CODE_EMPTIED, NOT_ADMINISTERED
+from dcc.model.values.cells import MASKED, normalise
 from dcc.steps.forms import form_keys
 
 # Gives the rows of a table, `findings` or `audit`, in which a column holds one of some values.

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from dcc.engine.dataset import Dataset
 from dcc.engine.pieces import Opened
 from dcc.model import arrays
-from dcc.model.values.missing import why_missing
+from dcc.model.missing import why_missing
 from dcc.runtime.workers import Runtime
 
 

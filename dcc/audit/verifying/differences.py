@@ -17,12 +17,11 @@ from dcc.engine.dataset import Dataset
 from dcc.engine.pieces import Opened
 from dcc.errors import plural
 from dcc.model import arrays
-from dcc.model.arrays import Mask
+from dcc.model.arrays import Mask, regroup
 from dcc.model.batch import Batch, Overlay
-from dcc.model.cells import MASKED, Cells
 from dcc.model.display import clipped
-from dcc.model.hashing import regroup
 from dcc.model.values import typed_text
+from dcc.model.values.cells import MASKED, Cells
 from dcc.runtime.workers import Runtime
 
 if TYPE_CHECKING:
@@ -43,7 +42,7 @@ def _as_text(
         )
         batch = whole.take(opened.overlay.excluded)
     stored = [converted.as_read(batch, n) if converted else batch[n].stored for n in names]
-    columns = [typed_text.to_text(one) if typed_text.has_text(one.type) else one for one in stored]
+    columns = [typed_text.to_text(one) if arrays.has_text(one.type) else one for one in stored]
     table = pa.table(
         [arrays.from_numpy(batch.rows), batch.ids, *columns],
         [str(n) for n in range(len(names) + 2)],

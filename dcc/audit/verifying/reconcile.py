@@ -15,6 +15,7 @@ from dcc.audit.manifests import AUDIT, FINDINGS, Manifest
 from dcc.audit.proofs import Problem
 from dcc.formats.parquet import log_writer
 from dcc.model import arrays
+from dcc.model.arrays import regroup
 from dcc.model.findings import (
     ADD,
     DROP,
@@ -24,7 +25,6 @@ from dcc.model.findings import (
     VOLATILE,
     Status,
 )
-from dcc.model.hashing import regroup
 from dcc.runtime.output import Sink
 
 _SHARED = ["finding_id", "step", "row", "record_id", "variable", "check_id", "action"]

@@ -18,9 +18,9 @@ from dcc.audit.proofs import Problem
 from dcc.engine.dataset import Dataset
 from dcc.engine.pieces import EXCLUDED, Edit, Opened, patch_table
 from dcc.model import arrays
-from dcc.model.cells import MASKED
 from dcc.model.dictionary import Dictionary
 from dcc.model.values import typed_text
+from dcc.model.values.cells import MASKED
 from dcc.runtime.store import Store, Stored
 from dcc.runtime.workers import Runtime
 

@@ -14,10 +14,10 @@ import pyarrow as pa
 from dcc.formats.text.grid import odd_so_far, packed, unpacked
 from dcc.model import arrays
 from dcc.model.arrays import Bytes, Ints, Mask
-from dcc.model.cells import Cells
 from dcc.model.dictionary import Column
-from dcc.model.digits import EMPTY, OTHER
 from dcc.model.lazy import lazy
+from dcc.model.values.cells import Cells
+from dcc.model.values.coded import EMPTY, OTHER
 from dcc.model.values.numbers import matching
 
 QUOTE, COMMA, COLON, BACKSLASH = b'",:\\'

@@ -33,12 +33,12 @@ from dcc.formats.text.grid import LF
 from dcc.model import arrays
 from dcc.model.arrays import Bytes
 from dcc.model.batch import Block, Overlay
-from dcc.model.cells import Cells
 from dcc.model.dictionary import Column, Dictionary
 from dcc.model.lazy import lazy
 from dcc.model.options import ReadOptions
 from dcc.model.provenance import Diagnostic, Provenance
-from dcc.model.values.spelling import PLAIN
+from dcc.model.values.cells import Cells
+from dcc.model.values.formats import PLAIN
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store
 from dcc.runtime.workers import current_runtime

@@ -21,9 +21,9 @@ from dcc.formats.text.splice import ByteEdit, apply_edits
 from dcc.model import arrays
 from dcc.model.arrays import Bytes, Ints, Mask
 from dcc.model.batch import Overlay
-from dcc.model.cells import Cells
 from dcc.model.dictionary import Column, Dictionary
 from dcc.model.values import typed_text
+from dcc.model.values.cells import Cells
 from dcc.model.values.numbers import matching
 from dcc.runtime.output import Sink
 

@@ -23,9 +23,8 @@ from dcc.formats.text.grid import (
 )
 from dcc.model import arrays
 from dcc.model.arrays import Bytes, Ints, Mask
-from dcc.model.coded import code_integers
-from dcc.model.digits import EMPTY, OTHER, digit_texts
 from dcc.model.lazy import lazy
+from dcc.model.values.coded import EMPTY, OTHER, code_integers, digit_texts
 
 SLICE = 1 << 20
 # In fewer rows than this, reading each distinct value once saves nothing.

@@ -45,11 +45,11 @@ from dcc.formats.text.splice import Splicer, as_lines
 from dcc.model import arrays
 from dcc.model.arrays import Bytes, Ints, Mask, holds_byte
 from dcc.model.batch import Block, Overlay
-from dcc.model.cells import Cells
-from dcc.model.coded import Coded
 from dcc.model.dictionary import Column, Dictionary
 from dcc.model.options import ReadOptions
 from dcc.model.values import typed_text
+from dcc.model.values.cells import Cells
+from dcc.model.values.coded import Coded
 from dcc.model.values.numbers import PLAIN, matching
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store, Stored

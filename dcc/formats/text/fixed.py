@@ -22,10 +22,10 @@ from dcc.formats.text.splice import ByteEdit, apply_edits, gaps
 from dcc.model import arrays
 from dcc.model.arrays import Bytes, Ints, Mask
 from dcc.model.batch import Block, Overlay
-from dcc.model.cells import Cells
 from dcc.model.dictionary import Column, Dictionary
 from dcc.model.options import ReadOptions
 from dcc.model.values import typed_text
+from dcc.model.values.cells import Cells
 from dcc.model.values.numbers import PLAIN, matching
 
 # The width of a column that a step adds. It holds any number, and cannot wait for the values.

@@ -16,8 +16,8 @@ import pyarrow.compute as pc
 from dcc.errors import InputError
 from dcc.model import arrays
 from dcc.model.arrays import TEXT, Bytes, Ints, Mask, Numbers
-from dcc.model.cells import Cells
 from dcc.model.values import typed_text
+from dcc.model.values.cells import Cells
 from dcc.model.values.dates import DAY, date_text, parse_dates
 from dcc.model.values.numbers import matching, parse_numbers
 

@@ -53,12 +53,12 @@ from dcc.formats.workbook.writer import LONG_TEXT, SheetWriter, too_long
 from dcc.model import arrays
 from dcc.model.arrays import Mask
 from dcc.model.batch import Block, Overlay
-from dcc.model.cells import Cells
 from dcc.model.dictionary import Column, Dictionary, fold
 from dcc.model.options import ReadOptions
 from dcc.model.provenance import Diagnostic, Provenance
 from dcc.model.values import typed_text
-from dcc.model.values.spelling import PLAIN
+from dcc.model.values.cells import Cells
+from dcc.model.values.formats import PLAIN
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store
 

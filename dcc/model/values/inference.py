@@ -13,12 +13,12 @@ import pyarrow.compute as pc
 from dcc.errors import InputError
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask, Numbers, from_numpy, only, present
-from dcc.model.cells import Cells
-from dcc.model.digits import EMPTY
 from dcc.model.options import TypeName
+from dcc.model.values.cells import Cells
+from dcc.model.values.coded import EMPTY
 from dcc.model.values.dates import DAY, ISO
-from dcc.model.values.numbers import EXACT_FLOATS, matching, plain_spelling
-from dcc.model.values.spelling import AMBIGUOUS, DATE_SHAPE
+from dcc.model.values.formats import AMBIGUOUS, DATE_SHAPE
+from dcc.model.values.numbers import EXACT_FLOATS, matching, plain_format
 
 # `tokens` holds nothing but the likes of `NA`; a `long` integer would not survive as a float.
 Kind: TypeAlias = TypeName | Literal["empty", "tokens", "long"]
@@ -80,7 +80,7 @@ def infer(cells: Cells) -> Kind:
     may_be_bare = cells.column.held_as != "string"
     try:
         if may_be_bare and first.lower() in ("true", "false"):
-            return "boolean" if _truths(cells)[1].sum() == filled.sum() else "text"
+            return "boolean" if _booleans(cells)[1].sum() == filled.sum() else "text"
         if may_be_bare and first[0] in "0123456789-.," and cells.numbers.invalid is None:
             return _number_kind(cells)
         looks_like_date = cells.column.date_format not in _UNDECIDED or re.match(DATE_SHAPE, first)
@@ -98,7 +98,7 @@ def _number_kind(cells: Cells) -> Kind:
     if cells.digits is not None:  # Only the cells that are more than a digit need a look.
         cells = cells.take(np.flatnonzero(cells.digits > EMPTY))
         numbers = cells.numbers
-    text = plain_spelling(only(cells.text, numbers.valid), cells.column.decimal)
+    text = plain_format(only(cells.text, numbers.valid), cells.column.decimal)
     offsets, data = arrays.layout(text)
     if not len(data):
         return "integer"
@@ -127,7 +127,7 @@ def _number_kind(cells: Cells) -> Kind:
     return "number"
 
 
-def _truths(cells: Cells) -> tuple[Numbers, Mask]:
+def _booleans(cells: Cells) -> tuple[Numbers, Mask]:
     # Arrow's `ascii_lower` garbles text whose first offset is not 0.
     lowered = pc.utf8_lower(cells.text)
     true = arrays.to_mask(pc.equal(lowered, "true"))
@@ -154,7 +154,7 @@ def convert(cells: Cells, kind: Kind) -> pa.Array:
     if kind == "integer" and cells.only_digits:
         return from_numpy(cells.numbers.values.astype(np.int64), cells.numbers.valid)
     if kind == "boolean":
-        converted, valid = _truths(cells)
+        converted, valid = _booleans(cells)
     elif kind in ("date", "datetime"):
         moments, valid, _ = cells.dates
         converted = (moments // DAY).astype(np.int32) if kind == "date" else moments
@@ -165,7 +165,7 @@ def convert(cells: Cells, kind: Kind) -> pa.Array:
         if kind == "number":
             converted = numbers.astype(np.float64)
         elif numbers.dtype.kind == "f" and np.abs(numbers).max(initial=0) >= EXACT_FLOATS:
-            text = plain_spelling(only(cells.text, valid), cells.column.decimal)
+            text = plain_format(only(cells.text, valid), cells.column.decimal)
             valid = valid & matching(text, r"^-?\d+$") & (np.abs(numbers) <= 2**63)
             converted = arrays.to_numpy(only(text, valid).cast(pa.int64()))
         else:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dcc.model import arrays
 from dcc.model.arrays import (
     Mask,
     Numbers,
@@ -26,7 +28,7 @@ PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 EXACT_FLOATS = 2**53
 _GAP = " '\u2019\u00a0\u202f"
 # A number by its decimal mark; the other mark, a space or an apostrophe may group its thousands.
-SPELLED = {
+BY_MARK = {
     mark: rf"^[+-]?(([1-9]\d{{0,2}}([{other}{_GAP}]\d{{3}})+|\d+)([{mark}]\d*)?|[{mark}]\d+)"
     r"([eE][+-]?\d+)?$"
     for mark, other in (".,", ",.")
@@ -56,22 +58,22 @@ def candidates(text: pa.Array) -> pa.Array:
     return only(text, _OPENS_NUMBER.take(data.take(offsets[:-1], mode="clip")))
 
 
-def plain_spelling(text: pa.Array, mark: str | None) -> pa.Array:
+def plain_format(text: pa.Array, mark: str | None) -> pa.Array:
     """Numbers written with the decimal mark `mark`, rewritten with a point and no grouping."""
-    if mark not in SPELLED:
+    if mark not in BY_MARK:
         return text
     other = "." if mark == "," else ","
     if content(text).max(initial=0) < 128 and not holds_any(text, other + " '"):
         # Nothing is grouped, so the mark is the only difference from plain spelling.
         return pc.replace_substring(text, ",", ".") if mark == "," else text
-    text = only(text, matching(text, SPELLED[mark]))
+    text = only(text, matching(text, BY_MARK[mark]))
     text = pc.replace_substring_regex(text, f"[{other}{_GAP}]", "")
     return pc.replace_substring(text, ",", ".") if mark == "," else text
 
 
 def parse_numbers(text: pa.Array, mark: str | None = None) -> tuple[Numbers, Mask]:
     """The value of each text, and whether it is a finite number."""
-    text = plain_spelling(candidates(text), mark)
+    text = plain_format(candidates(text), mark)
     parsed = None
     with suppress(pa.ArrowInvalid):
         # A cast that fails is slow, so a few cells say first whether it is worth trying.
@@ -81,3 +83,40 @@ def parse_numbers(text: pa.Array, mark: str | None = None) -> tuple[Numbers, Mas
         parsed = only(text, matching(text, PLAIN)).cast(pa.float64())
     values = to_numpy(parsed)
     return values, present(parsed) & np.isfinite(values)
+
+
+class Reading(NamedTuple):
+    """Cells read as numbers or dates. `values` is undefined where `valid` is false."""
+
+    values: Numbers
+    valid: Mask
+    # Cells that hold something, but not what was asked for. None if there is no such cell.
+    invalid: Mask | None = None
+
+    @property
+    def missing(self) -> Mask:
+        return ~self.valid if self.invalid is None else ~(self.valid | self.invalid)
+
+    def floats(self) -> Numbers:
+        """The values, with NaN for every cell that has none."""
+        return np.where(self.valid, self.values, np.float64("nan"))
+
+
+def stored_numbers(stored: pa.Array) -> tuple[Numbers, Mask]:
+    """The values of a typed column, and where it has one. Missing codes are still among them."""
+    numbers, valid = to_numpy(stored), present(stored)
+    return numbers, valid & ~np.isnan(numbers) if numbers.dtype.kind == "f" else valid
+
+
+def narrowed(stored: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Small integers with a byte for each, so that kernels read an eighth as much; else as given."""
+    if not pa.types.is_integer(stored.type):
+        return arrays.single(stored)
+    chunks = []
+    for chunk in getattr(stored, "chunks", [stored]):
+        numbers = to_numpy(chunk)
+        is_large = numbers[:64].max(initial=0) > 127 or numbers.max(initial=0) > 127
+        if is_large or numbers.min(initial=0) < -128:
+            return arrays.single(stored)
+        chunks.append(arrays.from_numpy(numbers.astype(np.int8), present(chunk)))
+    return arrays.single(pa.chunked_array(chunks, pa.int8()))

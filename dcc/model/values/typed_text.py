@@ -27,11 +27,6 @@ def is_text(kind: pa.DataType) -> bool:
     return bool(kind in (TEXT, pa.large_string(), pa.string_view()))
 
 
-def has_text(kind: pa.DataType) -> bool:
-    """Lists, structs and binary data have none."""
-    return not (kind.num_fields or "binary" in str(kind) or isinstance(kind, pa.BaseExtensionType))
-
-
 def has_views(kind: pa.DataType) -> bool:
     if kind.num_fields:
         return bool(workable(kind) != kind)

@@ -19,14 +19,14 @@ from dcc.engine.results import Result
 from dcc.engine.settling import settling
 from dcc.engine.stages import Unit
 from dcc.errors import DccError
-from dcc.expr.nodes import Call
-from dcc.expr.verdicts import judge
+from dcc.expr.evaluator import judge
+from dcc.expr.syntax import Call
 from dcc.model import arrays
 from dcc.model.arrays import Mask, Numbers
 from dcc.model.batch import Batch, Overlay
-from dcc.model.cells import Cells
 from dcc.model.dictionary import Column, Dictionary
-from dcc.model.values.spelling import Unsettled
+from dcc.model.values.cells import Cells
+from dcc.model.values.formats import FormatUnknown
 from dcc.reports.run.tables import CheckRow
 from dcc.runtime.workers import Runtime
 
@@ -127,7 +127,7 @@ def _read(
             overlay = overlay_of([*edits[:step], edits[step]._replace(patch=None)])
             batches[step] = _head(opened, detector.dictionary, overlay, records)
         # Detection settled all that it had to read. A chart that needs more is left out.
-        with suppress(Unsettled, DccError):
+        with suppress(FormatUnknown, DccError):
             measures[place] = _measure(detector, batches[step])
     before = _head(opened, raw, Overlay(added=opened.overlay.added), records)
     after = _head(opened, opened.dictionary, opened.overlay, records)

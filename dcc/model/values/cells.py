@@ -1,6 +1,6 @@
 """One column of one batch, and every way in which a check may read it.
 
-Missing is defined here, and number and date in `readings`: once, and cell by cell.
+What is missing, a number, a date or a boolean is decided here: once, and cell by cell.
 """
 
 from __future__ import annotations
@@ -18,20 +18,21 @@ import pyarrow.compute as pc
 
 from dcc.model import arrays
 from dcc.model.arrays import Bytes, Ints, Mask, Numbers, only, present, to_mask, to_numpy
-from dcc.model.coded import Coded
 from dcc.model.dictionary import Column
-from dcc.model.digits import EMPTY, OTHER, digit_texts
 from dcc.model.lazy import lazy
-from dcc.model.values import spelling, typed_text
-from dcc.model.values.dates import ISO
-from dcc.model.values.numbers import EXACT_FLOATS, plain_spelling, typed_number
-from dcc.model.values.parse import (
+from dcc.model.values import formats, typed_text
+from dcc.model.values.coded import EMPTY, OTHER, Coded, digit_texts
+from dcc.model.values.dates import ISO, parse_dates
+from dcc.model.values.numbers import (
+    BY_MARK,
+    EXACT_FLOATS,
     Reading,
-    dates_from_text,
+    matching,
     narrowed,
-    numbers_from_text,
-    stored_dates,
+    parse_numbers,
+    plain_format,
     stored_numbers,
+    typed_number,
 )
 
 Value: TypeAlias = str | int | float
@@ -94,7 +95,7 @@ class Cells:
     @classmethod
     def of(cls, stored: pa.Array, column: Column | None = None) -> Cells:
         """Cells over an array. Without a column, text is read as plainly spelled."""
-        column = column or Column(key=-1, name="value", decimal=spelling.PLAIN, date_format=ISO)
+        column = column or Column(key=-1, name="value", decimal=formats.PLAIN, date_format=ISO)
 
         def fetch(positions: Ints | None) -> pa.Array:
             if positions is None:
@@ -235,7 +236,7 @@ class Cells:
             return only(self.trimmed, self.numbers.valid)
         if not declared:
             return self.trimmed
-        return only(self.trimmed, ~self.spelled_as(declared))
+        return only(self.trimmed, ~self.written_as(declared))
 
     @property
     def _declared(self) -> tuple[str, ...]:
@@ -248,7 +249,7 @@ class Cells:
     def _mark(self) -> str:
         return "," if self.column.decimal == "," else "."
 
-    def spelled_as(self, codes: Sequence[str]) -> Mask:
+    def written_as(self, codes: Sequence[str]) -> Mask:
         """Where the trimmed text is one of `codes`; `-99` also stands for `-99.0`."""
         mark = self._mark
         spellings = [normalise(code) for code in codes]
@@ -348,14 +349,14 @@ class Cells:
         if abs(number) >= EXACT_FLOATS and reading.values.dtype.kind == "f":
             # Long integers that round to the same float are told apart by their digits.
             close = np.flatnonzero(reading.valid & (reading.values == float(number)))
-            close_text = plain_spelling(arrays.take(self.text, close), self.column.decimal)
+            close_text = plain_format(arrays.take(self.text, close), self.column.decimal)
             codes, distinct = arrays.encode(close_text)
             exact = [comparison(Decimal(d.as_py()), Decimal(str(number))) for d in distinct]
             result[close] = np.array(exact, bool)[codes]
         return result
 
     def relation(self, comparison: Comparison, number: int | float) -> pa.Array:
-        """`compare` as truths, null where the cell is no number. Rules often ask the same twice."""
+        """`compare` as booleans, null where the cell is no number. Rules often ask the same twice."""
         # An integer is compared exactly, and the float that equals it is not.
         if (asked := (comparison, number, type(number))) not in self._relations:
             found = self.compare(comparison, number)
@@ -384,3 +385,70 @@ class Cells:
         for number in numbers:
             found |= self.compare(operator.eq, number)
         return found
+
+
+_WITH_POINT = r"^[+-]?[\d.]*\.\d*$"
+_DECIMAL_OR_THOUSANDS = r"^[+-]?\d+[.,]\d{3}$"
+_YEAR_LAST = r"^\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d\d"
+_TRUE, _FALSE = ["true", "t", "yes", "y", "1"], ["false", "f", "no", "n", "0"]
+
+
+def stored_dates(stored: pa.Array, zone: str | None) -> Reading:
+    moments = stored.cast(pa.timestamp("us", zone), safe=False)
+    return Reading(to_numpy(moments.view(pa.int64())), present(moments))
+
+
+def numbers_from_text(cells: Cells) -> Reading:
+    text, mark, locale = cells.text, cells.column.decimal, cells.column.locale
+    if mark is None and locale in ("comma", "unsure") and arrays.holds_any(text, "."):
+        _infer_if(cells, "decimal", matching(text, _WITH_POINT).any())
+    reading = _reading(cells, *parse_numbers(text, mark))
+    if mark is None and reading.invalid is not None:
+        others = text.filter(arrays.from_numpy(reading.invalid))
+        _infer_if(cells, "decimal", matching(others, "|".join(BY_MARK.values())).any())
+    if mark == formats.AMBIGUOUS:
+        _refuse(cells, "decimal", matching(text, _DECIMAL_OR_THOUSANDS))
+        if locale != "comma_separated":
+            by_comma, valid = parse_numbers(text, ",")
+            return _reading(cells, np.where(valid, by_comma, reading.values), valid | reading.valid)
+    return reading
+
+
+def dates_from_text(cells: Cells) -> Reading:
+    text, written = cells.text, cells.column.date_format
+    if written in (None, ISO, formats.AMBIGUOUS):
+        reading = _reading(cells, *parse_dates(text))
+        if written != ISO and reading.invalid is not None:
+            # A word, or an impossible ISO date, says nothing about how the column spells dates.
+            others = text.filter(arrays.from_numpy(reading.invalid))
+            telling = matching(others, formats.DATE_SHAPE) & ~matching(others, r"^\d{4}-")
+            _infer_if(cells, "date_format", written is None and telling.any())
+            _refuse(cells, "date_format", reading.invalid & matching(text, _YEAR_LAST))
+        return reading
+    moments, valid = parse_dates(text, written)
+    in_iso, is_iso = parse_dates(only(text, ~valid))
+    return _reading(cells, np.where(valid, moments, in_iso), valid | is_iso)
+
+
+def booleans(cells: Cells) -> Reading:
+    """The cells as true or false, in any letter case and the usual spellings."""
+    lowered = pc.utf8_lower(cells.key)
+    true, false = (to_mask(pc.is_in(lowered, arrays.texts(words))) for words in (_TRUE, _FALSE))
+    return Reading(true, true | false, ~(true | false | cells.missing))
+
+
+def _reading(cells: Cells, parsed: Numbers, valid: Mask) -> Reading:
+    if np.count_nonzero(valid) == cells.size - cells.text.null_count:
+        return Reading(parsed, valid)
+    invalid = present(cells.text) & ~valid & ~cells.tokens
+    return Reading(parsed, valid, invalid if invalid.any() else None)
+
+
+def _infer_if(cells: Cells, aspect: formats.Aspect, needed: Any) -> None:
+    if needed:
+        raise formats.FormatUnknown(aspect, cells.column.key)
+
+
+def _refuse(cells: Cells, aspect: formats.Aspect, doubtful: Mask) -> None:
+    if doubtful.any():
+        raise formats.ambiguity(aspect, cells.column, cells.example(doubtful))

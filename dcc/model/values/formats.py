@@ -1,8 +1,8 @@
-"""How a column spells its numbers and dates.
+"""Infers the format of a column's numbers and dates.
 
 Most columns are plain, so cells are read as plain until one looks otherwise. That cell raises
-`Unsettled`; the engine then counts votes over the whole column, settles it, and starts again.
-The outcome therefore never depends on where the data is cut.
+`FormatUnknown`; the engine then counts votes over the whole column, infers its format, and starts
+again. The outcome therefore never depends on where the data is cut.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from dcc.model.arrays import Ints, only
 from dcc.model.dictionary import Column
 from dcc.model.values import numbers
 from dcc.model.values.dates import ISO, parse_dates
-from dcc.model.values.numbers import SPELLED, candidates, matching
+from dcc.model.values.numbers import BY_MARK, candidates, matching
 
 Aspect: TypeAlias = Literal["decimal", "date_format"]
 PLAIN = "plain"
@@ -38,7 +38,7 @@ DATE_SHAPE = r"(?i)^(\d{1,4}([-/年]|\. *)\d\d?[-/.月]|\d{8}($|[T, ])|\d\d?[- ]
 _STRAY_SHARE = 0.1
 
 
-class Unsettled(Exception):
+class FormatUnknown(Exception):
     """A cell cannot be read until its whole column has been consulted."""
 
     def __init__(self, aspect: Aspect, key: int) -> None:
@@ -74,7 +74,7 @@ def votes(aspect: Aspect, distinct: pa.Array, weights: Ints) -> Counter[str]:
     """What some values say, each as often as its weight. Votes of several stretches add up."""
     if aspect == "decimal":
         distinct = candidates(distinct)
-        point, comma = (matching(distinct, SPELLED[mark]) for mark in ".,")
+        point, comma = (matching(distinct, BY_MARK[mark]) for mark in ".,")
         has_point, has_comma = matching(distinct, r"\."), matching(distinct, ",")
         ballots = {
             "not plain": (point | comma) & ~matching(distinct, numbers.PLAIN),
@@ -96,7 +96,7 @@ def votes(aspect: Aspect, distinct: pa.Array, weights: Ints) -> Counter[str]:
     return Counter({name: int(weights[mask].sum()) for name, mask in ballots.items()})
 
 
-def settle(aspect: Aspect, column: Column, tally: Counter[str]) -> Column:
+def infer(aspect: Aspect, column: Column, tally: Counter[str]) -> Column:
     if aspect == "decimal":
         mark = _decimal_mark(column, tally)
         return column.but(decimal=PLAIN if mark == "." and not tally["not plain"] else mark)

@@ -46,7 +46,7 @@ def why_missing(batch: Batch, name: str, plain: str | None = OMITTED) -> pa.Arra
         latest[arrays.present(cells.trimmed) & ~arrays.present(cells.text)] = sum(map(len, texts))
         texts.append(arrays.texts([declared("{:g} to {:g}".format(*column.code_range))]))
     for code, reason in (dict.fromkeys(column.missing or (), "") | column.codes).items():
-        latest[cells.spelled_as([code])] = sum(map(len, texts))
+        latest[cells.written_as([code])] = sum(map(len, texts))
         texts.append(arrays.texts([declared(code, reason)]))
     if (skipped := batch.not_administered(name)) is not None:
         latest[skipped] = 1

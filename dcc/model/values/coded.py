@@ -1,7 +1,13 @@
-"""A column with few distinct values, held as those values and a code per cell."""
+"""Compact forms in which a reader may offer a column.
+
+- Codes: a column with few distinct values, as those values and a code per cell.
+- Digits: a byte per cell of a column of one-digit answers. 0 to 9 stand for themselves, `EMPTY` for
+  an empty cell, and anything else for the rest.
+"""
 
 from __future__ import annotations
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -75,3 +81,13 @@ class Coded(NamedTuple):
     def to_arrow(self) -> pa.DictionaryArray:
         narrow = self.codes.astype(np.min_scalar_type(-len(self.distinct) - 1))
         return pa.DictionaryArray.from_arrays(arrays.from_numpy(narrow), self.distinct, safe=False)
+
+
+EMPTY = 10
+OTHER = 255
+
+
+@cache
+def digit_texts() -> pa.Array:
+    """The text of each byte up to EMPTY."""
+    return arrays.texts([*"0123456789", None])

@@ -1,0 +1,213 @@
+"""Checks of one cell on its own: that it is there, how it is written, and what it may hold."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterator
+from typing import Annotated, ClassVar, Literal
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from msgspec import Meta
+
+from dcc.checks.base import CellCheck, Context, Fault, fault_of, figure, listing
+from dcc.checks.common import filled
+from dcc.checks.results import Hits, Unjudged, Yield, on_cells, unreadable
+from dcc.expr.functions import check_regex
+from dcc.expr.syntax import Kind
+from dcc.model.arrays import Mask
+from dcc.model.batch import Batch
+from dcc.model.options import doc
+from dcc.model.values.cells import Cells, Value, booleans
+from dcc.model.values.dates import DAY, date_pattern, parse_dates, typed_date
+from dcc.model.values.numbers import matching, typed_number
+
+
+class Required(CellCheck, frozen=True, kw_only=True, tag="required"):
+    """Finds cells that are missing although they were administered."""
+
+    default_dimension: ClassVar[str] = "completeness"
+
+    def describe(self) -> str:
+        return "missing"
+
+    def evaluate(self, batch: Batch, context: Context) -> Iterator[Yield]:
+        name = str(self.variable)
+        cells, skipped = batch[name], batch.not_administered(name)
+        places = np.flatnonzero(cells.missing if skipped is None else cells.missing & ~skipped)
+        if skipped is not None:
+            yield Unjudged(int(np.count_nonzero(skipped)))
+        yield Hits(
+            places=places,
+            code="MISSING_REQUIRED",
+            evidence="a value is required",
+            variable=name,
+            values=cells.raw_at(places),
+            doubtful=cells.tokens[places],
+        )
+
+
+class Pattern(CellCheck, frozen=True, kw_only=True, tag="pattern"):
+    """Finds text that does not match a regular expression from its start to its end."""
+
+    regex: Annotated[str, doc("An RE2 regular expression for the whole text.")]
+
+    def faults(self) -> Iterator[Fault]:
+        yield from super().faults()
+        # Each alone: `a)|(b` is no expression, yet becomes one inside brackets.
+        faults = fault_of("regex", check_regex, self.regex)
+        yield from faults or fault_of("regex", check_regex, self._whole)
+
+    @property
+    def _whole(self) -> str:
+        return f"^(?:{self.regex})$"
+
+    def describe(self) -> str:
+        return f"does not match {self.regex}"
+
+    def evaluate(self, batch: Batch, context: Context) -> Iterator[Yield]:
+        cells = batch[str(self.variable)]
+        wrong = filled(cells) & ~matching(cells.text, self._whole)
+        yield from on_cells(cells, wrong, "PATTERN_MISMATCH", f" {self.describe()}")
+
+
+_TYPES = {
+    "integer": ("INVALID_INTEGER", "a whole number"),
+    "number": ("INVALID_NUMERIC", "a number"),
+    "date": ("INVALID_DATE", "a date"),
+    "datetime": ("INVALID_DATE", "a date and time"),
+    "boolean": ("INVALID_BOOLEAN", "true or false"),
+}
+
+
+class Type(CellCheck, frozen=True, kw_only=True, tag="type"):
+    """Finds cells that are no value of a type."""
+
+    as_: Annotated[
+        Literal["integer", "number", "date", "datetime", "boolean"],
+        doc("What each cell must be."),
+    ] = msgspec.field(name="as")
+    format: Annotated[
+        str | None,
+        doc("The one way to write a date, such as `%d/%m/%Y`; by default the column's own."),
+    ] = None
+
+    def faults(self) -> Iterator[Fault]:
+        yield from super().faults()
+        if self.format is not None and self.as_ not in ("date", "datetime"):
+            yield "format", "only dates have a format. To fix a spelling, use a `pattern` check."
+        elif self.format is not None:
+            yield from fault_of("format", date_pattern, self.format)
+
+    def describe(self) -> str:
+        return f"not {_TYPES[self.as_][1]}" + (f" written as {self.format}" if self.format else "")
+
+    def _fits(self, cells: Cells) -> Mask:
+        if self.as_ == "boolean":
+            return booleans(cells).valid
+        if self.as_ in ("integer", "number"):
+            numbers, valid, _ = cells.numbers
+            if numbers.dtype.kind != "f":
+                return valid
+            valid = valid & np.isfinite(numbers)
+            return valid if self.as_ == "number" else valid & (np.floor(numbers) == numbers)
+        storage = cells.column.storage
+        if self.format and not (storage is not None and pa.types.is_temporal(storage)):
+            return parse_dates(cells.text, self.format, any_time=self.as_ == "datetime")[1]
+        moments, valid, _ = cells.dates
+        return valid if self.as_ == "datetime" else valid & (moments % DAY == 0)
+
+    def evaluate(self, batch: Batch, context: Context) -> Iterator[Yield]:
+        cells = batch[str(self.variable)]
+        wrong = ~(self._fits(cells) | cells.missing)
+        yield from on_cells(cells, wrong, _TYPES[self.as_][0], f" is {self.describe()}")
+
+
+class Range(CellCheck, frozen=True, kw_only=True, tag="range"):
+    """Finds numbers or dates outside inclusive bounds, and cells that are no number or date."""
+
+    min: Annotated[
+        Value | None, doc("The lowest valid number, or the first date as 2024-01-31.")
+    ] = None
+    max: Annotated[Value | None, doc("The highest valid number, or the last date.")] = None
+
+    def _limit(self, key: str) -> int | float | None:
+        bound = getattr(self, key)
+        if not isinstance(bound, str):
+            return bound  # type: ignore[no-any-return]
+        if (moment := typed_date(bound)) is None:
+            return typed_number(bound)
+        # A last date includes its whole day.
+        return moment + (DAY - 1 if key == "max" and ":" not in bound else 0)
+
+    def _is_date(self, key: str) -> bool:
+        return isinstance(bound := getattr(self, key), str) and typed_date(bound) is not None
+
+    def faults(self) -> Iterator[Fault]:
+        yield from super().faults()
+        given = [key for key in ("min", "max") if getattr(self, key) is not None]
+        limits = [self._limit(key) for key in given]
+        if not given:
+            yield "min", "a range needs `min`, `max` or both"
+        for key, limit in zip(given, limits, strict=True):
+            if limit is None or (isinstance(limit, float) and math.isnan(limit)):
+                yield key, f"'{getattr(self, key)}' is neither a number nor a date like 2024-01-31"
+                return
+        if len(given) == 2 and self._is_date("min") != self._is_date("max"):
+            yield "max", "`min` and `max` must both be numbers or both be dates"
+        elif len(given) == 2 and limits[0] > limits[1]:  # type: ignore[operator]
+            yield "min", f"`min` ({self.min}) is above `max` ({self.max})"
+
+    def _interval(self) -> str:
+        low, high = (
+            open_end if bound is None else bound if isinstance(bound, str) else figure(bound)
+            for bound, open_end in ((self.min, "-Inf"), (self.max, "Inf"))
+        )
+        return f"[{low}, {high}]"
+
+    def describe(self) -> str:
+        if self.min is not None and self.max is not None:
+            return f"outside {self._interval()}"
+        key, words = (
+            ("max", ("above", "after")) if self.min is None else ("min", ("below", "before"))
+        )
+        bound = getattr(self, key)
+        return f"{words[self._is_date(key)]} {bound if isinstance(bound, str) else figure(bound)}"
+
+    def evaluate(self, batch: Batch, context: Context) -> Iterator[Yield]:
+        cells = batch[str(self.variable)]
+        of_dates = self._is_date("min") or self._is_date("max")
+        reading = cells.dates if of_dates else cells.numbers
+        outside = None
+        for key, beyond in (("min", operator.lt), ("max", operator.gt)):
+            if (limit := self._limit(key)) is not None:
+                found = (
+                    beyond(reading.values, limit) & reading.valid
+                    if of_dates
+                    else cells.compare(beyond, limit)
+                )
+                outside = found if outside is None else outside | found
+        assert outside is not None
+        yield from on_cells(cells, outside, "OUT_OF_RANGE", f" outside range {self._interval()}")
+        yield from unreadable(
+            cells, reading.invalid, Kind.DATE if of_dates else Kind.NUMBER, actionable=True
+        )
+
+
+class Set(CellCheck, frozen=True, kw_only=True, tag="set"):
+    """Finds values that are not in a list. Numbers compare as numbers and text as text."""
+
+    values: Annotated[tuple[Value, ...], Meta(min_length=1), doc("The valid values.")]
+
+    def describe(self) -> str:
+        return f"not one of {listing(self.values)}"
+
+    def evaluate(self, batch: Batch, context: Context) -> Iterator[Yield]:
+        cells = batch[str(self.variable)]
+        only_text = all(isinstance(value, str) for value in self.values)
+        given = filled(cells) if only_text else ~cells.missing
+        yield from on_cells(
+            cells, given & ~cells.among(self.values), "NOT_IN_SET", f" is {self.describe()}"
+        )
