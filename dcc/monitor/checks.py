@@ -92,7 +92,7 @@ def violations(check: Check, values: ValueCounts) -> Mask:
     return found & ~values.missing
 
 
-def _checks(config: Config) -> Iterator[Check]:
+def _config_checks(config: Config) -> Iterator[Check]:
     for column, rules in config.columns.items():
         yield from cell_checks(column, rules).values()
     if key := config.keys.key_columns:
@@ -111,7 +111,7 @@ def ruleset(name: str, config_dir: Folder = "config") -> Ruleset:
             layout(keys), missing={"*": TOKENS, **missing} if isinstance(missing, dict) else missing
         ),
         sensitive=keys.sensitive or None,
-        checks=tuple(_checks(config)),
+        checks=tuple(_config_checks(config)),
     )
     return Ruleset(file, config.file)
 
@@ -148,7 +148,7 @@ def _completeness(delivery: Delivery) -> Iterator[CheckVerdict]:
         yield verdict("QC-02", name, when(not filled), message, filled)
 
 
-def _table(delivery: Delivery) -> Iterator[CheckVerdict]:
+def _table_checks(delivery: Delivery) -> Iterator[CheckVerdict]:
     rules, rows, width = delivery.config.rules, delivery.rows, len(delivery.columns)
     repeats = rows_at(delivery, repeated_rows(delivery, list(delivery.columns)))
     message = f"Repeats of an earlier row: {repeats.count:,}."
@@ -170,20 +170,22 @@ def _table(delivery: Delivery) -> Iterator[CheckVerdict]:
         yield verdict("QC-14", None, when(rows > most), message, rows, most)
 
 
-def _type(delivery: Delivery, name: str) -> CheckVerdict:
+def _type_check(delivery: Delivery, name: str) -> CheckVerdict:
     kind, counts = delivery.columns[name].stats.type, delivery.columns[name].counts
-    written = counts.date_format
-    if kind != "date" or not (wrong := counts.filled - counts.dates[written]):
+    date_format = counts.date_format
+    if kind != "date" or not (wrong := counts.filled - counts.dates[date_format]):
         how = "pinned" if name in delivery.config.keys.column_types else "inferred"
         return verdict("QC-06", name, "INFO", f"The type is {kind} ({how}).", kind)
-    cells = cells_where(delivery, name, lambda v: ~(v.is_date(written) | v.missing), wrong)
-    message = f"The type is pinned as date, but {plural(wrong, 'value')} did not read as {written}."
+    cells = cells_where(delivery, name, lambda v: ~(v.is_date(date_format) | v.missing), wrong)
+    message = (
+        f"The type is pinned as date, but {plural(wrong, 'value')} did not read as {date_format}."
+    )
     return verdict("QC-06", name, "FAIL", message, wrong, 0, cells)
 
 
 def _summaries(delivery: Delivery) -> Iterator[CheckVerdict]:
     for name, stats in delivery.stats.items():
-        yield _type(delivery, name)
+        yield _type_check(delivery, name)
         if stats.type == "numeric" and delivery.columns[name].counts.numbers:
             shown = ", ".join(
                 f"{key} {MASKED if name in delivery.hidden else f'{value:.6g}'}"
@@ -210,8 +212,8 @@ def _column_rules(delivery: Delivery) -> Iterator[CheckVerdict]:
 
 
 def _non_numeric(delivery: Delivery, were_numeric: Collection[str]) -> Iterator[CheckVerdict]:
-    for name, profile in delivery.columns.items():
-        counts, kind = profile.counts, profile.stats.type
+    for name, scanned in delivery.columns.items():
+        counts, kind = scanned.counts, scanned.stats.type
         # Enough bad values turn an inferred type to character, which must not excuse them.
         degraded = (
             kind == "character"
@@ -229,7 +231,7 @@ def _non_numeric(delivery: Delivery, were_numeric: Collection[str]) -> Iterator[
         yield verdict("QC-11", name, status, message, percent(rate), percent(limit), cells)
 
 
-def _key(delivery: Delivery) -> CheckVerdict:
+def _key_check(delivery: Delivery) -> CheckVerdict:
     names = delivery.config.keys.key_columns
     column, key = names[0] if len(names) == 1 else None, f"The key ({listing(names)})"
     if absent := [name for name in names if name not in delivery.columns]:
@@ -245,13 +247,13 @@ def _key(delivery: Delivery) -> CheckVerdict:
 
 
 def _outliers(delivery: Delivery, name: str) -> CheckVerdict:
-    rules, profile = delivery.config.rules_for(name), delivery.columns[name]
-    most_z, reach, stats = rules.max_z_score, rules.iqr_fence_multiplier, profile.stats
+    rules, scanned = delivery.config.rules_for(name), delivery.columns[name]
+    most_z, reach, stats = rules.max_z_score, rules.iqr_fence_multiplier, scanned.stats
     if most_z is None and reach is None:
         return verdict("QC-15", name, "PASS", "Not judged: no limit is set.")
-    if profile.quartiles is None:
+    if scanned.quartiles is None:
         return verdict("QC-15", name, "PASS", "Not judged: there are fewer than 4 numbers.")
-    first, third = profile.quartiles
+    first, third = scanned.quartiles
 
     def far(values: ValueCounts) -> Mask:
         numbers = values.numbers.floats()
@@ -280,7 +282,7 @@ def against_schema(delivery: Delivery) -> tuple[list[str], list[str]]:
     )
 
 
-def _schema(delivery: Delivery) -> Iterator[CheckVerdict]:
+def _schema_checks(delivery: Delivery) -> Iterator[CheckVerdict]:
     unexpected, absent = against_schema(delivery)
     for name in unexpected:
         yield verdict("SC-01", name, "FAIL", "The column is not in `expected_columns`.")
@@ -298,13 +300,13 @@ def quality_checks(delivery: Delivery, were_numeric: Collection[str]) -> list[Ch
     keys = delivery.config.keys
     verdicts = [
         *_completeness(delivery),
-        *_table(delivery),
+        *_table_checks(delivery),
         *_summaries(delivery),
         *_column_rules(delivery),
         *_non_numeric(delivery, were_numeric),
-        *([_key(delivery)] if keys.key_columns else ()),
+        *([_key_check(delivery)] if keys.key_columns else ()),
         *(_outliers(delivery, n) for n, f in delivery.stats.items() if f.type == "numeric"),
-        *(_schema(delivery) if keys.expected_columns else ()),
+        *(_schema_checks(delivery) if keys.expected_columns else ()),
     ]
     return sorted(verdicts, key=lambda found: found.result.check_id)
 

@@ -62,7 +62,7 @@ class Config:
     cleaning: Ruleset | None = None
 
     def rules_for(self, column: str) -> ColumnRules:
-        return self.columns.get(column) or rules_of_column(self.rules, {})
+        return self.columns.get(column) or _rules_of_column(self.rules, {})
 
     def bound(self, dictionary: Dictionary) -> Config:
         """With the column names as this header has them, where only case or spaces differ."""
@@ -89,7 +89,7 @@ def dictionary_of(names: Iterable[str]) -> Dictionary:
     return Dictionary(columns, len(columns))
 
 
-def rules_of_column(table: TableRules, own: Mapping[str, Any]) -> ColumnRules:
+def _rules_of_column(table: TableRules, own: Mapping[str, Any]) -> ColumnRules:
     return ColumnRules(**{key: getattr(table, key) for key in keys_of(SharedRules)} | dict(own))
 
 
@@ -239,7 +239,7 @@ def _global(config_dir: Folder) -> tuple[_File, dict[str, Any], dict[str, Any]]:
     return file, places, file.rules(places.pop("default_rules", {}), TableRules, "default_rules")
 
 
-def inspect_config(name: str, config_dir: Folder) -> tuple[Config, list[Finding]]:
+def _inspect_config(name: str, config_dir: Folder) -> tuple[Config, list[Finding]]:
     """All that is wrong with the two files, and the config that their valid keys make."""
     if not name or Path(name).name != name:
         message = f"'{name}' is no dataset name. Give its config file's name, without `.yml`."
@@ -249,7 +249,7 @@ def inspect_config(name: str, config_dir: Folder) -> tuple[Config, list[Finding]
     keys = DatasetKeys(**places | file.values(file.document, DatasetKeys))
     rules = TableRules(**defaults | file.rules(keys.rule_overrides, TableRules, "rule_overrides"))
     columns = {
-        column: rules_of_column(rules, file.rules(node, ColumnRules, f"column_rules.{column}"))
+        column: _rules_of_column(rules, file.rules(node, ColumnRules, f"column_rules.{column}"))
         for column, node in keys.column_rules.items()
     }
     if file.readable:
@@ -268,7 +268,7 @@ def refuse_errors(findings: list[Finding]) -> None:
 
 
 def load_config(name: str, config_dir: Folder) -> Config:
-    config, findings = inspect_config(name, config_dir)
+    config, findings = _inspect_config(name, config_dir)
     refuse_errors(findings)
     return config
 
@@ -354,7 +354,7 @@ def _against_header(config: Config) -> Iterator[_Note]:
 
 
 def validate(name: str, config_dir: Folder) -> tuple[Config, Validation]:
-    config, findings = inspect_config(name, config_dir)
+    config, findings = _inspect_config(name, config_dir)
     keys = config.keys
     misread = any(f.severity == "error" and f.key in _LAYOUT_KEYS for f in findings)
     if misread or not (keys.current_file or keys.folder):

@@ -96,7 +96,7 @@ class MonitorRun:
 
     @lazy
     def findings(self) -> pa.Table:
-        """Every row that a failing or warning check blames, with its value unless sensitive."""
+        """Every row that made a check fail or warn, with its value unless sensitive."""
         return ledger.joined(self.finding_tables(), FINDINGS_SCHEMA)
 
     def __repr__(self) -> str:
@@ -215,10 +215,10 @@ def run_check(
         elif was_readable:
             message = f"The previous delivery cannot be compared. {was_readable.result.message}"
             verdicts.append(verdict("CP-01", None, "WARN", message))
-        custom = custom_results(keys.custom_checks_file, new) if keys.custom_checks_file else []
+        custom = _custom_results(keys.custom_checks_file, new) if keys.custom_checks_file else []
         if config.cleaning:
             folder = pages.report_path(config, now, f"cleaned_{os.urandom(3).hex()}", suffix="")
-            cleaned = clean(new, config.cleaning, folder, now)
+            cleaned = _clean(new, config.cleaning, folder, now)
             verdicts.append(cleaned.verdict)
         verdicts += map(CheckVerdict, custom)
         config = new.config
@@ -239,7 +239,7 @@ def run_check(
     return replace(run, report_path=path)
 
 
-def custom_results(path: str, delivery: Delivery) -> list[CheckResult]:
+def _custom_results(path: str, delivery: Delivery) -> list[CheckResult]:
     """What the file's `custom_checks(table)` returns. Any fault in it is an error."""
     table = delivery.scan.dataset.table
     try:
@@ -268,7 +268,7 @@ def custom_results(path: str, delivery: Delivery) -> list[CheckResult]:
         raise RuleError(message, "CUSTOM_CHECKS") from None
 
 
-class Cleaned(NamedTuple):
+class _Cleaned(NamedTuple):
     verdict: CheckVerdict
     folder: Path | None = None
     repairs: tuple[RepairRate, ...] = ()
@@ -283,7 +283,7 @@ def _with_sensitive(rules: Ruleset, delivery: Delivery) -> Ruleset:
     return replace(rules, file=msgspec.structs.replace(rules.file, sensitive=sensitive), text=None)
 
 
-def clean(delivery: Delivery, rules: Ruleset, folder: Path, timestamp: datetime) -> Cleaned:
+def _clean(delivery: Delivery, rules: Ruleset, folder: Path, timestamp: datetime) -> _Cleaned:
     """Rules that do not fit this delivery fail it; they do not cost it its snapshot."""
     from dcc.jobs.cleaning import run
 
@@ -300,7 +300,7 @@ def clean(delivery: Delivery, rules: Ruleset, folder: Path, timestamp: datetime)
     except (InputError, PlanError, RuleError) as error:
         if error.code.startswith(("OUTPUT_", "INPUT_CHANGED")):
             raise
-        return Cleaned(verdict("CL-01", None, "FAIL", f"The delivery cannot be cleaned. {error}"))
+        return _Cleaned(verdict("CL-01", None, "FAIL", f"The delivery cannot be cleaned. {error}"))
     summary, repairs = finished.summary, []
     for check in summary.checks:
         repaired = check.statuses["changed"] + check.statuses["excluded"]
@@ -313,4 +313,4 @@ def clean(delivery: Delivery, rules: Ruleset, folder: Path, timestamp: datetime)
         f"{plural(summary.failing, 'failing finding')}."
     )
     found = verdict("CL-01", None, when(summary.failing), message, summary.failing, 0)
-    return Cleaned(found, folder, tuple(repairs))
+    return _Cleaned(found, folder, tuple(repairs))

@@ -52,7 +52,7 @@ DATE_SHAPES = {
 }
 _INFINITE = [sign + word for sign in ("", "+", "-") for word in ("Inf", "inf", "INF", "Infinity")]
 _VALUES_AT_ONCE = 1 << 17
-# A text column with more distinct values than this is no set of categories.
+# A text column with more distinct values than this is not categorical.
 _MOST_CATEGORIES = 10_000
 _FEWEST_FOR_OUTLIERS = 4
 _HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
@@ -245,7 +245,7 @@ class Delivery:
 
     @property
     def stats(self) -> dict[str, ColumnStats]:
-        return {name: profile.stats for name, profile in self.columns.items()}
+        return {name: column.stats for name, column in self.columns.items()}
 
     @property
     def public_stats(self) -> dict[str, ColumnStats]:
@@ -317,6 +317,7 @@ def _profile(scan: DeliveryScan, config: Config, rows: int, name: str) -> Scanne
 
 
 def profile(scan: DeliveryScan, config: Config) -> Delivery:
+    """Works out each column's type and statistics."""
     dictionary, rows = scan.dataset.dictionary, scan.dataset.source_rows
     config = config.bound(dictionary)
     found = scan.runtime.map("Profiling", partial(_profile, scan, config, rows), dictionary.names)

@@ -1,4 +1,4 @@
-"""What a snapshot keeps of a column, and how two snapshots are compared."""
+"""A column's statistics and distribution, and the measures of how far they have moved."""
 
 from __future__ import annotations
 
@@ -161,6 +161,8 @@ def share(part: int, whole: int) -> Fraction:
 
 @dataclass(frozen=True, kw_only=True)
 class ColumnStats:
+    """What a snapshot keeps of a column."""
+
     type: ColumnType
     rows: int
     missing: int

@@ -21,11 +21,10 @@ MAX_BYTES = 16 << 20
 _MAX_DEPTH = 100
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _WIDTH = 100
-_PLAIN_WORD = re.compile(
-    r"(?!(?i:y|n|yes|no|on|off|true|false|null|inf|nan)$)[A-Za-z_]\w*", re.ASCII
-)
+# The patterns are not compiled here, since most runs write no YAML.
+_PLAIN_WORD = r"(?a)(?!(?i:y|n|yes|no|on|off|true|false|null|inf|nan)$)[A-Za-z_]\w*"
 # Characters that end a line of YAML, or that YAML forbids.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+_UNSAFE = "[\x00-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]"
 
 
 class Scalar(str):
@@ -208,7 +207,7 @@ def scalar(value: object) -> str:
     """One value, in quotes unless it is a plain word."""
     if not isinstance(value, str):
         return "null" if value is None else repr(value)
-    if _PLAIN_WORD.fullmatch(value):
+    if re.fullmatch(_PLAIN_WORD, value):
         return value
     return yaml.safe_dump(
         value, default_style='"', allow_unicode=value.isprintable(), width=float("inf")
@@ -217,7 +216,7 @@ def scalar(value: object) -> str:
 
 def one_line(value: object) -> str:
     """A value with all its text in quotes. JSON is YAML, once the unsafe characters are escaped."""
-    return _UNSAFE.sub(lambda m: f"\\u{ord(m[0]):04x}", json.dumps(value, ensure_ascii=False))
+    return re.sub(_UNSAFE, lambda m: f"\\u{ord(m[0]):04x}", json.dumps(value, ensure_ascii=False))
 
 
 def _tokens(value: Any, before: str = "") -> list[str]:
@@ -249,7 +248,7 @@ def entry(key: str, value: Any, prefix: str = "") -> Iterator[str]:
 
 
 def commented_out(lines: Iterable[str]) -> list[str]:
-    return [f"# {_UNSAFE.sub(' ', line)}" for line in lines]
+    return [f"# {re.sub(_UNSAFE, ' ', line)}" for line in lines]
 
 
 def comment(text: str, indent: str = "", width: int = _WIDTH) -> list[str]:
