@@ -173,7 +173,7 @@ def test_runs_in_one_second_get_their_own_ids(pipeline):
 
 
 def test_a_second_run_is_dropped_and_recorded(pipeline):
-    with pipelines.records.locked(pipelines.load(pipeline("true"))):
+    with pipelines.run_history.locked(pipelines.load(pipeline("true"))):
         done = command("pipeline", "run", "p")
     assert (done.returncode, "already running" in done.stderr) == (2, True)
     assert [run.status for run in pipelines.history("p")] == ["dropped"]
@@ -224,7 +224,7 @@ def test_a_loaded_pipeline_does_not_show_its_secrets(pipeline):
 
 def test_a_log_that_cannot_be_written_fails_the_run_and_alerts(pipeline):
     path = pipeline("true", env={"REPORT_DIR": "p.yaml"}, on_failure={"command": "touch alerted"})
-    pipelines.records.Record(pipelines.load(path), "manual", "running")
+    pipelines.run_history.Record(pipelines.load(path), "manual", "running")
     with pytest.raises(dcc.InputError, match="Check REPORT_DIR"):
         pipelines.run(path)
     assert Path("pipelines/alerted").exists()
