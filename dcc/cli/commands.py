@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any, Literal, NoReturn
+from typing import Any, Literal, NoReturn
 
 import click
 
@@ -12,36 +12,38 @@ import dcc
 from dcc.cli.options import (
     cluster_options,
     json_option,
+    option,
     read_options,
     rule_options,
     runtime_options,
 )
-from dcc.cli.terminal import finish, say, showing_progress
+from dcc.cli.terminal import fields, finish, say, showing_progress
 from dcc.reports.language import LANGUAGES
 
-if TYPE_CHECKING:
-    from dcc.engine.results import Findings, Plan
-    from dcc.jobs.cleaning import Run
+_MOST_WARNINGS = 10
+_FORMATS = "as .xlsx, .csv, .jsonl or .parquet"
+_folder = click.argument("folder", metavar="DIR")
+_input = option("--input", "PATH", "The raw data, where it has moved.", "data")
+_expect = option("--expect", "HASH", "The manifest's hash, as `run` printed it.")
 
-_EXAMPLES = 10
 
-
-def _document(result: Findings | Plan, **more: Any) -> dict[str, Any]:
-    import msgspec
-
+def _document(result: dcc.Findings | dcc.Plan, **more: Any) -> dict[str, Any]:
     summary = result.summary
     kept = {"kept": summary.kept, "excluded": summary.excluded} if summary.statuses else {}
-    return {"ok": result.ok, **more, **kept, **msgspec.structs.asdict(summary)}
+    return {"ok": result.ok, **more, **kept, **fields(summary)}
 
 
-def _run_document(finished: Run) -> dict[str, Any]:
-    manifest = finished.manifest
+def _run_document(finished: dcc.Run) -> dict[str, Any]:
     return _document(
         finished,
         folder=str(finished.folder),
         manifest_hash=finished.manifest_hash,
-        diagnostics=manifest.diagnostics,
+        diagnostics=finished.manifest.diagnostics,
     )
+
+
+def _with_file(result: object, out: str | None) -> object:
+    return f"{result}\n\nWritten to {out}." if out else result
 
 
 def _warn(dataset: dcc.Dataset) -> None:
@@ -50,14 +52,14 @@ def _warn(dataset: dcc.Dataset) -> None:
         for note in dataset.layout_diagnostics
         if note.severity == "warn" or note.code == "TITLE_ROWS"
     ]
-    for note in warnings[:_EXAMPLES]:
+    for note in warnings[:_MOST_WARNINGS]:
         say(f"{'Warning' if note.severity == 'warn' else 'Note'}: {note}")
-    if len(warnings) > _EXAMPLES:
-        say(f"Warning: and {len(warnings) - _EXAMPLES} more about the file's structure.")
+    if len(warnings) > _MOST_WARNINGS:
+        say(f"Warning: and {len(warnings) - _MOST_WARNINGS} more about the file's structure.")
 
 
 @click.command()
-@click.argument("folder", metavar="DIR")
+@_folder
 @json_option
 def demo(folder: str) -> None:
     """Clean a small example survey in DIR."""
@@ -72,10 +74,8 @@ def demo(folder: str) -> None:
 
 @click.command()
 @rule_options
-@click.option("--out", required=True, metavar="DIR", help="The run folder to create.")
-@click.option(
-    "--format", "out_format", metavar="NAME", help="Write the cleaned data in this format."
-)
+@option("--out", "DIR", "The run folder to create.", required=True)
+@option("--format", "NAME", "Write the cleaned data in this format.", "out_format")
 @click.option("--lang", type=click.Choice(LANGUAGES), default="en", help="The report's language.")
 @cluster_options
 @read_options
@@ -90,9 +90,7 @@ def run(data: str, rules: str, out: str, **options: Any) -> None:
 
 @click.command()
 @rule_options
-@click.option(
-    "--out", metavar="FILE", help="Write the findings here, in the format that the extension names."
-)
+@option("--out", "FILE", "Write the findings here, in the format that the extension names.")
 @cluster_options
 @read_options
 @json_option
@@ -104,7 +102,7 @@ def detect(data: str, rules: str, out: str | None, **options: Any) -> None:
         found = dcc.detect(data, rules, progress=progress, **options)
         write(found)
     _warn(found.detections[0].dataset)
-    finish(f"{found}\n\nWritten to {out}." if out else found, _document(found, out=out), found.ok)
+    finish(_with_file(found, out), _document(found, out=out), found.ok)
 
 
 @click.command()
@@ -124,18 +122,8 @@ def plan(data: str, rules: str, **options: Any) -> None:
     finish(f"{planned}{text}", _document(planned, examples=examples))
 
 
-if TYPE_CHECKING:
-    from dcc.audit.proofs import Proof
-
-_folder = click.argument("folder", metavar="DIR")
-_input = click.option("--input", "data", metavar="PATH", help="The raw data, where it has moved.")
-_expect = click.option("--expect", metavar="HASH", help="The manifest's hash, as `run` printed it.")
-
-
-def _conclude(proof: Proof, **more: Any) -> NoReturn:
-    import msgspec
-
-    finish(repr(proof), {"ok": proof.ok, **more, **msgspec.structs.asdict(proof)}, proof.ok)
+def _finish_proof(proof: dcc.Verification | dcc.Reproduction, **more: Any) -> NoReturn:
+    finish(repr(proof), {"ok": proof.ok, **more, **fields(proof)}, proof.ok)
 
 
 @click.command()
@@ -161,7 +149,7 @@ def verify(folder: str, **options: Any) -> None:
     """Prove that the cleaned data is the raw data plus the audit log."""
     with showing_progress() as progress:
         proof = dcc.verify(folder, progress=progress, **options)
-    _conclude(proof)
+    _finish_proof(proof)
 
 
 @click.command()
@@ -169,31 +157,31 @@ def verify(folder: str, **options: Any) -> None:
 @_input
 @_expect
 @cluster_options
-@click.option(
+@option(
     "--allow-plugin",
+    "NAME",
+    "Import the custom checks of this distribution; repeatable.",
     "allow_plugins",
     multiple=True,
-    metavar="NAME",
-    help="Import the custom checks of this distribution; repeatable.",
 )
 @json_option
 def rerun(folder: str, **options: Any) -> None:
     """Prove that the rules give exactly the files in the run folder."""
     with showing_progress() as progress:
         proof = dcc.rerun(folder, progress=progress, **options)
-    _conclude(proof, reproduced=proof.reproduced)
+    _finish_proof(proof, reproduced=proof.reproduced)
 
 
 @click.command()
-@click.argument("folder", metavar="DIR")
-@click.option(
+@_folder
+@option(
     "--out",
+    "FILE",
+    "The sheet to write, as .xlsx or .csv.",
     default="review.xlsx",
     show_default=True,
-    metavar="FILE",
-    help="The sheet to write, as .xlsx or .csv.",
 )
-@click.option("--input", "data", metavar="PATH", help="The raw data, where it has moved.")
+@_input
 @json_option
 def review(folder: str, out: str, data: str | None) -> None:
     """Write a run's flagged and unhandled findings as a sheet to decide on."""
@@ -201,18 +189,15 @@ def review(folder: str, out: str, data: str | None) -> None:
     finish(sheet, sheet.to_json)
 
 
-_FORMATS = "as .xlsx, .csv, .jsonl or .parquet"
-
-
 @click.command()
-@click.argument("folder", metavar="DIR")
-@click.option("--out", required=True, metavar="FILE", help=f"The file to create, {_FORMATS}.")
-@click.option(
+@_folder
+@option("--out", "FILE", f"The file to create, {_FORMATS}.", required=True)
+@option(
     "--table",
+    "NAME",
+    "Only this one of summary, checks, findings and log; repeatable.",
     "tables",
     multiple=True,
-    metavar="NAME",
-    help="Only this one of summary, checks, findings and log; repeatable.",
 )
 @json_option
 def export(folder: str, out: str, tables: tuple[str, ...]) -> None:
@@ -224,7 +209,7 @@ def export(folder: str, out: str, tables: tuple[str, ...]) -> None:
 @click.command()
 @click.argument("before", metavar="DIR")
 @click.argument("after", metavar="DIR")
-@click.option("--out", metavar="FILE", help=f"Write every difference here, {_FORMATS}.")
+@option("--out", "FILE", f"Write every difference here, {_FORMATS}.")
 @runtime_options
 @json_option
 def diff(before: str, after: str, out: str | None, **options: Any) -> None:
@@ -236,17 +221,12 @@ def diff(before: str, after: str, out: str | None, **options: Any) -> None:
         found = dcc.diff(before, after, progress=progress, **options)
         if write:
             write([NamedTable.of(name, table) for name, table in found.tables().items()])
-    finish(
-        f"{found}\n\nWritten to {out}." if out else found,
-        lambda: {"ok": True, "out": out, **found.to_json()},
-    )
+    finish(_with_file(found, out), lambda: {"ok": True, "out": out, **found.to_json()})
 
 
 @click.command()
 @click.argument("data")
-@click.option(
-    "--out", default="rules.yaml", metavar="FILE", help="The rule file to create (rules.yaml)."
-)
+@option("--out", "FILE", "The rule file to create (rules.yaml).", default="rules.yaml")
 @runtime_options
 @read_options
 @json_option
@@ -269,7 +249,7 @@ def init(data: str, out: str, **options: Any) -> None:
 
 @click.command()
 @click.argument("kind", type=click.Choice(["rules", "manifest"]), default="rules")
-@click.option("--out", metavar="FILE", help="Write it to this new file.")
+@option("--out", "FILE", "Write it to this new file.")
 @json_option
 def schema(kind: Literal["rules", "manifest"], out: str | None) -> None:
     """Print the JSON Schema of the rule file or of the manifest."""

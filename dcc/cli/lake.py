@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 import dcc
-from dcc.cli.options import id_option, json_option, read_options, runtime_options
+from dcc.cli.options import (
+    Decorator,
+    group,
+    id_option,
+    json_option,
+    option,
+    read_options,
+    runtime_options,
+)
 from dcc.cli.terminal import finish, showing_progress
 
 if TYPE_CHECKING:
@@ -16,51 +24,47 @@ if TYPE_CHECKING:
 
 _catalog = click.argument("catalog")
 _table = click.argument("table")
-_schema = click.option(
-    "--schema", default="checks", metavar="NAME", help="The schema of the checks (default: checks)."
+_schema = option(
+    "--schema", "NAME", "The schema of the checks (default: checks).", default="checks"
 )
-_author = click.option("--author", metavar="NAME", help="The commit's author.")
-_message = click.option("--message", metavar="TEXT", help="The commit's message.")
 
 
-def _gate(default: str | None, usually: str) -> Callable[[Any], Any]:
-    return click.option(
-        "--gate",
-        type=click.Choice(["block", "flag", "off"]),
-        default=default,
-        help=f"On a failing check roll back, or commit with a note; or run none (default: {usually}).",
+def _commit_options(gate: str | None, usually: str) -> Decorator:
+    return group(
+        click.option(
+            "--gate",
+            type=click.Choice(["block", "flag", "off"]),
+            default=gate,
+            help=f"On a failing check roll back, or commit with a note; or run none (default: {usually}).",
+        ),
+        _schema,
+        option("--author", "NAME", "The commit's author."),
+        option("--message", "TEXT", "The commit's message."),
+        runtime_options,
     )
 
 
-def _attach(catalog: str, **options: Any) -> Lake:
-    from dcc.lake import attach
+class _HidingPasswords(click.Group):
+    """Errors repeat the arguments, and a catalog in the wrong place may hold a password."""
 
-    return attach(catalog, **options)
-
-
-class _Lakes(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
-        typed = " ".join(ctx.args)
-        servers = [word for word in ctx.args if word.startswith(("postgres", "ducklake:postgres"))]
+        arguments = list(ctx.args)
         try:
             return super().invoke(ctx)
-        except dcc.DccError as error:
-            from dcc.lake.session import without_passwords
+        except (dcc.DccError, click.UsageError) as error:
+            from dcc.model.secrets import without_passwords
 
-            # A catalog in the place of a file or a table is repeated as that.
-            for server in servers:
-                error.message = without_passwords(error.message, server)
-            raise
-        except click.UsageError as error:
-            from dcc.lake.session import without_passwords
-
-            # An unquoted connection string arrives as extra arguments, which click repeats.
-            if (safe := without_passwords(error.message, typed)) != error.message:
+            if isinstance(error, dcc.DccError):
+                for word in arguments:
+                    if word.startswith(("postgres", "ducklake:postgres")):
+                        error.message = without_passwords(error.message, word)
+            # An unquoted connection string arrives as extra arguments.
+            elif (safe := without_passwords(error.message, " ".join(arguments))) != error.message:
                 raise click.UsageError(f"{safe} Put the catalog in quotes.", error.ctx) from None
             raise
 
 
-@click.group(cls=_Lakes)
+@click.group(cls=_HidingPasswords)
 def lake() -> None:
     """Check, load and clean the tables of a DuckLake.
 
@@ -71,16 +75,14 @@ def lake() -> None:
 @lake.command()
 @_catalog
 @_schema
-@click.option(
-    "--snapshot-version", type=click.IntRange(0), metavar="N", help="Check this snapshot."
-)
-@click.option("--snapshot-time", metavar="TIME", help="Check the snapshot of this time (UTC).")
+@option("--snapshot-version", "N", "Check this snapshot.", type=click.IntRange(0))
+@option("--snapshot-time", "TIME", "Check the snapshot of this time (UTC).")
 @json_option
 def check(catalog: str, schema: str, **pin: Any) -> None:
     """Count the offending rows of every check."""
     from dcc.lake.gate import failing, told
 
-    with _attach(catalog, read_only=True, **pin) as opened, opened.session.atomic():
+    with dcc.lake.attach(catalog, read_only=True, **pin) as opened, opened.session.atomic():
         checks, snapshot = opened.run_checks(schema), opened.snapshot
     ok = not failing(checks)
     finish(told(checks), {"ok": ok, "snapshot": snapshot, "checks": checks.to_pylist()}, ok)
@@ -91,8 +93,8 @@ def check(catalog: str, schema: str, **pin: Any) -> None:
 @click.argument("source")
 @click.argument("name")
 @click.argument("rule")
-@click.option("--label", required=True, metavar="TEXT", help="What the rule means.")
-@click.option("--listing", multiple=True, metavar="COLUMN", help="A column to list; repeatable.")
+@option("--label", "TEXT", "What the rule means.", required=True)
+@option("--listing", "COLUMN", "A column to list; repeatable.", multiple=True)
 @click.option(
     "--replace/--no-replace", default=True, help="Whether to replace a check of this name."
 )
@@ -100,7 +102,7 @@ def check(catalog: str, schema: str, **pin: Any) -> None:
 @json_option
 def create_check(catalog: str, listing: tuple[str, ...], **check: Any) -> None:
     """Store the check NAME: RULE is SQL that holds for good rows of SOURCE, a table or query."""
-    with _attach(catalog) as opened:
+    with dcc.lake.attach(catalog) as opened:
         opened.create_check(listing=listing or None, **check)
         snapshot = opened.snapshot
     name = check["name"]
@@ -136,15 +138,11 @@ def _commit(
 @_catalog
 @_table
 @click.argument("file")
-@click.option("--rules", metavar="FILE", help="Clean FILE by these rules first.")
+@option("--rules", "FILE", "Clean FILE by these rules first.")
 @id_option
 @click.option("--create", is_flag=True, help="Make the lake and the table, where there is none.")
-@click.option("--data-path", metavar="DIR", help="Where a new lake keeps its data files.")
-@_gate("block", "block")
-@_schema
-@_author
-@_message
-@runtime_options
+@option("--data-path", "DIR", "Where a new lake keeps its data files.")
+@_commit_options("block", "block")
 @read_options
 @json_option
 def load(catalog: str, table: str, file: str, data_path: str | None, **options: Any) -> None:
@@ -157,26 +155,22 @@ def load(catalog: str, table: str, file: str, data_path: str | None, **options: 
     reading = {key: options.pop(key) for key in ReadOptions.__struct_fields__ if key in options}
     rules = options["rules"] = options["rules"] and dcc.rules(options["rules"])
     data = open_dataset(file, loader.read_options(reading), rules)
-    opened = _attach(catalog, create=options["create"], data_path=data_path)
+    opened = dcc.lake.attach(catalog, create=options["create"], data_path=data_path)
     _commit(opened, opened.load, options, table, data)
 
 
 @lake.command()
 @_catalog
 @_table
-@click.option("--rules", metavar="FILE", help="The YAML rule file (default: the table's checks).")
+@option("--rules", "FILE", "The YAML rule file (default: the table's checks).")
 @id_option
-@click.option(
+@option(
     "--action",
+    "CHECK=ACTION",
+    "Such as cyl_known=set_na, in place of the rules' actions; repeatable.",
     multiple=True,
-    metavar="CHECK=ACTION",
-    help="Such as cyl_known=set_na, in place of the rules' actions; repeatable.",
 )
-@_gate(None, "flag")
-@_schema
-@_author
-@_message
-@runtime_options
+@_commit_options(None, "flag")
 @json_option
 def clean(catalog: str, table: str, action: tuple[str, ...], **options: Any) -> None:
     """Clean TABLE in place, as one commit that includes the audit rows."""
@@ -185,7 +179,7 @@ def clean(catalog: str, table: str, action: tuple[str, ...], **options: Any) -> 
             "say what to do, with --rules FILE or --action CHECK=ACTION.", "OPTION"
         )
     actions = {check: name for check, _, name in (pair.partition("=") for pair in action)}
-    opened = _attach(catalog)
+    opened = dcc.lake.attach(catalog)
     _commit(opened, opened.clean, options | {"actions": actions or None}, table)
 
 
@@ -195,10 +189,10 @@ def clean(catalog: str, table: str, action: tuple[str, ...], **options: Any) -> 
 @click.argument("record_id", metavar="RECORD")
 @click.argument("variable", required=False)
 @id_option
-@click.option("--sensitive", multiple=True, metavar="COLUMN", help="A column to mask; repeatable.")
+@option("--sensitive", "COLUMN", "A column to mask; repeatable.", multiple=True)
 @json_option
 def trace(catalog: str, **options: Any) -> None:
     """Show every change of a record, or of one cell, across snapshots."""
-    with _attach(catalog, read_only=True) as opened:
+    with dcc.lake.attach(catalog, read_only=True) as opened:
         history = opened.trace(**options)
     finish(history, history.to_json)

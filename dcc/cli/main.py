@@ -15,23 +15,11 @@ from dcc.cli.startup import tune_process
 from dcc.cli.terminal import CANNOT_RUN, WANTS_JSON, fail
 from dcc.errors import DccError
 
-COMMANDS = {
-    "demo": "dcc.cli.commands:demo",
-    "run": "dcc.cli.commands:run",
-    "detect": "dcc.cli.commands:detect",
-    "plan": "dcc.cli.commands:plan",
-    "trace": "dcc.cli.commands:trace",
-    "verify": "dcc.cli.commands:verify",
-    "rerun": "dcc.cli.commands:rerun",
-    "review": "dcc.cli.commands:review",
-    "diff": "dcc.cli.commands:diff",
-    "export": "dcc.cli.commands:export",
-    "init": "dcc.cli.commands:init",
-    "schema": "dcc.cli.commands:schema",
-    "monitor": "dcc.cli.monitor:monitor",
-    "lake": "dcc.cli.lake:lake",
-    "pipeline": "dcc.cli.pipeline:pipeline",
-}
+# In the order of the help. Each group has a module of its own; the rest are in commands.py.
+_PLAIN = "demo run detect plan trace verify rerun review diff export init schema"
+_GROUPS = "monitor lake pipeline"
+COMMANDS = {name: f"dcc.cli.commands:{name}" for name in _PLAIN.split()}
+COMMANDS |= {name: f"dcc.cli.{name}:{name}" for name in _GROUPS.split()}
 
 
 class _Commands(click.Group):
@@ -52,12 +40,8 @@ class _Commands(click.Group):
             ctx.meta[WANTS_JSON] = True
             fail(ctx, DccError(error.format_message(), "USAGE"))
         except MemoryError:
-            fail(
-                ctx,
-                DccError(
-                    "out of memory. Try a smaller --chunk-size or fewer --threads.", "OUT_OF_MEMORY"
-                ),
-            )
+            message = "out of memory. Try a smaller --chunk-size or fewer --threads."
+            fail(ctx, DccError(message, "OUT_OF_MEMORY"))
         except OSError as error:
             if error.errno == errno.EPIPE:
                 raise
@@ -65,7 +49,6 @@ class _Commands(click.Group):
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
             ctx.exit(130)
-        raise click.exceptions.Exit(CANNOT_RUN)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

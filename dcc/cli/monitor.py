@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import os
 import shlex
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import click
 
 import dcc
-from dcc.cli.options import json_option, runtime_options
-from dcc.cli.terminal import CANNOT_RUN, finish, showing_progress
+from dcc.cli.options import json_option, last_option, option, runtime_options
+from dcc.cli.terminal import CANNOT_RUN, NO_RUN, finish, showing_progress
 from dcc.model.display import text_table
 
-_config = click.option(
-    "--config", "config_dir", default="config", metavar="DIR", help="The folder of config files."
-)
+_config = option("--config", "DIR", "The folder of config files.", "config_dir", default="config")
 _report = click.option("--report/--no-report", default=True, help="Write an HTML report.")
 _open = click.option("--open", "open_report", is_flag=True, help="Open the report in a browser.")
 
@@ -52,10 +51,8 @@ def init(file: str | None, name: str | None, config_dir: str) -> None:
 def validate(name: str, config_dir: str) -> None:
     """Tell all that is wrong with the config of the dataset NAME."""
     found = dcc.monitor.validate_config(name, config_dir)
-    try:
-        finish(found, {"ok": found.ok, "tier": found.tier, "findings": found.findings})
-    except click.exceptions.Exit:
-        raise click.exceptions.Exit(0 if found.ok else CANNOT_RUN) from None
+    document = {"ok": found.ok, "tier": found.tier, "findings": found.findings}
+    finish(found, document, found.ok, failure=CANNOT_RUN)
 
 
 @monitor.command()
@@ -63,13 +60,11 @@ def validate(name: str, config_dir: str) -> None:
 @_config
 @_report
 @_open
-@click.option("--findings", metavar="FILE", help="Write every blamed row here, such as rows.csv.")
+@option("--findings", "FILE", "Write every blamed row here, such as rows.csv.")
 @runtime_options
 @json_option
 def run(name: str, config_dir: str, findings: str | None, **options: Any) -> None:
     """Check the newest delivery of NAME, store a snapshot and write a report."""
-    from contextlib import nullcontext
-
     from dcc.formats.base import NamedTable
     from dcc.formats.registry import export_file
     from dcc.model.findings import FINDINGS_SCHEMA
@@ -81,22 +76,15 @@ def run(name: str, config_dir: str, findings: str | None, **options: Any) -> Non
         done = dcc.monitor.run_check(name, config_dir, progress=progress, **options)
         if write:
             write([NamedTable("findings", FINDINGS_SCHEMA, done.finding_tables())])
-    document = {
-        "ok": done.ok,
-        "status": done.status,
-        "snapshot_id": done.snapshot_id,
-        "counts": done.counts,
-        "report_path": done.report_path,
-        "clean_folder": done.clean_folder,
-        "results": done.results.to_pylist(),
-    }
-    finish(done, document, done.ok)
+    shown = ("ok", "status", "snapshot_id", "counts", "report_path", "clean_folder")
+    document = {key: getattr(done, key) for key in shown}
+    finish(done, document | {"results": done.results.to_pylist()}, done.ok)
 
 
 @monitor.command()
 @click.argument("name", required=False)
 @_config
-@click.option("--last", type=click.IntRange(1), default=10, metavar="N", help="How many runs.")
+@last_option(10)
 @json_option
 def history(name: str | None, config_dir: str, last: int) -> None:
     """List the latest runs, of the dataset NAME or of all."""
@@ -112,7 +100,7 @@ def history(name: str | None, config_dir: str, last: int) -> None:
         "warned": "check_warn_count",
     }
     table = text_table(list(shown), [[row[key] for key in shown.values()] for row in runs])
-    finish(table if runs else "There is no run yet.", {"ok": True, "runs": runs})
+    finish(table if runs else NO_RUN, {"ok": True, "runs": runs})
 
 
 @monitor.command()

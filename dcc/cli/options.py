@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any, TypeVar
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import click
 
 from dcc.cli.startup import load_arrow
 from dcc.cli.terminal import WANTS_JSON
 from dcc.errors import InputError
-from dcc.runtime.workers import available_cores
 
-F = TypeVar("F", bound=Callable[..., Any])
+Decorator: TypeAlias = Callable[[Any], Any]
 
 
-def _group(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
-    def apply(command: F) -> F:
+def group(*decorators: Decorator) -> Decorator:
+    def apply(command: Any) -> Any:
         for decorator in reversed(decorators):
             command = decorator(command)
         return command
@@ -26,148 +23,120 @@ def _group(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
     return apply
 
 
-def _begin(context: click.Context, _: click.Parameter, as_json: bool) -> None:
+def _prepare(context: click.Context, _: click.Parameter, as_json: bool) -> None:
     context.meta[WANTS_JSON] = as_json
     load_arrow()
 
 
 def _connect(context: click.Context, _: click.Parameter, address: str | None) -> Any:
+    """A client of the Dask scheduler at `address`, or for `local` of new processes."""
     if address is None:
         return None
+    try:
+        import distributed
+    except ImportError:
+        message = "a cluster needs Dask. Install dcc with the extra `dask`."
+        raise InputError(message, "MISSING_EXTRA") from None
+    import logging
 
-    return context.with_resource(connected(address))
+    from dcc.runtime.workers import available_cores
+
+    scheduler: Any = address
+    if address == "local":
+        cluster = distributed.LocalCluster(
+            n_workers=available_cores(),
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            silence_logs=logging.CRITICAL,
+        )
+        scheduler = context.with_resource(cluster)
+    try:
+        client = distributed.Client(scheduler, set_as_default=False, timeout=10)
+    except (OSError, ValueError) as error:
+        message = f"no Dask scheduler answers at {address}. Give its address as tcp://HOST:PORT, or `local`."
+        raise InputError(message, "CLUSTER") from error
+    return context.with_resource(client)
 
 
-def _listed(context: click.Context, _: click.Parameter, text: str | None) -> list[str] | None:
+def _split(_: object, __: object, text: str | None) -> list[str] | None:
     return None if text is None else text.split(",")
 
 
-def _repeated(
-    context: click.Context, _: click.Parameter, values: tuple[str, ...]
-) -> tuple[str, ...] | None:
+def _or_none(_: object, __: object, values: tuple[str, ...]) -> tuple[str, ...] | None:
     return values or None
 
 
-def _pairs(
-    context: click.Context, _: click.Parameter, values: tuple[str, ...]
-) -> dict[str, str] | None:
+def _pairs(_: object, __: object, values: tuple[str, ...]) -> dict[str, str] | None:
     if any("=" not in value for value in values):
         raise click.BadParameter("write it as COLUMN=TYPE")
     return {column: kind for column, _, kind in (value.rpartition("=") for value in values)} or None
 
 
+def option(flag: str, metavar: str, help: str, *parameter: str, **more: Any) -> Decorator:
+    """An option that takes a value, written in the order in which the help shows it."""
+    return click.option(flag, *parameter, metavar=metavar, help=help, **more)
+
+
+def last_option(default: int) -> Decorator:
+    return option("--last", "N", "How many runs.", type=click.IntRange(1), default=default)
+
+
 # Every command takes this; it also readies the process for the work.
 json_option = click.option(
-    "--json", is_flag=True, expose_value=False, callback=_begin, help="Print one JSON document."
+    "--json", is_flag=True, expose_value=False, callback=_prepare, help="Print one JSON document."
 )
 
-runtime_options = _group(
-    click.option(
-        "--chunk-size", type=click.IntRange(1), metavar="ROWS", help="Records per partition."
-    ),
-    click.option(
-        "--threads",
-        type=click.IntRange(1),
-        metavar="N",
-        help="Worker threads (default: one per core).",
-    ),
+runtime_options = group(
+    option("--chunk-size", "ROWS", "Records per partition.", type=click.IntRange(1)),
+    option("--threads", "N", "Worker threads (default: one per core).", type=click.IntRange(1)),
 )
 
-cluster_options = _group(
+cluster_options = group(
     runtime_options,
-    click.option(
+    option(
         "--cluster",
+        "ADDRESS",
+        "A Dask scheduler (tcp://...), or 'local' to start one.",
         "executor",
         callback=_connect,
-        metavar="ADDRESS",
-        help="A Dask scheduler (tcp://...), or 'local' to start one.",
     ),
-    click.option(
-        "--scratch",
-        metavar="DIR",
-        help="Where to keep what does not fit in memory; a cluster must share it.",
+    option(
+        "--scratch", "DIR", "Where to keep what does not fit in memory; a cluster must share it."
     ),
 )
 
-id_option = click.option(
-    "--id",
-    "id_var",
-    multiple=True,
-    metavar="COLUMN",
-    help="The id column; repeat for a composite key.",
+id_option = option(
+    "--id", "COLUMN", "The id column; repeat for a composite key.", "id_var", multiple=True
 )
-rule_options = _group(
+rule_options = group(
     click.argument("data"),
-    click.option("--rules", required=True, metavar="FILE", help="The YAML rule file."),
+    option("--rules", "FILE", "The YAML rule file.", required=True),
     id_option,
 )
 
-read_options = _group(
-    click.option(
-        "--input-format",
-        "format",
-        metavar="NAME",
-        help="The input's format, where its name does not tell.",
-    ),
-    click.option("--encoding", metavar="NAME", help="The text encoding, such as cp1252."),
-    click.option("--delimiter", metavar="CHAR", help="The character between fields, or 'tab'."),
-    click.option("--quote", metavar="CHAR", help="The quote character; '' for none."),
-    click.option("--decimal", metavar="CHAR", help="The decimal mark: '.' or ','."),
-    click.option("--skip", type=int, metavar="LINES", help="Lines above the header."),
-    click.option("--header-rows", type=int, metavar="N", help="Rows of the header."),
-    click.option(
-        "--names", callback=_listed, metavar="A,B,...", help="The column names, in order."
-    ),
-    click.option(
+read_options = group(
+    option("--input-format", "NAME", "The input's format, where its name does not tell.", "format"),
+    option("--encoding", "NAME", "The text encoding, such as cp1252."),
+    option("--delimiter", "CHAR", "The character between fields, or 'tab'."),
+    option("--quote", "CHAR", "The quote character; '' for none."),
+    option("--decimal", "CHAR", "The decimal mark: '.' or ','."),
+    option("--skip", "LINES", "Lines above the header.", type=int),
+    option("--header-rows", "N", "Rows of the header.", type=int),
+    option("--names", "A,B,...", "The column names, in order.", callback=_split),
+    option(
         "--missing",
+        "TEXT",
+        "A value that means missing; repeatable.",
         multiple=True,
-        callback=_repeated,
-        metavar="TEXT",
-        help="A value that means missing; repeatable.",
+        callback=_or_none,
     ),
-    click.option(
-        "--types",
-        multiple=True,
-        callback=_pairs,
-        metavar="COLUMN=TYPE",
-        help="A column's type; repeatable.",
+    option(
+        "--types", "COLUMN=TYPE", "A column's type; repeatable.", multiple=True, callback=_pairs
     ),
-    click.option(
-        "--date-format", metavar="FORMAT", help="How dates are written, such as %d/%m/%Y."
-    ),
-    click.option("--sheet", metavar="NAME", help="The workbook's sheet."),
-    click.option("--range", metavar="CELLS", help="The sheet's cells, such as B3:F90."),
-    click.option(
-        "--widths", callback=_listed, metavar="N,N,...", help="Field widths of a fixed-width file."
-    ),
-    click.option("--member", metavar="NAME", help="The file inside a zip archive."),
+    option("--date-format", "FORMAT", "How dates are written, such as %d/%m/%Y."),
+    option("--sheet", "NAME", "The workbook's sheet."),
+    option("--range", "CELLS", "The sheet's cells, such as B3:F90."),
+    option("--widths", "N,N,...", "Field widths of a fixed-width file.", callback=_split),
+    option("--member", "NAME", "The file inside a zip archive."),
 )
-
-
-@contextmanager
-def connected(address: str) -> Iterator[Any]:
-    """A client of the scheduler at `address`, or for `local` of new processes on this machine."""
-    try:
-        import distributed
-    except ImportError:
-        raise InputError(
-            "a cluster needs Dask. Install dcc with the extra `dask`.", "MISSING_EXTRA"
-        ) from None
-    with ExitStack() as stack:
-        scheduler: Any = address
-        if address == "local":
-            scheduler = stack.enter_context(
-                distributed.LocalCluster(
-                    n_workers=available_cores(),
-                    threads_per_worker=1,
-                    host="127.0.0.1",
-                    dashboard_address=None,
-                    silence_logs=logging.CRITICAL,
-                )
-            )
-        try:
-            client = distributed.Client(scheduler, set_as_default=False, timeout=10)
-        except (OSError, ValueError) as error:
-            message = f"no Dask scheduler answers at {address}. Give its address as tcp://HOST:PORT, or `local`."
-            raise InputError(message, "CLUSTER") from error
-        yield stack.enter_context(client)

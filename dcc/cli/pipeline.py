@@ -3,33 +3,14 @@
 from __future__ import annotations
 
 import signal
-from collections.abc import Callable
 from threading import Event
-from typing import TYPE_CHECKING, Any
 
 import click
 
 import dcc
-from dcc.cli.options import F, json_option
-from dcc.cli.terminal import finish, say
+from dcc.cli.options import json_option, last_option, option
+from dcc.cli.terminal import NO_RUN, fields, finish, say
 from dcc.model.display import text_table
-
-if TYPE_CHECKING:
-    from dcc.pipelines import PipelineRun
-
-_NO_RUN = "There is no run yet."
-
-
-def _last(default: int) -> Callable[[F], F]:
-    return click.option(
-        "--last", type=click.IntRange(1), default=default, metavar="N", help="How many runs."
-    )
-
-
-def _document(done: PipelineRun) -> dict[str, Any]:
-    import msgspec
-
-    return {"ok": done.ok, **msgspec.structs.asdict(done)}
 
 
 @click.group()
@@ -39,12 +20,12 @@ def pipeline() -> None:
 
 @pipeline.command()
 @click.argument("file")
-@click.option("--trigger-file", metavar="PATH", help="The value of DCC_TRIGGER_FILE.")
+@option("--trigger-file", "PATH", "The value of DCC_TRIGGER_FILE.")
 @json_option
 def run(file: str, trigger_file: str | None) -> None:
     """Run the pipeline now."""
     done = dcc.pipelines.run(file, trigger_file)
-    finish(done, _document(done), done.ok)
+    finish(done, {"ok": done.ok, **fields(done)}, done.ok)
 
 
 @pipeline.command()
@@ -53,13 +34,14 @@ def run(file: str, trigger_file: str | None) -> None:
 def status(file: str) -> None:
     """Show each step of the latest run."""
     latest = dcc.pipelines.status(file)
-    finish(latest or _NO_RUN, _document(latest) if latest else {"ok": True, "status": None})
+    document = {"ok": latest.ok, **fields(latest)} if latest else {"ok": True, "status": None}
+    finish(latest or NO_RUN, document)
 
 
 @pipeline.command()
 @click.argument("file")
 @click.argument("step", required=False)
-@click.option("--run", "run_id", metavar="ID", help="Which run (default: the latest).")
+@option("--run", "ID", "Which run (default: the latest).", "run_id")
 @json_option
 def logs(file: str, step: str | None, run_id: str | None) -> None:
     """Show the saved output of each attempt: of STEP, or of all steps."""
@@ -74,7 +56,7 @@ def logs(file: str, step: str | None, run_id: str | None) -> None:
 
 @pipeline.command()
 @click.argument("file")
-@_last(10)
+@last_option(10)
 @json_option
 def history(file: str, last: int) -> None:
     """List the latest runs, and the firings that were dropped."""
@@ -83,25 +65,23 @@ def history(file: str, last: int) -> None:
     runs = dcc.pipelines.history(file, last)
     rows = [[r.run_id, r.status, duration(r.seconds), r.file_sha256[:6], r.cause] for r in runs]
     table = text_table(["run", "status", "duration", "file", "cause"], rows)
-    finish(table if runs else _NO_RUN, {"ok": True, "runs": runs})
+    finish(table if runs else NO_RUN, {"ok": True, "runs": runs})
 
 
 @pipeline.command()
 @click.argument("file")
-@_last(20)
+@last_option(20)
 @json_option
 def stats(file: str, last: int) -> None:
     """Show the success rate, and how long each step takes."""
-    import msgspec
-
     figures = dcc.pipelines.stats(file, last)
-    finish(figures, {"ok": True, **msgspec.structs.asdict(figures)})
+    finish(figures, {"ok": True, **fields(figures)})
 
 
 @pipeline.command()
 @click.argument("file")
-@click.option("--out", metavar="PAGE", help="The page to create (default: one in REPORT_DIR).")
-@_last(100)
+@option("--out", "PAGE", "The page to create (default: one in REPORT_DIR).")
+@last_option(100)
 @json_option
 def report(file: str, out: str | None, last: int) -> None:
     """Write an HTML page of quality and duration over time."""

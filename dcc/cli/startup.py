@@ -9,9 +9,7 @@ import signal
 import sys
 import warnings
 
-import click
-
-from dcc.model.display import printable
+from dcc.cli.terminal import say
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
 
@@ -23,16 +21,12 @@ def tune_process() -> None:
     # A thread that returns from a kernel should not wait 5 ms for one that renders the report.
     sys.setswitchinterval(0.0002)
     _reuse_memory()
-    warnings.showwarning = _show_warning
+    warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
     # Termination then unwinds like Ctrl-C, which removes unfinished output.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
-
-
-def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    click.echo(printable(f"Warning: {message}"), err=True)
 
 
 def _reuse_memory() -> None:

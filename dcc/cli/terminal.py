@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 DATA_FAILED, CANNOT_RUN = 1, 2
 WANTS_JSON = "dcc.json"
-_PATIENCE = 1.5
+NO_RUN = "There is no run yet."
+_QUIET_SECONDS = 1.5
 _LOG_INTERVAL = 10
 
 
@@ -34,31 +35,32 @@ def _print_json(document: Any) -> None:
     click.echo(json.dumps(msgspec.to_builtins(document, enc_hook=str), indent=2))
 
 
-def finish(text: object, document: Any, ok: bool = True) -> NoReturn:
+def fields(struct: Any) -> dict[str, Any]:
+    return {name: getattr(struct, name) for name in struct.__struct_fields__}
+
+
+def finish(text: object, document: Any, ok: bool = True, failure: int = DATA_FAILED) -> NoReturn:
     """Prints a command's result, as text or under --json as a document, and exits."""
     context = click.get_current_context()
     if context.meta.get(WANTS_JSON):
         _print_json(document() if callable(document) else document)
     else:
         click.echo(printable(str(text)))
-    context.exit(0 if ok else DATA_FAILED)
+    context.exit(0 if ok else failure)
 
 
-def fail(context: click.Context, error: DccError) -> None:
+def fail(context: click.Context, error: DccError) -> NoReturn:
     say(f"Error [{error.code}]: {error}")
     if context.meta.get(WANTS_JSON):
-        _print_json(
-            {
-                "ok": False,
-                "error": {"code": error.code, "message": error.message, "problems": error.problems},
-            }
-        )
+        details = {"code": error.code, "message": error.message, "problems": error.problems}
+        _print_json({"ok": False, "error": details})
+    context.exit(CANNOT_RUN)
 
 
 @contextmanager
 def showing_progress() -> Iterator[Progress]:
     """Silent on short work; then a bar on a terminal, or a line now and then in a log."""
-    due = time.monotonic() + _PATIENCE
+    due = time.monotonic() + _QUIET_SECONDS
     bar: Any = None
 
     def show(stage: str, done: int, total: int | None) -> None:
