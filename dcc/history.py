@@ -1,4 +1,7 @@
-"""Transactions on a history file. Any number of processes may use one file at a time."""
+"""The SQLite history of monitor runs and pipeline runs; history.sql has its tables.
+
+Any number of processes may use one file at a time.
+"""
 
 from __future__ import annotations
 
@@ -12,9 +15,10 @@ from typing import Any, TypeAlias
 from dcc.errors import InputError
 
 VERSION = 1
+DEFAULT_FILE = "data/snapshots.sqlite"
 Row: TypeAlias = dict[str, Any]
 _APPLICATION = int.from_bytes(b"dcch")
-_PATIENCE = 60
+_LOCK_TIMEOUT = 60
 
 
 class Transaction:
@@ -75,7 +79,7 @@ def _create(connection: sqlite3.Connection) -> None:
 def _connected(target: Path | str, path: Path) -> Iterator[sqlite3.Connection]:
     try:
         with closing(
-            sqlite3.connect(target, timeout=_PATIENCE, isolation_level=None)
+            sqlite3.connect(target, timeout=_LOCK_TIMEOUT, isolation_level=None)
         ) as connection:
             connection.row_factory = sqlite3.Row
             yield connection

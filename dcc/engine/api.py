@@ -14,8 +14,9 @@ from dcc.engine.plan import Job
 from dcc.engine.results import Findings, Plan, Result
 from dcc.engine.sequence import detect_all, plan_all, prepare, resolve_actions
 from dcc.errors import InputError, PlanError
-from dcc.formats.opening import absolute, is_uri, open_remote, open_source, public
+from dcc.formats.opening import absolute, is_uri, open_remote, open_source
 from dcc.model.options import ReadOptions
+from dcc.model.secrets import public_uri
 from dcc.ruleset.load import RulesLike, read_options
 from dcc.ruleset.load import rules as load_rules
 from dcc.ruleset.model import Ruleset
@@ -54,7 +55,7 @@ def _opened(data: Any, options: ReadOptions, hold_up_to: int = 0) -> Dataset:
     if not is_uri(data):
         return Dataset.of(open_source(data, options, hold_up_to), options)
     source, store = open_remote(data, options)
-    return replace(Dataset.of(source, options), scan=Scan(stores=(store,)), uri=public(data))
+    return replace(Dataset.of(source, options), scan=Scan(stores=(store,)), uri=public_uri(data))
 
 
 def read(source: Any, *, id_var: IdVar = None, **options: Any) -> Dataset:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -91,6 +92,11 @@ class Findings:
         """Whether no finding has the severity `fail`."""
         return not self.summary.failing
 
+    @property
+    def metrics(self) -> dict[str, float]:
+        """Each `metric` check's figure by its id, unless it is undefined or sensitive."""
+        return _metrics(self.detections, self.masks)
+
     def __len__(self) -> int:
         return self.summary.findings
 
@@ -176,6 +182,11 @@ class Result(Plan):
         """One row for each changed cell, excluded record, flag and change of columns."""
         return ledger.joined(ledger.audit_pages(self.outcomes), AUDIT_SCHEMA)
 
+    @property
+    def metrics(self) -> dict[str, float]:
+        """Each `metric` check's figure by its id, unless it is undefined or sensitive."""
+        return _metrics([outcome.detection for outcome in self.outcomes], self.masks)
+
     @lazy
     def missing(self) -> pa.Table:
         """The missing cells of the cleaned data, counted: `variable`, `reason` and `cells`."""
@@ -188,6 +199,22 @@ class Result(Plan):
 def adopt_summary(result: Result, summary: Summary) -> None:
     """Spares `result` the counting, which a worker or its twin has done already."""
     object.__setattr__(result, "summary", summary)
+
+
+def _metrics(detections: Sequence[Detection], masks: dict[int, StepMask]) -> dict[str, float]:
+    """A check on several columns gives a figure for each, named `<id>_<column>`."""
+    figures = {}
+    for detection in detections:
+        stage = detection.stage
+        for number, unit in enumerate(stage.units):
+            check: Any = unit.check
+            if check.type != "metric" or (value := detection.fitted[number].value) is None:
+                continue
+            if check.id in masks[stage.number].checks and check.of in ("mean", "sd", "min", "max"):
+                continue
+            several = len(stage.units_of[unit.index]) > 1
+            figures[f"{check.id}_{check.variable}" if several else check.id] = value
+    return figures
 
 
 def _reviewed(outcomes: Sequence[Outcome]) -> int:

@@ -9,7 +9,6 @@ import shutil
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
-from urllib.parse import unquote
 
 import msgspec
 import pyarrow as pa
@@ -20,11 +19,8 @@ from dcc.formats.blob import Blob
 from dcc.formats.packed import open_blob
 from dcc.formats.registry import written_format
 from dcc.model.options import VALUE_OPTIONS, ReadOptions
+from dcc.model.secrets import URI, public_uri, without_credentials
 from dcc.runtime.store import Store
-
-_URI = re.compile(
-    r"([a-zA-Z][a-zA-Z0-9+.-]+)://(?:([^?]*?:[^?]*|[^/?]*)@)?([^?]*)(?:\?(.*))?", re.DOTALL
-)
 
 
 def open_source(data: Any, options: ReadOptions, hold_up_to: int = 0) -> Source:
@@ -44,27 +40,12 @@ def open_source(data: Any, options: ReadOptions, hold_up_to: int = 0) -> Source:
 
 
 def is_uri(location: object) -> bool:
-    return isinstance(location, str) and bool(_URI.fullmatch(location))
+    return isinstance(location, str) and bool(URI.fullmatch(location))
 
 
 def absolute(location: str | os.PathLike[str]) -> str:
     """A path or URI that means the same in another process."""
     return str(location) if is_uri(location) else os.path.abspath(location)
-
-
-def public(uri: str) -> str:
-    """The URI without its credentials and options: all that is ever stored or shown."""
-    match = _URI.fullmatch(uri)
-    return f"{match[1]}://{match[3]}" if match else uri
-
-
-def _scrubbed(message: str, uri: str) -> str:
-    match = _URI.fullmatch(uri)
-    secrets = [*(match[2] or "").split(":"), *(match[4] or "").split("&")] if match else []
-    message = message.replace(uri, public(uri))
-    for secret in filter(None, secrets):
-        message = message.replace(secret, "***").replace(unquote(secret), "***")
-    return message
 
 
 def open_remote(uri: str, options: ReadOptions) -> tuple[Source, Store]:
@@ -74,7 +55,7 @@ def open_remote(uri: str, options: ReadOptions) -> tuple[Source, Store]:
     """
     from pyarrow import fs
 
-    name, store, failure = public(uri), Store(), None
+    name, store, failure = public_uri(uri), Store(), None
     try:
         filesystem, path = fs.FileSystem.from_uri(uri)
         kind = filesystem.get_file_info(path).type
@@ -99,7 +80,7 @@ def open_remote(uri: str, options: ReadOptions) -> tuple[Source, Store]:
             ):
                 shutil.copyfileobj(stream, file, 16 << 20)
     except (pa.ArrowException, OSError, ValueError, ImportError) as error:
-        failure = _scrubbed(str(error), uri)
+        failure = without_credentials(str(error), uri)
     # Raised out here, so that the original error, which may quote the URI, is not attached.
     if failure is not None:
         raise InputError(f"cannot read {name}: {failure}", "INPUT_UNREADABLE")

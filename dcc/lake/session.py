@@ -9,12 +9,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
-from urllib.parse import unquote
 
 import pyarrow as pa
 
 from dcc.errors import DccError, InputError, suggest
-from dcc.model.values.cells import MASKED
+from dcc.model.secrets import PASSWORD, without_passwords
 
 _PART = r'"(?:[^"]|"")+"|[^."]+'
 
@@ -65,27 +64,7 @@ def _unquoted(part: str) -> str:
 
 Kind = Literal["duckdb", "sqlite", "postgres"]
 
-# A password in a libpq string or in a URL. One with a stray space runs on to the next key.
-_PASSWORDS = re.compile(
-    r"password\s*=\s*('(?:\\.|[^'\\])*'(?!\S)|.+?(?=[\s&]+(?:host|hostaddr|port|dbname|user|ssl\w+)\s*=|$))"
-    r"|://[^:/@]*:(.+)@",
-    re.IGNORECASE | re.DOTALL,
-)
 _SQLITE_SUFFIXES = (".sqlite", ".sqlite3")
-
-
-def without_passwords(text: str, address: str) -> str:
-    """`text` without any password that `address` holds, or the pieces that a parser may quote."""
-    secrets = set()
-    for found in _PASSWORDS.finditer(address):
-        password = found[1] or found[2]
-        for spelling in (password, unquote(password), re.sub(r"\\(.)", r"\1", password)):
-            secrets |= {spelling, *re.split(r"[\s@/'&=:?]+", spelling)}
-    for secret in sorted(filter(None, secrets), key=len, reverse=True):
-        # A short piece is also a part of ordinary words, which must stay readable.
-        edge = len(secret) < 5
-        text = re.sub(r"(?<!\w)" * edge + re.escape(secret) + r"(?!\w)" * edge, MASKED, text)
-    return text
 
 
 @dataclass(frozen=True)
@@ -108,7 +87,7 @@ class Catalog:
         if server := re.match(r"postgres(ql)?:", text):
             address = text if text[server.end() :].startswith("//") else text[server.end() :]
             return cls("postgres", address, without_passwords(text, text))
-        if _PASSWORDS.search(text) or "://" in text:
+        if PASSWORD.search(text) or "://" in text:
             raise InputError(
                 "the catalog is not a local file, and a PostgreSQL catalog must start with "
                 "`postgres:` or `postgresql://`.",

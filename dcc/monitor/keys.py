@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 import msgspec
 from msgspec import Meta
 
+from dcc.history import DEFAULT_FILE
 from dcc.model.options import doc
 from dcc.model.values.cells import Value
 
@@ -93,7 +94,7 @@ class TableRules(SharedRules, frozen=True, kw_only=True):
 class Places(msgspec.Struct, frozen=True, kw_only=True):
     """Keys that both files may hold."""
 
-    snapshot_db: Annotated[Text, doc("The SQLite file of the history.")] = "data/snapshots.sqlite"
+    snapshot_db: Annotated[Text, doc("The SQLite file of the history.")] = DEFAULT_FILE
     report_output_dir: Annotated[Text, doc("The folder for reports.")] = "reports/"
 
 

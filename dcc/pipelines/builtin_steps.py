@@ -5,44 +5,27 @@ from __future__ import annotations
 import os
 import shutil
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 import dcc
-from dcc.engine.detect import Detection
-from dcc.engine.results import Findings, Result
 from dcc.errors import DccError, RuleError, plural
 from dcc.formats.blob import Blob
 from dcc.model.display import printable, text_table
-from dcc.pipelines.definition import expanded
-from dcc.pipelines.steps import JOB_VARIABLE, Attempt, StepRequest
+from dcc.pipelines.definition import expand_variables
+from dcc.pipelines.steps import REQUEST_VARIABLE, Attempt, StepRequest
 from dcc.reports.findings import findings_file
 from dcc.runtime.output import file_sha256
 
 
-def _metrics(detection: Detection, hidden: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
-    stage = detection.stage
-    for number, unit in enumerate(stage.units):
-        check: Any = unit.check
-        if check.type != "metric" or (value := detection.fitted[number].value) is None:
-            continue
-        if not (check.id in hidden and check.of in ("mean", "sd", "min", "max")):
-            several = len(stage.units_of[unit.index]) > 1
-            yield f"{check.id}_{check.variable}" if several else check.id, value
-
-
-def _checked(found: Findings | Result, **more: Any) -> Attempt:
+def _checked(found: dcc.Findings | dcc.Result, **more: Any) -> Attempt:
     print(found)
     summary = found.summary
-    detections = (
-        found.detections if isinstance(found, Findings) else [o.detection for o in found.outcomes]
-    )
     outputs = {
         **{f"findings_{check.id}": check.findings for check in summary.checks},
-        **{k: v for d in detections for k, v in _metrics(d, found.masks[d.stage.number].checks)},
+        **found.metrics,
         "rows": summary.records,
         "findings": summary.findings,
         "outliers": sum(c.findings for c in summary.checks if c.type == "score_anomaly"),
@@ -52,53 +35,53 @@ def _checked(found: Findings | Result, **more: Any) -> Attempt:
     return Attempt(outputs=outputs, error=error)
 
 
-def _load(job: StepRequest, path: str) -> Attempt:
-    original, draft = Blob.at(path), Path(f"{job.out}.copy")
+def _load(request: StepRequest, path: str) -> Attempt:
+    original, draft = Blob.at(path), Path(f"{request.out}.copy")
     shutil.copyfile(path, draft)
     original.confirm_unchanged()
     # Kept by its hash, so that data which has not changed takes no more room.
     sha256 = file_sha256(draft)
-    copy = Path(job.copies, sha256, Path(path).name)
+    copy = Path(request.copies, sha256, Path(path).name)
     copy.parent.mkdir(parents=True, exist_ok=True)
     draft.chmod(os.stat(path).st_mode & 0o444)
     draft.replace(copy)
     rules = {"checks": [{"id": "all", "type": "metric", "of": "completeness", "min": 1}]}
-    found = dcc.detect(copy, rules, **_options(job))
+    found = dcc.detect(copy, rules, **request.read)
     print(f"Loaded {plural(found.n_rows, 'row')} from {path}, SHA-256 {sha256}.")
     outputs: dict[str, Any] = {"path": str(copy), "sha256": sha256, "rows": found.n_rows}
-    if (share := found.detections[0].fitted[0].value) is not None:
+    if (share := found.metrics.get("all")) is not None:
         outputs["completeness_pct"] = round(100 * share, 1)
     return Attempt(outputs=outputs)
 
 
-def _options(job: StepRequest) -> dict[str, Any]:
-    return job.step.read.given() if job.step.read else job.read
+def _data(request: StepRequest) -> str:
+    return (
+        expand_variables(request.step.data, os.environ) if request.step.data else str(request.data)
+    )
 
 
-def _data(job: StepRequest) -> str:
-    return expanded(job.step.data, os.environ) if job.step.data else str(job.data)
-
-
-def _detect(job: StepRequest, rules: str) -> Attempt:
-    with findings_file(path := f"{job.out}.findings.csv") as write:
-        found = dcc.detect(_data(job), rules, **_options(job))
+def _detect(request: StepRequest, rules: str) -> Attempt:
+    with findings_file(path := f"{request.out}.findings.csv") as write:
+        found = dcc.detect(_data(request), rules, **request.read)
         write(found)
     return _checked(found, findings_path=path)
 
 
-def _clean(job: StepRequest, rules: str) -> Attempt:
-    finished = dcc.run(_data(job), rules, job.out, **_options(job))
+def _clean(request: StepRequest, rules: str) -> Attempt:
+    finished = dcc.run(_data(request), rules, request.out, **request.read)
     return _checked(
         finished,
-        folder=job.out,
+        folder=request.out,
         path=str(finished.folder / str(finished.manifest.tables["cleaned"].file)),
         changed=finished.summary.statuses["changed"],
         excluded=finished.summary.excluded,
     )
 
 
-def _monitor(job: StepRequest, name: str) -> Attempt:
-    done = dcc.monitor.run_check(name, expanded(job.step.config or "config", os.environ))
+def _monitor(request: StepRequest, name: str) -> Attempt:
+    done = dcc.monitor.run_check(
+        name, expand_variables(request.step.config or "config", os.environ)
+    )
     print(done)
     outputs = {status.lower(): count for status, count in done.counts.items()}
     outputs |= {"status": done.status, "snapshot_id": done.snapshot_id}
@@ -112,7 +95,7 @@ def _monitor(job: StepRequest, name: str) -> Attempt:
     return Attempt(outputs=outputs, error=error)
 
 
-def _lake(job: StepRequest, catalog: str) -> Attempt:
+def _lake(request: StepRequest, catalog: str) -> Attempt:
     with dcc.lake.attach(catalog, read_only=True) as lake:
         counts = {row["check"]: row["n_fail"] for row in lake.run_checks().to_pylist()}
     if not counts:
@@ -130,15 +113,15 @@ _STEPS = {"load": _load, "detect": _detect, "clean": _clean, "monitor": _monitor
 
 
 def main() -> None:
-    job = msgspec.json.decode(os.environ[JOB_VARIABLE], type=StepRequest)
-    (kind,) = job.step.kinds
+    request = msgspec.json.decode(os.environ[REQUEST_VARIABLE], type=StepRequest)
+    (kind,) = request.step.kinds
     try:
-        subject = expanded(getattr(job.step, kind), os.environ, secret=kind == "lake")
-        outcome = _STEPS[kind](job, subject)
+        subject = expand_variables(getattr(request.step, kind), os.environ, secret=kind == "lake")
+        outcome = _STEPS[kind](request, subject)
     except (DccError, OSError) as error:
         print(f"Error: {error}")
         outcome = Attempt(error=printable(str(error)))
     except KeyboardInterrupt:  # SIGTERM: the run knows why it sent that.
         sys.exit(1)
-    Path(job.answer).write_bytes(msgspec.json.encode(outcome))
+    Path(request.answer).write_bytes(msgspec.json.encode(outcome))
     sys.exit(outcome.error is not None)

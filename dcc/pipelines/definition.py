@@ -19,17 +19,19 @@ from typing import Annotated, Any, TypeAlias
 import msgspec
 from msgspec import Meta
 
-from dcc.checks.base import Fault
+from dcc.checks import Fault
 from dcc.errors import InputError, RuleError, suggest
+from dcc.history import DEFAULT_FILE
 from dcc.model.lazy import lazy
 from dcc.model.options import ReadOptions
+from dcc.model.secrets import without_addresses
 from dcc.model.values.cells import MASKED
-from dcc.monitor.keys import Places, Text
 from dcc.pipelines.schedules import next_firing, seconds, time_zone
 from dcc.ruleset.convert import Converter, Place
 from dcc.ruleset.document import MAX_BYTES, parse_yaml
 from dcc.runtime.output import UNFINISHED
 
+Text: TypeAlias = Annotated[str, Meta(min_length=1)]
 KINDS = ("load", "detect", "clean", "monitor", "lake", "command")
 HOOKS = ("on_failure", "on_success")
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,99}")
@@ -38,7 +40,7 @@ _NOT_PLAIN = "use up to 100 letters, digits, `_` and `-`"
 _FOR_KINDS = {"data": ("detect", "clean"), "read": ("load",), "config": ("monitor",)}
 
 
-def _tried(key: str, parse: Callable[[str], object], text: str | None) -> Iterator[Fault]:
+def _parse_faults(key: str, parse: Callable[[str], object], text: str | None) -> Iterator[Fault]:
     try:
         if text is not None:
             parse(text)
@@ -80,7 +82,7 @@ class PipelineStep(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True
         for key, kinds in _FOR_KINDS.items():
             if getattr(self, key) is not None and not set(kinds) & set(self.kinds):
                 yield key, f"this is only for a {' or '.join(kinds)} step"
-        yield from _tried("timeout", seconds, self.timeout)
+        yield from _parse_faults("timeout", seconds, self.timeout)
         yield from _environment_faults(self.env)
 
 
@@ -92,7 +94,7 @@ class Hook(msgspec.Struct, frozen=True, kw_only=True):
     def faults(self) -> Iterator[Fault]:
         if self.command is None and self.webhook is None:
             yield "command", "a hook needs `command` or `webhook`"
-        yield from _tried("timeout", seconds, self.timeout)
+        yield from _parse_faults("timeout", seconds, self.timeout)
 
 
 class Watch(msgspec.Struct, frozen=True, kw_only=True):
@@ -101,7 +103,7 @@ class Watch(msgspec.Struct, frozen=True, kw_only=True):
     settle: str = "2s"
 
     def faults(self) -> Iterator[Fault]:
-        yield from _tried("settle", seconds, self.settle)
+        yield from _parse_faults("settle", seconds, self.settle)
 
 
 class Trigger(msgspec.Struct, frozen=True, kw_only=True):
@@ -110,9 +112,11 @@ class Trigger(msgspec.Struct, frozen=True, kw_only=True):
     watch: Watch | None = None
 
     def faults(self) -> Iterator[Fault]:
-        yield from _tried("timezone", time_zone, self.timezone)
+        yield from _parse_faults("timezone", time_zone, self.timezone)
         now = datetime.now(UTC)
-        yield from _tried("schedule", lambda schedule: next_firing(schedule, now), self.schedule)
+        yield from _parse_faults(
+            "schedule", lambda schedule: next_firing(schedule, now), self.schedule
+        )
 
 
 class PipelineFile(msgspec.Struct, frozen=True, kw_only=True):
@@ -120,7 +124,7 @@ class PipelineFile(msgspec.Struct, frozen=True, kw_only=True):
     description: str | None = None
     trigger: Trigger = Trigger()
     env: dict[str, str] = {}
-    history: Text = Places().snapshot_db
+    history: Text = DEFAULT_FILE
     steps: Annotated[tuple[PipelineStep, ...], Meta(min_length=1)]
     on_failure: Hook | None = None
     on_success: Hook | None = None
@@ -131,11 +135,7 @@ class PipelineFile(msgspec.Struct, frozen=True, kw_only=True):
         yield from _environment_faults(self.env)
 
 
-# An address or a password, up to the end of the value that a message quotes.
-_SECRET = re.compile(r"(://|password\s*=).+?(?='\.?(?: |$)|$)", re.IGNORECASE | re.DOTALL)
-
-
-def expanded(text: str, env: Mapping[str, str], *, secret: bool = False) -> str:
+def expand_variables(text: str, env: Mapping[str, str], *, secret: bool = False) -> str:
     """With each `$NAME` or `${NAME}` replaced by that variable, which must be set."""
     template = Template(text)
     if unset := [name for name in template.get_identifiers() if name not in env]:
@@ -144,12 +144,6 @@ def expanded(text: str, env: Mapping[str, str], *, secret: bool = False) -> str:
         message = f"the environment variable {name} is not set. For a plain `$`, write `$$`."
         raise InputError(message, "OPTION")
     return template.safe_substitute(env)
-
-
-def without_secrets(error: RuleError) -> RuleError:
-    """A fault of a pipeline file may quote a webhook or a catalog that is in the wrong place."""
-    message, *problems = (_SECRET.sub(rf"\1{MASKED}", t) for t in (error.message, *error.problems))
-    return RuleError(message, error.code, problems)
 
 
 def variable_name(*parts: str) -> str:
@@ -185,7 +179,7 @@ class Pipeline:
     def environment(self) -> dict[str, str]:
         env = {"REPORT_DIR": "reports", **os.environ, **self.file.env}
         if "REPORT_DIR" in self.file.env:
-            env["REPORT_DIR"] = expanded(env["REPORT_DIR"], os.environ)
+            env["REPORT_DIR"] = expand_variables(env["REPORT_DIR"], os.environ)
         return env
 
     @property
@@ -244,7 +238,7 @@ def yaml_files(folder: Path) -> list[Path]:
     return sorted(path for pattern in ("[!.]*.yaml", "[!.]*.yml") for path in folder.glob(pattern))
 
 
-def _named(name: str) -> Path:
+def _find_by_name(name: str) -> Path:
     """The file in `pipelines/` that has this name, or defines it."""
     files = yaml_files(Path("pipelines"))
     for path in files:
@@ -259,7 +253,7 @@ def load(source: PipelineLike) -> Pipeline:
     if isinstance(source, Pipeline):
         return source
     is_name = isinstance(source, str) and not os.path.isfile(source)
-    path = _named(str(source)) if is_name else Path(source)
+    path = _find_by_name(str(source)) if is_name else Path(source)
     try:
         with path.open("rb") as file:
             text = file.read(MAX_BYTES + 1)
@@ -267,12 +261,14 @@ def load(source: PipelineLike) -> Pipeline:
         message = f"cannot read {path}: {error.strerror}. Give a file, or a name in pipelines/."
         raise RuleError(message, "PIPELINE_NOT_FOUND") from None
     try:
-        return _parsed(text, path)
+        return _parse(text, path)
     except RuleError as error:
-        raise without_secrets(error) from None
+        # A fault may quote a webhook or a catalog that stands under the wrong key.
+        problems = map(without_addresses, error.problems)
+        raise RuleError(without_addresses(error.message), error.code, problems) from None
 
 
-def _parsed(text: bytes, path: Path) -> Pipeline:
+def _parse(text: bytes, path: Path) -> Pipeline:
     document: Any = parse_yaml(text, str(path))
     converter = Converter()
     place = Place(str(path), getattr(document, "line", 1))

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from dcc.errors import InputError, plural
-from dcc.pipelines.definition import expanded
+from dcc.pipelines.definition import expand_variables
 from dcc.pipelines.run_history import PipelineRun, log_path
 from dcc.pipelines.schedules import seconds
 from dcc.pipelines.steps import RunContext, run_process, shell
@@ -37,7 +37,7 @@ def _post(address: str, env: Mapping[str, str], text: str, timeout: float) -> st
             return None
 
     try:
-        address = expanded(address, env, secret=True)
+        address = expand_variables(address, env, secret=True)
         if not address.lower().startswith(("https://", "http://")):
             return "the webhook's address must start with https:// or http://"
         body = json.dumps({"text": text}).encode()
@@ -54,17 +54,17 @@ def _post(address: str, env: Mapping[str, str], text: str, timeout: float) -> st
     return None
 
 
-def call_hook(run: PipelineRun, setting: RunContext) -> str | None:
+def call_hook(run: PipelineRun, context: RunContext) -> str | None:
     """Calls the hook for the run's status, if there is one, and gives what went wrong."""
     name = "on_success" if run.ok else "on_failure"
-    if (hook := getattr(setting.pipeline.file, name)) is None:
+    if (hook := getattr(context.pipeline.file, name)) is None:
         return None
-    env = setting.environment({step.step: step for step in run.steps})
+    env = context.environment({step.step: step for step in run.steps})
     env |= {"DCC_RUN_STATUS": run.status, "DCC_FAILED_STEPS": ",".join(run.failed_steps)}
-    log, errors = log_path(setting.folder, name, 1), []
+    log, errors = log_path(context.folder, name, 1), []
     if hook.command:
-        timeout, folder = seconds(hook.timeout or _COMMAND_TIMEOUT), setting.pipeline.folder
-        errors.append(run_process(shell(hook.command), folder, env, log, timeout, setting.stop))
+        timeout = hook.timeout or _COMMAND_TIMEOUT
+        errors.append(run_process(shell(hook.command), context, env, log, timeout))
     if hook.webhook:
         timeout = seconds(hook.timeout or _WEBHOOK_TIMEOUT)
         errors.append(_post(hook.webhook, env, _message(run), timeout))

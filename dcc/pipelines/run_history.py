@@ -15,9 +15,9 @@ from dcc.history import Row, Transaction, reading, writing
 from dcc.model.display import printable, text_table
 from dcc.pipelines.definition import HOOKS, Pipeline, PipelineLike, load
 
-DROPPED, RUNNING, PENDING = "dropped", "running", "pending"
+DROPPED, RUNNING, PENDING, INTERRUPTED = "dropped", "running", "pending", "interrupted"
 # Someone who only looks at the history holds the lock for a moment, which must not drop a firing.
-_LOCK_PATIENCE = 0.5
+_LOCK_TIMEOUT = 0.5
 _HEADER = "timestamp,run_id,rows,completeness_pct,outliers,status\n"
 
 
@@ -116,13 +116,11 @@ class RunEntry:
                 "status": status,
             }
             self._id = history.insert("pipeline_runs", row)
-            steps = [StepRun(step=name, status=PENDING) for name in pipeline.steps]
-            if status == RUNNING:
-                history.insert_all(
-                    "pipeline_steps", [{"run": self._id} | s.as_row() for s in steps]
-                )
+            for name in pipeline.steps if status == RUNNING else ():
+                step = StepRun(step=name, status=PENDING)
+                history.insert("pipeline_steps", {"run": self._id} | step.as_row())
 
-    def note(self, step: StepRun) -> None:
+    def save_step(self, step: StepRun) -> None:
         with writing(self._pipeline.history) as history:
             history.update("pipeline_steps", {"run": self._id, "step": step.step}, **step.as_row())
 
@@ -165,14 +163,14 @@ def _close_unfinished(pipeline: Pipeline) -> None:
 
 
 @contextmanager
-def locked(pipeline: Pipeline, patience: float = _LOCK_PATIENCE) -> Iterator[bool]:
+def locked(pipeline: Pipeline, timeout: float = _LOCK_TIMEOUT) -> Iterator[bool]:
     """Takes the pipeline's lock if no run holds it, and says whether it did."""
     from filelock import FileLock, Timeout
 
     pipeline.runs_folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(pipeline.runs_folder / ".lock")
     try:
-        lock.acquire(patience)
+        lock.acquire(timeout)
     except Timeout:
         yield False
         return
@@ -190,10 +188,10 @@ def history(source: PipelineLike, last: int = 10, *, dropped: bool = True) -> li
     """The latest runs, newest first; without `dropped`, only those that started."""
     pipeline = load(source)
     with reading(pipeline.history) as stored:
-        in_doubt = _unfinished(stored, pipeline)
-    if in_doubt:
-        with locked(pipeline, patience=0):
-            pass
+        unfinished = _unfinished(stored, pipeline)
+    if unfinished:
+        with locked(pipeline, timeout=0):
+            pass  # Taking the lock marks the runs that have died.
     with reading(pipeline.history) as stored:
         left_out = "" if dropped else DROPPED
         return _runs(stored, "pipeline = ? AND status != ?", pipeline.name, left_out, last=last)
@@ -223,6 +221,3 @@ def logs(
         return [p.read_text("utf-8", "replace") for p in itertools.takewhile(Path.exists, paths)]
 
     return {name: texts for name in ([step] if step else names) if (texts := attempts(name))}
-
-
-INTERRUPTED = "interrupted"

@@ -29,20 +29,20 @@ BUSY = "PIPELINE_BUSY"
 _MOST_AT_ONCE = 32
 
 
-def _steps(setting: RunContext, record: RunEntry) -> dict[str, StepRun]:
-    pipeline, graph = setting.pipeline, setting.pipeline.graph()
+def _run_steps(context: RunContext, entry: RunEntry) -> dict[str, StepRun]:
+    pipeline, graph = context.pipeline, context.pipeline.graph()
     done: dict[str, StepRun] = {}
     under_way: set[Future[StepRun]] = set()
 
     def attempt(name: str, before: Mapping[str, StepRun]) -> StepRun:
-        if setting.stop.is_set():
+        if context.stop.is_set():
             result = StepRun(step=name, status=INTERRUPTED)
         elif any(step.status != "OK" for step in before.values()):
             result = StepRun(step=name, status="blocked")
         else:
-            record.note(StepRun(step=name, status=RUNNING))
-            result = run_step(pipeline.steps[name], setting, before)
-        record.note(result)
+            entry.save_step(StepRun(step=name, status=RUNNING))
+            result = run_step(pipeline.steps[name], context, before)
+        entry.save_step(result)
         return result
 
     graph.prepare()
@@ -57,7 +57,7 @@ def _steps(setting: RunContext, record: RunEntry) -> dict[str, StepRun]:
                     done[step.step] = step
                     graph.done(step.step)
         except BaseException:
-            setting.stop.set()
+            context.stop.set()
             raise
     return done
 
@@ -80,29 +80,29 @@ def _quality(pipeline: Pipeline, done: Mapping[str, StepRun]) -> dict[str, objec
 
 def _run(pipeline: Pipeline, cause: str, file: Path | None, stop: Event) -> PipelineRun:
     env = pipeline.environment
-    start, record = time.monotonic(), RunEntry(pipeline, cause, RUNNING)
-    folder = pipeline.runs_folder / record.run_id
+    start, entry = time.monotonic(), RunEntry(pipeline, cause, RUNNING)
+    folder = pipeline.runs_folder / entry.run_id
     folder.mkdir()
     with suppress(OSError):  # Writing the log meets this again, and then the hook is called.
         pipeline.report_folder.mkdir(parents=True, exist_ok=True)
-    env |= {"DCC_RUN_ID": record.run_id, "DCC_RUN_DIR": str(folder)}
+    env |= {"DCC_RUN_ID": entry.run_id, "DCC_RUN_DIR": str(folder)}
     if file := file or next(reversed(watched_files(pipeline)), None):
         env["DCC_TRIGGER_FILE"] = str(file)
-    setting = RunContext(pipeline, folder, env, stop)
-    done = _steps(setting, record)
+    context = RunContext(pipeline, folder, env, stop)
+    done = _run_steps(context, entry)
     statuses = {step.status for step in done.values()}
     status = INTERRUPTED if INTERRUPTED in statuses else "OK" if statuses == {"OK"} else "FAILED"
-    result = record.update(
+    result = entry.update(
         status=status, seconds=time.monotonic() - start, **_quality(pipeline, done)
     )
     try:
         log_quality(pipeline, result)
     except InputError:
-        result = record.update(status="FAILED") if result.ok else result
+        result = entry.update(status="FAILED") if result.ok else result
         raise
     finally:
-        if status != INTERRUPTED and (hook_error := call_hook(result, setting)):
-            result = record.update(hook_error=hook_error)
+        if status != INTERRUPTED and (hook_error := call_hook(result, context)):
+            result = entry.update(hook_error=hook_error)
     return result
 
 

@@ -20,7 +20,7 @@ from dcc.pipelines.schedules import EVERY, next_firing, seconds, time_zone
 
 
 class Marks:
-    """A pipeline's notes to itself: when it last fired, and which files it has checked."""
+    """What the scheduler remembers between restarts: the last firing, and the checked files."""
 
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
@@ -79,7 +79,7 @@ _RELIST = 5
 _GRACE = 5
 
 
-class _Served:
+class _ServedPipeline:
     """A pipeline under the scheduler. `pipeline` is replaced when its file is edited."""
 
     def __init__(self, pipeline: Pipeline, tell: Tell) -> None:
@@ -92,7 +92,7 @@ class _Served:
         # Files go first and wait their turn, so that a busy schedule cannot starve them.
         file = self.inbox.look(self.pipeline, edited) if changed or self.inbox.waiting else None
         if file and not self.runs:
-            with locked(self.pipeline, patience=0) as is_free:
+            with locked(self.pipeline, timeout=0) as is_free:
                 pass
             if is_free:
                 self._fire("watch", file, self.inbox.waiting[file][0])
@@ -135,17 +135,17 @@ class _Served:
 class _Scheduler:
     def __init__(self, folder: Path, tell: Tell) -> None:
         self._folder, self._tell = folder, tell
-        self._served: dict[Path, _Served] = {}
+        self._served: dict[Path, _ServedPipeline] = {}
         # Those whose file is gone, and whose last run may still be under way.
-        self._retired: list[_Served] = []
+        self._retired: list[_ServedPipeline] = []
         self._texts: dict[Path, bytes] = {}
-        self._troubles: dict[Path, str] = {}
+        self._last_errors: dict[Path, str] = {}
         self._listed = time.time()
 
-    def _complain(self, path: Path, message: str) -> None:
-        if self._troubles.get(path) != message:
+    def _report_once(self, path: Path, message: str) -> None:
+        if self._last_errors.get(path) != message:
             self._tell(message)
-        self._troubles[path] = message
+        self._last_errors[path] = message
 
     def _reload(self, path: Path) -> None:
         text, old = path.read_bytes(), self._served.get(path)
@@ -166,7 +166,7 @@ class _Scheduler:
         if old and (old.pipeline.name, old.pipeline.history) == (pipeline.name, pipeline.history):
             old.pipeline = pipeline
         else:
-            self._served[path] = _Served(pipeline, self._tell)
+            self._served[path] = _ServedPipeline(pipeline, self._tell)
             self._retired += [old] if old else []
         self._texts[path] = text
         self._tell(f"{pipeline.name}: loaded {path.name}.")
@@ -186,7 +186,7 @@ class _Scheduler:
                 if path in self._served:
                     self._served[path].tick(changed, listed)
             except (DccError, OSError) as error:
-                self._complain(path, f"{path.name}: {error}")
+                self._report_once(path, f"{path.name}: {error}")
 
     @property
     def folders(self) -> set[Path]:

@@ -13,6 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Event
+from typing import Any
 
 import msgspec
 
@@ -24,81 +25,7 @@ _POLL = 0.05
 _GRACE = 2
 # The guard leads the group, and kills it once its input closes: when we are done, or have died.
 _GUARD = "trap '' TERM; read -r _; kill -s KILL 0"
-
-
-def shell(command: str) -> list[str]:
-    return ["/bin/sh", "-c", command]
-
-
-def _outcome(process: subprocess.Popen[bytes], timeout: float | None, stop: Event) -> str | None:
-    start = time.monotonic()
-    while (code := process.poll()) is None:
-        if stop.wait(_POLL):
-            return INTERRUPTED
-        if timeout is not None and time.monotonic() - start > timeout and process.poll() is None:
-            return f"timed out after {timeout:g} s"
-    if code:
-        return f"exit status {code}" if code > 0 else f"killed by signal {-code}"
-    return None
-
-
-def run_process(
-    arguments: Sequence[str],
-    folder: Path,
-    env: Mapping[str, str],
-    log: Path,
-    timeout: float | None,
-    stop: Event,
-) -> str | None:
-    """Saves the output in `log`, and gives what went wrong, if anything did."""
-    with (
-        log.open("xb") as output,
-        subprocess.Popen(shell(_GUARD), stdin=subprocess.PIPE, process_group=0) as guard,
-    ):
-        try:
-            process = subprocess.Popen(
-                arguments,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                cwd=folder,
-                env=env,
-                process_group=guard.pid,
-            )
-        except (OSError, ValueError) as error:
-            return f"could not start: {error}"
-        try:
-            return _outcome(process, timeout, stop)
-        finally:
-            if process.poll() is None:
-                with suppress(ProcessLookupError, subprocess.TimeoutExpired):
-                    os.killpg(guard.pid, signal.SIGTERM)
-                    process.wait(_GRACE)
-            with suppress(ProcessLookupError):
-                os.killpg(guard.pid, signal.SIGKILL)
-            process.kill()
-            process.wait()
-
-
-JOB_VARIABLE = "DCC_STEP_JOB"
-
-
-class StepRequest(msgspec.Struct, frozen=True, kw_only=True):
-    step: PipelineStep
-    # The file and the read options that the steps before this one give it.
-    data: str | None = None
-    read: dict[str, object] = {}
-    # A free path for what the step writes, and the file for its `Attempt`.
-    out: str
-    answer: str
-    copies: str
-
-
-class Attempt(msgspec.Struct, frozen=True, kw_only=True):
-    outputs: dict[str, str | int | float] = {}
-    error: str | None = None
-
-
+REQUEST_VARIABLE = "DCC_STEP_JOB"
 _PUBLISHED = re.compile(r"::dcc-output name=([\w.-]+)::([^\0\r\n]*)")
 _LONGEST_OUTPUT = 32 << 10
 # A built-in step's process starts as the `dcc` command's does.
@@ -106,6 +33,26 @@ _WORKER = (
     "from dcc.cli.startup import load_arrow, tune_process; tune_process(); load_arrow()\n"
     "from dcc.pipelines.builtin_steps import main; main()"
 )
+
+
+class StepRequest(msgspec.Struct, frozen=True, kw_only=True):
+    """What a run passes to the process of a built-in step."""
+
+    step: PipelineStep
+    # The file that an earlier step gives it, and the options to read its data with.
+    data: str | None = None
+    read: dict[str, Any] = {}
+    # A free path for what the step writes, and the file for its `Attempt`.
+    out: str
+    answer: str
+    copies: str
+
+
+class Attempt(msgspec.Struct, frozen=True, kw_only=True):
+    """What one attempt of a step published, and why it failed if it did."""
+
+    outputs: dict[str, str | int | float] = {}
+    error: str | None = None
 
 
 @dataclass(frozen=True)
@@ -126,6 +73,59 @@ class RunContext:
         }
 
 
+def shell(command: str) -> list[str]:
+    return ["/bin/sh", "-c", command]
+
+
+def _wait(process: subprocess.Popen[bytes], timeout: float | None, stop: Event) -> str | None:
+    start = time.monotonic()
+    while (code := process.poll()) is None:
+        if stop.wait(_POLL):
+            return INTERRUPTED
+        if timeout is not None and time.monotonic() - start > timeout and process.poll() is None:
+            return f"timed out after {timeout:g} s"
+    if code:
+        return f"exit status {code}" if code > 0 else f"killed by signal {-code}"
+    return None
+
+
+def run_process(
+    arguments: Sequence[str],
+    context: RunContext,
+    env: Mapping[str, str],
+    log: Path,
+    timeout: str | None,
+) -> str | None:
+    """Saves the output in `log`, and gives what went wrong, if anything did."""
+    with (
+        log.open("xb") as output,
+        subprocess.Popen(shell(_GUARD), stdin=subprocess.PIPE, process_group=0) as guard,
+    ):
+        try:
+            process = subprocess.Popen(
+                arguments,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                cwd=context.pipeline.folder,
+                env=env,
+                process_group=guard.pid,
+            )
+        except (OSError, ValueError) as error:
+            return f"could not start: {error}"
+        try:
+            return _wait(process, seconds(timeout) if timeout else None, context.stop)
+        finally:
+            if process.poll() is None:
+                with suppress(ProcessLookupError, subprocess.TimeoutExpired):
+                    os.killpg(guard.pid, signal.SIGTERM)
+                    process.wait(_GRACE)
+            with suppress(ProcessLookupError):
+                os.killpg(guard.pid, signal.SIGKILL)
+            process.kill()
+            process.wait()
+
+
 def _published(log: Path, error: str | None) -> Attempt:
     outputs: dict[str, str | int | float] = {}
     with log.open(encoding="utf-8", errors="replace") as text:
@@ -137,10 +137,10 @@ def _published(log: Path, error: str | None) -> Attempt:
     return Attempt(outputs=outputs, error=error)
 
 
-def _job(
-    step: PipelineStep, attempt: int, setting: RunContext, done: Mapping[str, StepRun]
+def _request(
+    step: PipelineStep, number: int, context: RunContext, done: Mapping[str, StepRun]
 ) -> StepRequest:
-    pipeline, data, read = setting.pipeline, None, None
+    pipeline, data, read = context.pipeline, None, step.read
     if (step.detect or step.clean) and not step.data:
         (source,) = pipeline.sources(step.id)
         data, origin = str(done[source].outputs["path"]), pipeline.steps[source]
@@ -152,43 +152,40 @@ def _job(
         step=step,
         data=data,
         read=read.given() if read else {},
-        out=str(setting.folder / (step.id if attempt == 1 else f"{step.id}.{attempt}")),
-        answer=str(log_path(setting.folder, step.id, attempt).with_suffix(".json")),
+        out=str(context.folder / (step.id if number == 1 else f"{step.id}.{number}")),
+        answer=str(log_path(context.folder, step.id, number).with_suffix(".json")),
         copies=str(pipeline.runs_folder / "data"),
     )
 
 
 def _attempt(
-    step: PipelineStep, attempt: int, setting: RunContext, done: Mapping[str, StepRun]
+    step: PipelineStep, number: int, context: RunContext, done: Mapping[str, StepRun]
 ) -> Attempt:
-    env, log = setting.environment(done) | step.env, log_path(setting.folder, step.id, attempt)
-    timeout, folder = seconds(step.timeout) if step.timeout else None, setting.pipeline.folder
+    env, log = context.environment(done) | step.env, log_path(context.folder, step.id, number)
     if step.command:
-        return _published(
-            log, run_process(shell(step.command), folder, env, log, timeout, setting.stop)
-        )
-    job = _job(step, attempt, setting, done)
+        return _published(log, run_process(shell(step.command), context, env, log, step.timeout))
+    request = _request(step, number, context, done)
     env |= {
-        JOB_VARIABLE: msgspec.json.encode(job).decode(),
+        REQUEST_VARIABLE: msgspec.json.encode(request).decode(),
         # The step must import this very dcc, and nothing from the pipeline's folder.
         "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
         "PYTHONIOENCODING": "utf-8:backslashreplace",
     }
     worker = [sys.executable, "-P", "-u", "-c", _WORKER]
-    error = run_process(worker, folder, env, log, timeout, setting.stop)
+    error = run_process(worker, context, env, log, step.timeout)
     try:
-        outcome = msgspec.json.decode(Path(job.answer).read_bytes(), type=Attempt)
+        outcome = msgspec.json.decode(Path(request.answer).read_bytes(), type=Attempt)
     except (FileNotFoundError, msgspec.DecodeError):
         return Attempt(error=error or "the step gave no answer")
-    os.remove(job.answer)
+    os.remove(request.answer)
     return outcome
 
 
-def run_step(step: PipelineStep, setting: RunContext, done: Mapping[str, StepRun]) -> StepRun:
+def run_step(step: PipelineStep, context: RunContext, done: Mapping[str, StepRun]) -> StepRun:
     """`done` holds the steps that this one depends on, directly or not."""
     start, attempts = time.monotonic(), 1
-    while (outcome := _attempt(step, attempts, setting, done)).error:
-        if attempts > step.retry or setting.stop.is_set():
+    while (outcome := _attempt(step, attempts, context, done)).error:
+        if attempts > step.retry or context.stop.is_set():
             break
         attempts += 1
     return StepRun(

@@ -10,7 +10,7 @@ from support import ROOT, command
 
 import dcc
 from dcc.cli.main import cli
-from dcc.lake.session import without_passwords
+from dcc.model.secrets import without_passwords
 
 
 def run(*arguments):

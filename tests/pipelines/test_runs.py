@@ -224,7 +224,7 @@ def test_a_loaded_pipeline_does_not_show_its_secrets(pipeline):
 
 def test_a_log_that_cannot_be_written_fails_the_run_and_alerts(pipeline):
     path = pipeline("true", env={"REPORT_DIR": "p.yaml"}, on_failure={"command": "touch alerted"})
-    pipelines.run_history.Record(pipelines.load(path), "manual", "running")
+    pipelines.run_history.RunEntry(pipelines.load(path), "manual", "running")
     with pytest.raises(dcc.InputError, match="Check REPORT_DIR"):
         pipelines.run(path)
     assert Path("pipelines/alerted").exists()
