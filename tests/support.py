@@ -28,6 +28,10 @@ def rows(table, *columns):
     return values[0] if len(columns) == 1 else list(zip(*values, strict=True))
 
 
+def column(result, name):
+    return rows(result.cleaned.table, name)
+
+
 def read_csv(path):
     with open(path, newline="", encoding="utf-8") as file:
         return [{key: value or None for key, value in row.items()} for row in csv.DictReader(file)]
@@ -35,6 +39,10 @@ def read_csv(path):
 
 def check(kind, id="C", **keys):
     return {"id": id, "type": kind, **keys}
+
+
+# Marks `x` as not administered where `g` is "no".
+SKIP = check("skip_logic", "SKIP", when={"variable": "g", "equals": "no"}, then_not_required=["x"])
 
 
 def command(*arguments, cwd=None, env=None):

@@ -116,3 +116,18 @@ def test_cells_keep_their_spelling_inside_functions(expression, expected, write)
     path = write("ok;weight;x;day\nTRUE;12,5 kg;;\nFALSE;3 kg;1.500,5;31.12.2024\n")
     found = dcc.detect(path, {"checks": [check("expr", expr=expression)]}).table
     assert rows(found, "row") == expected
+
+
+def test_a_code_with_a_leading_zero_in_an_expression():
+    found = dcc.detect(
+        pa.table({"z": ["01000", "1000"]}), {"checks": [check("expr", expr="z in [01000]")]}
+    )
+    assert rows(found.table, "row") == [1]
+
+
+def test_a_comparison_with_a_float_is_not_reused_for_an_integer():
+    checks = [
+        check("expr", name, expr=f"x > {2**53}{end}") for name, end in (("F", ".0"), ("I", ""))
+    ]
+    found = dcc.detect(pa.table({"x": [2**53 + 1]}), {"checks": checks})
+    assert "I" in found.table["check_id"].to_pylist()

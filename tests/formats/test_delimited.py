@@ -1,5 +1,8 @@
+import csv
+import io
 from datetime import date
 
+import numpy as np
 import pytest
 from support import check, rows
 
@@ -163,3 +166,44 @@ def test_each_spelling_of_dates(spelling, write):
     days = [date(2024, 4, 3), date(2024, 4, 25)]
     path = write("k;d\n" + "".join(f"k;{day:{spelling}} 0:00\n" for day in days))
     assert [moment.date() for moment in rows(dcc.read(path).table, "d")] == days
+
+
+def test_quotes_after_a_space(write):
+    path = write('id, name\n1, "Doe"\n2, "Roe"\n')
+    with pytest.raises(dcc.InputError, match="a space between"):
+        dcc.read(path)
+    assert rows(dcc.read(path, quote='"').table, "name") == [' "Doe"', ' "Roe"']
+
+
+def test_quoted_line_breaks_survive_every_block_edge(write, monkeypatch):
+    notes = [f'line {n}\r\n"more",' * (n % 4) + "end" for n in range(20_000)]
+    text = io.StringIO()
+    csv.writer(text).writerows([["id", "note"], *enumerate(notes)])
+    path = write(text.getvalue())
+    for size in np.random.default_rng(1).integers(20_000, 200_000, 4):
+        monkeypatch.setattr("dcc.formats.text.source.BLOCK", int(size))
+        assert rows(dcc.read(path).table, "note") == notes
+
+
+@pytest.mark.parametrize("chunk_size", [None, 1])
+def test_quoted_fields_before_a_doubled_return(chunk_size, tmp_path):
+    (path := tmp_path / "data.csv").write_bytes(
+        b'"id","t"\r\r\n1,"a"\r\r\n2,"b ""c"""\r\r\n3,"a"\rz\r\r\n4,""\r\r\n5,"a"\r\r\n'
+    )
+    cells = dcc.read(path).table["t"].to_pylist()
+    assert cells == ["a", 'b "c"', '"a"\rz\r', None, "a"]
+    rules = {"checks": [check("expr", variable="t", expr="t == 'a'", action={"set": "'x'"})]}
+    run = dcc.run(path, rules, tmp_path / "run", chunk_size=chunk_size)
+    expected = path.read_bytes().replace(b'"a"\r\r', b'"x"\r\r')
+    assert (run.folder / "cleaned.csv").read_bytes() == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [("a,b\n\n1,2\n,\n3,4\n\n", {}), ("ab\n\n12\n  \n34\n", {"widths": [1, 1]})],
+)
+def test_empty_rows_do_not_become_records_of_a_last_column(text, options, write, tmp_path):
+    rules = {"steps": [{"codebook": {"b": {"drop": True}}}]}
+    run = dcc.run(write(text), rules, tmp_path / "run", **options)
+    assert next(run.folder.glob("cleaned.*")).read_text() == "a\n1\n3\n"
+    assert dcc.verify(run).problems == dcc.rerun(run).problems == ()

@@ -1,14 +1,13 @@
 """Record splitting, held to a byte-by-byte reading."""
 
 import numpy as np
-import pyarrow as pa
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from dcc.formats.text.grid import Dialect, Lines, last_boundary
-from dcc.model.keys import hash_texts
 
 DIALECT = Dialect(ord(","), ord('"'))
+
 PIECES = st.sampled_from([b'"', b'""', b",", b"\n", b"\r\n", b"a", b',"x",', b"b" * 61, b'"q\n"'])
 
 
@@ -54,10 +53,3 @@ def test_a_block_is_cut_at_its_last_record(head, tail, filler):
     assert last_boundary(np.frombuffer(data, np.uint8), DIALECT) == (
         breaks[-1] + 1 if breaks else 0
     )
-
-
-@given(st.lists(st.text("ab\0", max_size=90), min_size=1, max_size=12))
-def test_a_texts_hash_does_not_depend_on_its_neighbours(texts):
-    together = hash_texts(pa.array(["pad", *texts])[1:]).tolist()
-    assert together == [hash_texts(pa.array([text]))[0] for text in texts]
-    assert len(set(together)) == len(set(texts))

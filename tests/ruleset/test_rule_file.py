@@ -99,3 +99,11 @@ def test_anchors_and_merges(write):
         ("A", 1),
         ("B", 2),
     ]
+
+
+@pytest.mark.parametrize("values", ["DE US", "DE, US"])
+def test_a_list_without_brackets(values, write):
+    with pytest.raises(dcc.RuleError, match="brackets"):
+        dcc.rules(
+            write(f"checks:\n- id: C\n  type: set\n  variable: t\n  values: {values}\n", "r.yaml")
+        )

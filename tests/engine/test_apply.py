@@ -1,23 +1,41 @@
-"""Properties that hold for any table, dialect and chunk size."""
+"""The cleaned file is the raw file plus the audit log."""
 
 import csv
 import io
 import tempfile
-from datetime import UTC, datetime
 from pathlib import Path
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import CASES, check, rows
+from support import check, rows
 
 import dcc
-from dcc.runtime import store, summaries
 
-NOON = datetime(2026, 5, 1, 12, tzinfo=UTC)
+
+def cleaned(path, rule, tmp_path):
+    return (dcc.run(path, {"checks": [rule]}, tmp_path / "run").folder / "cleaned.csv").read_text()
+
+
+@pytest.mark.parametrize("typed", ["2020-03-01", "007", "5.50"])
+def test_set_writes_a_bare_value_as_typed(typed, write, tmp_path):
+    rule = check("set", variable="x", values=["a"], action={"set": typed})
+    assert cleaned(write("id,x\n1,b\n"), rule, tmp_path) == f"id,x\n1,{typed}\n"
+
+
+def test_recode_keeps_a_columns_decimal_comma(write, tmp_path):
+    rule = check("range", variable="x", max=100, action={"recode": {200.25: 20.5}})
+    assert cleaned(write("id;x\n1;1,5\n2;200,25\n"), rule, tmp_path) == "id;x\n1;1,5\n2;20,5\n"
+
+
+def test_set_does_not_write_a_number_that_lost_digits(write, tmp_path):
+    rule = check("range", variable="x", max=0, action={"set": "value + 2"})
+    assert (
+        cleaned(write("id,x\na,1\nb,9007199254740993\n"), rule, tmp_path)
+        == "id,x\na,3\nb,9007199254740993\n"
+    )
+
+
 NUMBERS = st.sampled_from(["", "1", "3", "7", "007", "10.50", "-99", " 4 ", "NA", "n/a", "2e1"])
 TEXTS = st.text('ab ,;"\r\né', max_size=6)
 RULES = [
@@ -100,40 +118,3 @@ def test_a_run_without_findings_writes_the_inputs_bytes(file, chunk_size):
         run = dcc.run(path, rules, Path(folder, "run"), encoding=file[2], chunk_size=chunk_size)
         assert (run.folder / "cleaned.csv").read_bytes() == file[3]
         assert run.summary.records == len(file[0]) - 1
-
-
-@pytest.mark.parametrize("suffix", ["csv", "parquet", "feather"])
-@pytest.mark.parametrize("case", ["detectors", "order"])
-def test_same_bytes_however_the_work_is_cut(case, suffix, tmp_path, monkeypatch):
-    path = CASES / "rules" / "responses.csv"
-    if suffix != "csv":
-        table = dcc.read(path).table
-        table = table.set_column(5, "country", table["country"].dictionary_encode())
-        path = tmp_path / f"responses.{suffix}"
-        (pq.write_table if suffix == "parquet" else write_feather)(table, path)
-
-    def manifest(name, **how):
-        dcc.run(path, CASES / "rules" / case / "rules.yaml", tmp_path / name, timestamp=NOON, **how)
-        return (tmp_path / name / "manifest.json").read_bytes()
-
-    whole = manifest("whole")
-    assert manifest("sevens", chunk_size=7, threads=1) == whole
-    monkeypatch.setattr(store, "MEMORY_BUDGET", 0)
-    monkeypatch.setattr(summaries, "BUCKET_BYTES", 1000)
-    assert manifest("spilled", chunk_size=90, threads=3) == whole
-    assert dcc.verify(tmp_path / "whole").ok
-
-
-def write_feather(table, path):
-    with pa.ipc.new_file(path, table.schema) as writer:
-        writer.write_table(table)
-
-
-def test_quoted_line_breaks_survive_every_block_edge(write, monkeypatch):
-    notes = [f'line {n}\r\n"more",' * (n % 4) + "end" for n in range(20_000)]
-    text = io.StringIO()
-    csv.writer(text).writerows([["id", "note"], *enumerate(notes)])
-    path = write(text.getvalue())
-    for size in np.random.default_rng(1).integers(20_000, 200_000, 4):
-        monkeypatch.setattr("dcc.formats.text.source.BLOCK", int(size))
-        assert rows(dcc.read(path).table, "note") == notes

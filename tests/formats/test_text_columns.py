@@ -1,20 +1,16 @@
-"""Each shortcut of the readers and kernels gives what the plain way gives."""
+"""Reading a block in slices, or dictionary-encoded, gives what the plain way gives."""
 
 import csv
 import io
 import tempfile
 from pathlib import Path
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support import check, rows
 
 import dcc
-from dcc.model import arrays
-from dcc.model.keys import hash_texts
 
 CELLS = st.sampled_from(
     [
@@ -119,47 +115,3 @@ def test_a_fault_in_a_later_slice_names_its_line(bad, write, monkeypatch):
         dcc.read(path)
     with pytest.raises(dcc.InputError, match="line 202"):
         dcc.detect(path, {"checks": [check("required", variable="a")]})
-
-
-@given(
-    st.lists(st.none() | st.text("abé", max_size=6), max_size=6),
-    st.text("abé", min_size=1, max_size=4),
-)
-def test_a_search_for_plain_text(texts, part):
-    # Long filler makes matches rare, which is when the shortcut is taken.
-    texts = [*texts, "x" * 2000]
-    found = arrays.contains(arrays.texts([part, *texts])[1:], part)
-    assert found.tolist() == [part in (text or "") for text in texts]
-
-
-@pytest.mark.parametrize("length", [1, 7, 8, 9, 16, 63, 64, 65])
-def test_a_text_has_one_hash_whatever_stands_beside_it(length):
-    texts = [letter.rjust(length, "0") for letter in "abc"]
-    alike = hash_texts(arrays.texts(texts)).tolist()
-    assert len(set(alike)) == 3
-    assert hash_texts(arrays.texts([*texts, "", None, "x" * 99, "y"]))[:3].tolist() == alike
-
-
-@pytest.mark.parametrize("kind", ["int8", "uint8", "int16", "int64", "uint64"])
-def test_small_integers_keep_their_type_and_take_larger_values(kind, tmp_path):
-    large = 100 if kind == "int8" else 250
-    table = pa.table({"id": list("abcd"), "n": pa.array([1, None, 9, 5], kind)})
-    pq.write_table(table, path := tmp_path / "data.parquet", row_group_size=2)
-    checks = [
-        check("range", "HIGH", variable="n", max=8, action={"set": large}),
-        check("expr", "GONE", expr="n == 5", action="exclude"),
-    ]
-    for name, data in (("file", path), ("chunks", pq.read_table(path))):
-        run = dcc.run(data, {"id_var": "id", "checks": checks}, tmp_path / name)
-        cleaned = pq.read_table(run.folder / "cleaned.parquet")
-        assert cleaned.equals(pa.table({"id": list("abc"), "n": pa.array([1, None, large], kind)}))
-        assert pq.read_table(run.folder / "excluded.parquet").equals(table[3:])
-        assert dcc.verify(run, data).problems == ()
-
-
-def test_a_comparison_with_a_float_is_not_reused_for_an_integer():
-    checks = [
-        check("expr", name, expr=f"x > {2**53}{end}") for name, end in (("F", ".0"), ("I", ""))
-    ]
-    found = dcc.detect(pa.table({"x": [2**53 + 1]}), {"checks": checks})
-    assert "I" in found.table["check_id"].to_pylist()

@@ -1,0 +1,55 @@
+import pytest
+from support import check, rows
+
+import dcc
+
+
+@pytest.fixture
+def towns(write):
+    text = "zip,town,tax\n01067,Dresden,7.50\n1.1,Ulm,19\n1.10,Hof,\n5,Kiel,2\n"
+    return str(write(text, "towns.csv"))
+
+
+def test_lookup_of_the_cell_itself(found, towns):
+    rule = check("lookup", variable="x", table=towns, key="ZIP")
+    assert found("id,x\na,01067\nb,1067\nc,\nd,5.0\ne,1.100\n", rule) == [2, 5]
+
+
+def test_lookup_repairs_by_another_column(clean, towns):
+    text = "zip,city\n01067,Dresen\n1.10,Ulm\n999,Bonn\n5,\n,Jena\n"
+    result = clean(
+        text,
+        check("lookup", variable="city", table=towns, key="zip", column="town", action="repair"),
+    )
+    assert rows(result.cleaned.table, "city") == ["Dresden", "Hof", "Bonn", None, "Jena"]
+    assert rows(result.dispositions, "code", "status")[2] == ("NOT_IN_TABLE", "unhandled")
+    assert result.summary.checks[0].evaluated == 4
+
+
+def test_lookup_maps_a_cell_where_the_data_has_no_key_column(clean, towns):
+    rule = check("lookup", variable="x", table=towns, key="zip", column="town", action="repair")
+    assert rows(clean("x\n5\n", rule).cleaned.table, "x") == ["Kiel"]
+
+
+def test_lookup_compares_and_writes_numbers_in_the_spelling_of_the_data(clean, towns):
+    rule = check(
+        "lookup", variable="vat", table=towns, key="zip", by="plz", column="tax", action="repair"
+    )
+    result = clean("plz;vat\n01067;7,5\n01067;8,25\n01067;NA\n1.10;3\n", rule)
+    assert rows(result.audit, "row", "new_value") == [(2, "7,50")]
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ("k,v\na,1\nb,2\na,3\n", "t.csv, row 3, column v: an earlier row"),
+        ("k,v\na,1\n,2\n", "t.csv, row 2, column k: the key is empty"),
+        ("k,w\na,1\n", "t.csv: it has no column 'v'"),
+        ("k,v\n", "no records"),
+    ],
+)
+def test_a_bad_table_is_refused_when_the_rules_load(table, message, write):
+    rule = check("lookup", variable="x", table=write(table, "t.csv"), key="k", column="v")
+    with pytest.raises(dcc.RuleError, match=message) as caught:
+        dcc.rules({"checks": [rule]})
+    assert caught.value.code == "SIDE_FILE"
