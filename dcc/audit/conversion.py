@@ -101,7 +101,7 @@ class Conversion:
         cleaned = partial(self.target.open, columns=self.columns, timestamp=timestamp)
         if excludes_to_parquet(source.options, self.target):
             stored = source.typed_schema(self.original)
-            writer = partial(ParquetWriter, target=stored, columns=source.columns)
+            writer = partial(ParquetWriter, schema=stored, columns=source.columns)
             excluded = "excluded.parquet", writer
         return [(f"cleaned{self.target.suffix}", cleaned), excluded]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -14,7 +14,7 @@ import pyarrow as pa
 from dcc.errors import InputError, PlanError
 from dcc.formats.blob import Blob
 from dcc.model import arrays
-from dcc.model.arrays import Ints, Mask
+from dcc.model.arrays import Bytes, Ints, Mask
 from dcc.model.batch import Block, Overlay
 from dcc.model.dictionary import MAX_COLUMNS, Column, Dictionary
 from dcc.model.options import VALUE_OPTIONS, ReadOptions
@@ -50,7 +50,7 @@ class Partition(ABC):
 
     @abstractmethod
     def render(self, dictionary: Dictionary, overlay: Overlay) -> Rendered:
-        """The kept records with the columns of `schema`, and the excluded ones as they were."""
+        """The kept records with the columns of `dictionary`, and the excluded ones as they were."""
 
     def unfit(self, column: Column, text: pa.Array) -> tuple[Mask, str] | None:
         """Which new values the file cannot hold, apart from the column's type, and why."""
@@ -102,7 +102,7 @@ class Source(ABC):
         return self
 
     def typed_schema(self, dictionary: Dictionary) -> pa.Schema | None:
-        """The Arrow schema for the columns of `schema`, if the source is one of typed columns."""
+        """The Arrow schema for the columns of `dictionary`, if the source is one of typed columns."""
         return None
 
     @property
@@ -110,8 +110,28 @@ class Source(ABC):
         return Dictionary(self.columns, len(self.columns), elsewhere=self.elsewhere)
 
 
+class FileSource(Source):
+    """A source that is one file. Its `options` must name its format."""
+
+    def __init__(self, blob: Blob, options: ReadOptions) -> None:
+        self.blob, self.name = blob, blob.name
+
+    def provenance(self) -> Provenance:
+        return Provenance(
+            kind="file",
+            format=self.options.format or "",
+            path=self.blob.path,
+            sha256=self.blob.sha256,
+            size=self.blob.size,
+            options=self.options,
+        )
+
+    def reopen(self, options: ReadOptions) -> Source:
+        return type(self)(self.blob, options)
+
+
 def refuse_options(options: ReadOptions, name: str, *allowed: str) -> None:
-    """An option that a format would ignore is a mistake worth telling."""
+    """An option that a format would ignore is reported as a mistake."""
     if foreign := sorted(options.given().keys() - VALUE_OPTIONS - {"format", *allowed}):
         raise InputError(f"the read option `{foreign[0]}` does not apply to {name}.", "OPTION")
 
@@ -122,6 +142,35 @@ def check_width(count: int, name: str) -> None:
         raise InputError(message, "LIMIT_EXCEEDED")
 
 
+def check_record(blob: Blob, offset: int, data: Bytes, newline: int, advice: str = "") -> None:
+    """`data`, which starts at `offset`, is one record or the start of one."""
+    if len(data) > MAX_RECORD:
+        raise InputError(
+            f"{blob.name}, line {blob.line_at(offset, newline)}: the record that starts here "
+            f"passes the limit of {MAX_RECORD >> 20} MB.{advice}",
+            "RECORD_TOO_LARGE",
+        )
+
+
+def record_blocks(
+    blob: Blob, offset: int, stop: int, first: int, usual: int, cut: Callable[[int, Bytes], int]
+) -> Iterator[tuple[int, Bytes]]:
+    """Blocks of whole records with their offsets, up to `first` and then `usual` bytes long.
+
+    `cut` says where the last whole record of some bytes ends. If none does, it must call
+    `check_record`, and gives 0.
+    """
+    length = first
+    while offset < stop:
+        data = blob.read(offset, min(length, stop - offset))
+        is_last = offset + len(data) == stop and len(data) <= MAX_RECORD
+        if end := len(data) if is_last else cut(offset, data):
+            yield offset, data[:end]
+            offset, length = offset + end, usual
+        else:
+            length = min(2 * length, MAX_RECORD + 1)
+
+
 def check_expansion(size: int, packed: Blob) -> None:
     if size > max(_MOST_EXPANDED, _MOST_EXPANSION * packed.size):
         raise InputError(
@@ -129,18 +178,6 @@ def check_expansion(size: int, packed: Blob) -> None:
             "limit. Unpack it yourself, or in a workbook clear any stray cell far from the table.",
             "LIMIT_EXCEEDED",
         )
-
-
-def file_provenance(blob: Blob, sha256: str, options: ReadOptions) -> Provenance:
-    """`options` are a source's own, which name its format."""
-    return Provenance(
-        kind="file",
-        format=options.format or "",
-        path=blob.path,
-        sha256=sha256,
-        size=blob.size,
-        options=options,
-    )
 
 
 def format_loss(message: str, column: str | None = None) -> Diagnostic:

@@ -23,7 +23,6 @@ from dcc.model.lazy import lazy
 CHUNK = 6 << 20
 # Bytes that are looked at only once are read in pieces that fit the processor's cache.
 _PIECE = 1 << 20
-_PAGE = 1 << 18
 
 
 def spelled(path: str | os.PathLike[str]) -> str:
@@ -79,8 +78,7 @@ class Blob:
         length = max(0, min(length, self.size - offset))
         if self.held is not None:
             return np.frombuffer(self.held, np.uint8)[offset : offset + length]
-        # In round sizes, so that each block fits the memory that the one before it has freed.
-        data = np.empty(length + -length % _PAGE, np.uint8)[:length]
+        data = np.empty(length, np.uint8)
         with _reading(self.name), open(self.path or "", "rb") as file:
             file.seek(offset)
             if file.readinto(data.data) < length:

@@ -1,10 +1,16 @@
-"""A text file's encoding, and moving between it and UTF-8."""
+"""The one way from a file's bytes to text and back.
+
+`resolve_encoding` names the encoding. Bytes in which the separators can be found are decoded a
+block at a time by `decode`; any other file is copied to UTF-8 first by `transcode`.
+"""
 
 from __future__ import annotations
 
 import codecs
+import io
 import math
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -38,15 +44,18 @@ _DOUBLE_BYTE = re.compile(r"gb.+|cp9(32|49|50)|big5.*|shift_jis")
 BOM = b"\xef\xbb\xbf"
 
 
-def resolve_encoding(blob: Blob, given: str | None) -> tuple[str, bool]:
-    """The encoding's canonical name, and whether it is a guess."""
-    name = given or _detect(blob)
+def canonical_encoding(name: str) -> str:
     try:
         "".encode(name)
-        canonical = codecs.lookup(name).name
+        return codecs.lookup(name).name
     except LookupError:
         message = f"there is no text encoding '{name}'. Try utf-8, cp1252, gbk or utf-16."
         raise InputError(message, "OPTION") from None
+
+
+def resolve_encoding(blob: Blob, given: str | None) -> tuple[str, bool]:
+    """The encoding's canonical name, and whether it is a guess."""
+    canonical = canonical_encoding(given or _detect(blob))
     # The byte order mark stays in the text, so that it is written back as it came.
     if canonical in ("utf-16", "utf-32"):
         canonical += (
@@ -113,7 +122,7 @@ def is_ascii(data: Bytes) -> bool:
 
 def to_utf8(data: Bytes, encoding: str) -> Bytes:
     """Whole lines as valid UTF-8. Raises `UnicodeDecodeError` rather than replace a character."""
-    if data.max(initial=0) < 128:
+    if is_ascii(data):
         return data
     if encoding == UTF8:
         # Arrow checks without holding the interpreter; Python is asked only where the fault is.
@@ -123,6 +132,31 @@ def to_utf8(data: Bytes, encoding: str) -> Bytes:
             return data
     text = codecs.decode(data.data, encoding)
     return np.frombuffer(text.encode(), np.uint8)
+
+
+def decode(blob: Blob, offset: int, data: Bytes, encoding: str, newline: int) -> Bytes:
+    """`to_utf8` for the bytes at `offset` of a file, with an error that names the line."""
+    try:
+        return to_utf8(data, encoding)
+    except UnicodeDecodeError as error:
+        line = blob.line_at(offset + error.start, newline)
+        raise _undecodable(blob.name, line, encoding) from None
+
+
+def encode(data: Bytes, encoding: str) -> Bytes:
+    """UTF-8 in a file's encoding."""
+    if encoding == UTF8:
+        return data
+    return np.frombuffer(codecs.decode(data.data).encode(encoding), np.uint8)
+
+
+def preview_lines(blob: Blob, encoding: str) -> Iterator[str]:
+    """The first lines, for a look at a file's layout. Bytes that do not decode are replaced."""
+    with io.TextIOWrapper(blob.open(), encoding, errors="replace") as text:
+        left = MAX_RECORD
+        while line := text.readline(left):
+            left -= len(line)
+            yield line.rstrip("\n")
 
 
 @cache
@@ -145,7 +179,7 @@ def is_single_bytes(data: Bytes, encoding: str) -> bool:
 def single_bytes_to_utf8(text: pa.Array, encoding: str) -> pa.Array:
     """An array whose bytes passed `is_single_bytes`, as real text."""
     offsets, data = arrays.layout(text)
-    if encoding == UTF8 or data.max(initial=0) < 128:
+    if encoding == UTF8 or is_ascii(data):
         return text
     wide = np.flatnonzero(data > 127)
     grown = np.append(0, np.cumsum(_utf8_lengths(encoding)[data[wide]] - 1, dtype=np.int64))
@@ -153,26 +187,25 @@ def single_bytes_to_utf8(text: pa.Array, encoding: str) -> pa.Array:
     return arrays.spans(to_utf8(data, encoding), offsets[:-1], offsets[1:], arrays.present(text))
 
 
-def from_utf8(text: pa.Array, encoding: str) -> pa.Array:
+def encode_texts(text: pa.Array, encoding: str) -> pa.Array:
     """Texts without nulls in an encoding that splices in place, as one binary array."""
-    if encoding == UTF8 or arrays.content(text).max(initial=0) < 128:
+    if encoding == UTF8 or is_ascii(arrays.content(text)):
         return text.view(pa.binary())
-    joined = codecs.decode(arrays.content(arrays.concat(text, "\0")).data).encode(encoding)
-    data = np.frombuffer(joined, np.uint8)
+    data = encode(arrays.content(arrays.concat(text, "\0")), encoding)
     stops = np.flatnonzero(data == 0)
     return arrays.spans(data, np.append(0, stops[:-1] + 1), stops).view(pa.binary())
 
 
 def unencodable(text: pa.Array, encoding: str) -> arrays.Mask:
     """Which texts hold a character that the encoding lacks."""
-    if encoding.startswith("utf") or arrays.content(text).max(initial=0) < 128:
+    if encoding.startswith("utf") or is_ascii(arrays.content(text)):
         return np.zeros(len(text), bool)
     used = set(codecs.decode(arrays.content(text.drop_null()).data))
     lacking = {mark for mark in used if mark.encode(encoding, "ignore").decode(encoding) != mark}
     return matching(text, "[" + "".join(f"\\x{{{ord(mark):x}}}" for mark in {*lacking, "\0"}) + "]")
 
 
-def undecodable(name: str, line: int, encoding: str) -> InputError:
+def _undecodable(name: str, line: int, encoding: str) -> InputError:
     return InputError(
         f"{name}, line {line}: these bytes are not {encoding}. "
         "Set the read option `encoding`, or save the file in one encoding throughout.",
@@ -192,5 +225,5 @@ def transcode(blob: Blob, encoding: str, path: str) -> Blob:
             decoder.decode(b"", final=True)
         except UnicodeDecodeError as error:
             line += error.object[: error.start].count(b"\n")
-            raise undecodable(blob.name, line, encoding) from None
+            raise _undecodable(blob.name, line, encoding) from None
     return replace(Blob.at(path), name=blob.name)

@@ -18,6 +18,7 @@ from dcc.model.options import ReadOptions
 from dcc.model.values import typed_text
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store
+from dcc.runtime.workers import may_use_threads
 
 
 class FeatherSource(ColumnarFile):
@@ -34,7 +35,8 @@ class FeatherSource(ColumnarFile):
 
     def _stream(self) -> Iterator[pa.Table]:
         with decoding(self.blob, "Feather"), self.blob.open() as file:
-            reader = pa.ipc.open_file(file)
+            options = pa.ipc.IpcReadOptions(use_threads=may_use_threads())
+            reader = pa.ipc.open_file(file, options=options)
             for number in range(reader.num_record_batches):
                 batch = reader.get_batch(number)
                 batch.validate(full=True)  # Kernels trust offsets, and a file may hold wrong ones.
@@ -50,8 +52,10 @@ class FeatherSource(ColumnarFile):
 class FeatherWriter(TableWriter):
     @lazy
     def _file(self) -> pa.ipc.RecordBatchFileWriter:
-        options = pa.ipc.IpcWriteOptions(compression="lz4", emit_dictionary_deltas=True)
-        return pa.ipc.new_file(self.sink, self.target, options=options)
+        options = pa.ipc.IpcWriteOptions(
+            compression="lz4", emit_dictionary_deltas=True, use_threads=may_use_threads()
+        )
+        return pa.ipc.new_file(self.sink, self.schema, options=options)
 
     def emit(self, block: pa.Table) -> None:
         # IPC stores whatever lies under a null or past a slice, and `take` clears both.

@@ -18,8 +18,9 @@ import pyarrow as pa
 from dcc.errors import InputError, plural
 from dcc.formats.base import Partition, Rendered, Source, Writer
 from dcc.formats.blob import Blob
+from dcc.formats.encoding import encode
 from dcc.formats.packed import PackedSource, WrappingSource, open_blob
-from dcc.formats.registry import BY_SUFFIX
+from dcc.formats.registry import data_format
 from dcc.formats.tables import ColumnarPartition
 from dcc.formats.text.delimited import DelimitedSource
 from dcc.formats.text.source import Layout
@@ -40,7 +41,7 @@ _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 def list_files(given: str) -> tuple[str, list[str]]:
-    """The folder that names are told from, and the files. Subfolders count if named `key=value`."""
+    """The folder that names are relative to, and the files. Subfolders count if named `key=value`."""
     if os.path.isdir(given):
         root, found = given, []
         for folder, below, names in os.walk(given):
@@ -62,8 +63,7 @@ def list_files(given: str) -> tuple[str, list[str]]:
 
 
 def _format(name: str) -> str | None:
-    stem, suffix = os.path.splitext(re.sub(r"\.(gz|zst)$", "", name.lower()))
-    return None if stem in ("readme", "license", "licence") else BY_SUFFIX.get(suffix)
+    return data_format(re.sub(r"\.(gz|zst)$", "", name.lower()))
 
 
 def _natural(path: str) -> tuple[list[str], str]:
@@ -112,11 +112,10 @@ class ArrangedText(ArrangedPartition):
     def render(self, dictionary: Dictionary, overlay: Overlay) -> Rendered:
         return Rendered(*map(self._lines, super().render(dictionary, overlay)))
 
-    def _lines(self, table: pa.Table) -> bytes:
+    def _lines(self, table: pa.Table) -> Bytes:
         text = [typed_text.to_text(arrays.single(column)) for column in table.columns]
         try:
-            lines = bytes(as_lines(text, self.layout.dialect))
-            return lines.decode().encode(self.layout.file_encoding)
+            return encode(as_lines(text, self.layout.dialect), self.layout.file_encoding)
         except UnicodeEncodeError:
             message = f"{self.name} has letters that {self.layout.file_encoding} lacks."
             raise InputError(f"{message} Save all the files as UTF-8.", "ENCODING") from None
@@ -185,8 +184,8 @@ class FolderSource(WrappingSource):
             ]
         # One file may have no fractions by which to tell the decimal mark.
         locales = {file.columns[0].locale for file in self._files}
-        told = locales - {"unsure", "unknown"}
-        locale = next(iter(told)) if len(told) == 1 else "unsure" if told else min(locales)
+        known = locales - {"unsure", "unknown"}
+        locale = next(iter(known)) if len(known) == 1 else "unsure" if known else min(locales)
         names = {column.name for column in columns}
         for name in dict.fromkeys(key for found in self._constants for key in found):
             if name not in names:

@@ -157,7 +157,7 @@ def same_columns(was: Sequence[Column], dictionary: Dictionary) -> bool:
 def reshaped_header(
     rows: Sequence[Row], was: Sequence[Column], dictionary: Dictionary
 ) -> list[list[str]]:
-    """The header rows for the columns of `schema`, changed no more than their names require."""
+    """The header rows for the columns of `dictionary`, changed no more than their names require."""
     columns = []
     for column in dictionary:
         if column.key < len(was):

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from dcc.errors import InputError
 from dcc.formats.base import Partition, Writer
-from dcc.formats.tables import ColumnarSource
+from dcc.formats.tables import ColumnarSource, TablePartition, slices
 from dcc.model.arrays import BLOCK_ROWS
 from dcc.model.dictionary import Dictionary
 from dcc.model.lazy import lazy
@@ -19,7 +19,7 @@ from dcc.model.options import ReadOptions
 from dcc.model.provenance import Provenance, content_hash
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store
-from dcc.runtime.workers import even_share
+from dcc.runtime.workers import even_share, may_use_threads
 
 _LONGEST_ROWS, _LONGEST_BYTES = 4 * BLOCK_ROWS, 128 << 20
 
@@ -29,11 +29,7 @@ class MemorySource(ColumnarSource):
     slow_to_load = False
 
     def __init__(self, data: Any, options: ReadOptions) -> None:
-        self._frame = (
-            _own_frame(data)
-            if type(data).__module__.startswith("pandas") and hasattr(data, "index")
-            else None
-        )
+        self._frame = _own_frame(data) if _is_pandas(data) else None
         self.table = _as_table(data if self._frame is None else self._frame)
         self.options = ReadOptions()
         self.describe(self.table.schema, self.table)
@@ -42,7 +38,8 @@ class MemorySource(ColumnarSource):
         # Slices cost no memory, and long ones keep the threads out of each other's way.
         rows, size = self.table.num_rows, max(1, self.table.get_total_buffer_size())
         longest = min(max(rows * _LONGEST_BYTES // size, BLOCK_ROWS), _LONGEST_ROWS)
-        return self.sliced(self.table, chunk_size or even_share(rows, BLOCK_ROWS, longest))
+        for table in slices(self.table, chunk_size or even_share(rows, BLOCK_ROWS, longest)):
+            yield TablePartition(table, self.columns)
 
     @lazy
     def _content_hash(self) -> str:
@@ -55,6 +52,10 @@ class MemorySource(ColumnarSource):
         from dcc.formats.parquet import ParquetWriter
 
         return ParquetWriter(sink, self.output_schema(dictionary), dictionary.columns)
+
+
+def _is_pandas(data: Any) -> bool:
+    return type(data).__module__.startswith("pandas") and hasattr(data, "index")
 
 
 def _own_frame(frame: Any) -> Any:
@@ -81,6 +82,8 @@ def _as_table(data: Any) -> pa.Table:
             "INPUT_TYPE",
         )
     try:
+        if _is_pandas(data) and hasattr(data, "columns") and not may_use_threads():
+            return pa.Table.from_pandas(data, nthreads=1)
         return pa.RecordBatchReader.from_stream(data).read_all()
     except (pa.ArrowException, ValueError, TypeError) as error:
         # Arrow's first argument quotes the value, which may be sensitive; the last names the

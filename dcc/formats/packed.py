@@ -16,18 +16,17 @@ import pyarrow as pa
 
 from dcc.errors import InputError, suggest
 from dcc.formats.base import (
+    FileSource,
     Partition,
     Source,
     Writer,
     check_expansion,
-    file_provenance,
     format_loss,
 )
 from dcc.formats.blob import CHUNK, Blob
-from dcc.formats.registry import BY_SUFFIX, is_workbook, open_plain
+from dcc.formats.registry import data_format, is_workbook, open_plain
 from dcc.model.dictionary import Dictionary
 from dcc.model.options import ReadOptions
-from dcc.model.provenance import Provenance
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store
 
@@ -52,16 +51,16 @@ class WrappingSource(Source):
     """A source that writes as another one does."""
 
     def _adopt(self, inner: Source) -> None:
-        self._inner, self.columns, self.suffix = inner, inner.columns, inner.suffix
+        self.inner, self.columns, self.suffix = inner, inner.columns, inner.suffix
         self.elsewhere = inner.elsewhere
         self.spliced, self.slow_to_load = inner.spliced, inner.slow_to_load
         self.libraries, self.skips_empty_rows = inner.libraries, inner.skips_empty_rows
 
     def writer(self, sink: Sink, dictionary: Dictionary, timestamp: datetime) -> Writer:
-        return self._inner.writer(sink, dictionary, timestamp)
+        return self.inner.writer(sink, dictionary, timestamp)
 
     def typed_schema(self, dictionary: Dictionary) -> pa.Schema | None:
-        return self._inner.typed_schema(dictionary)
+        return self.inner.typed_schema(dictionary)
 
 
 class Unpacked:
@@ -115,7 +114,7 @@ class Unpacked:
             message = f"{self.name} is a workbook or another document, not an archive of data."
             raise InputError(f"{message} Correct its extension.", "INPUT_MALFORMED")
         if self.member is None:
-            data = [name for name in files if _is_data(name)] or list(files)
+            data = [name for name in files if data_format(name)] or list(files)
             if len(data) != 1:
                 raise InputError(
                     f"{self.name} holds {len(data):,} files. Name one in the read option `member`.",
@@ -134,14 +133,13 @@ class Unpacked:
         return files[self.member]
 
 
-class PackedSource(WrappingSource):
+class PackedSource(WrappingSource, FileSource):
     """The cleaned file is not packed again, so that `diff` can compare it."""
 
     def __init__(self, blob: Blob, options: ReadOptions, packing: str) -> None:
-        self.name, self._blob = blob.name, blob
+        super().__init__(blob, options)
         self._unpacked = unpacked = Unpacked(blob, packing, options.member)
-        self.inner = open_plain(unpacked.blob, msgspec.structs.replace(options, member=None))
-        self._adopt(self.inner)
+        self._adopt(open_plain(unpacked.blob, msgspec.structs.replace(options, member=None)))
         self.options = msgspec.structs.replace(self.inner.options, member=unpacked.member)
         self.diagnostics = self.inner.diagnostics
         if others := ", ".join(unpacked.others[:10]) + ", ..." * (len(unpacked.others) > 10):
@@ -150,13 +148,5 @@ class PackedSource(WrappingSource):
     def partitions(self, chunk_size: int | None, store: Store) -> Iterator[Partition]:
         return self.inner.partitions(chunk_size, store)
 
-    def provenance(self) -> Provenance:
-        return file_provenance(self._blob, self._blob.sha256, self.options)
-
     def reopen(self, options: ReadOptions) -> Source:
-        return open_blob(self._blob, options)
-
-
-def _is_data(name: str) -> bool:
-    stem, suffix = os.path.splitext(os.path.basename(name).lower())
-    return suffix in BY_SUFFIX and stem not in ("readme", "license", "licence")
+        return open_blob(self.blob, options)

@@ -37,12 +37,18 @@ from dcc.model.options import ReadOptions
 from dcc.model.values.cells import Cells
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store, Stored, by_key, store_by_key
+from dcc.runtime.workers import may_use_threads
 
 # A row group with more values than this is streamed instead of being loaded whole.
 _MOST_VALUES = 12_000_000
 _CODECS = {"UNCOMPRESSED": "none", "ZSTD": "zstd", "GZIP": "gzip", "BROTLI": "brotli", "LZ4": "lz4"}
 # Ids and evidence seldom repeat, so a dictionary of them would be built only to be thrown away.
 _DISTINCT = {"finding_id", "row", "record_id", "evidence"}
+
+
+def _open(file: pa.NativeFile, **options: Any) -> pq.ParquetFile:
+    # Arrow reads ahead on threads of its own.
+    return pq.ParquetFile(file, pre_buffer=may_use_threads(), **options)
 
 
 @dataclass(frozen=True)
@@ -78,7 +84,7 @@ class _RowGroupBlock:
 
     @lazy
     def _reader(self) -> tuple[Any, dict[str, list[int]]]:
-        file = pq.ParquetFile(self._partition.blob.open(), metadata=self._partition.metadata)
+        file = _open(self._partition.blob.open(), metadata=self._partition.metadata)
         leaves: dict[str, list[int]] = {}
         for leaf, path in enumerate(file.reader.column_paths):
             leaves.setdefault(path[0], []).append(leaf)
@@ -115,10 +121,12 @@ class ParquetSource(ColumnarFile):
         super().__init__(blob, options)
         refuse_options(options, "Parquet")
         with decoding(blob, "Parquet"), blob.open() as file:
-            opened = pq.ParquetFile(file)
+            opened = _open(file)
             self._metadata, schema, first = opened.metadata, opened.schema_arrow, None
             if any(pa.types.is_dictionary(field.type) for field in schema):
-                first = pa.Table.from_batches(islice(opened.iter_batches(1), 1), schema)
+                first = pa.Table.from_batches(
+                    islice(opened.iter_batches(1, use_threads=False), 1), schema
+                )
         self.describe(schema, first)
 
     def partitions(self, chunk_size: int | None, store: Store) -> Iterator[Partition]:
@@ -137,8 +145,8 @@ class ParquetSource(ColumnarFile):
 
     def _stream(self) -> Iterator[pa.Table]:
         with decoding(self.blob, "Parquet"), self.blob.open() as file:
-            opened = pq.ParquetFile(file, metadata=self._metadata, buffer_size=1 << 16)
-            for batch in opened.iter_batches():
+            opened = _open(file, metadata=self._metadata, buffer_size=1 << 16)
+            for batch in opened.iter_batches(use_threads=may_use_threads()):
                 yield pa.Table.from_batches([batch])
 
     def writer(self, sink: Sink, dictionary: Dictionary, timestamp: datetime) -> Writer:
@@ -154,15 +162,13 @@ class ParquetWriter(TableWriter):
     def __init__(
         self,
         sink: Sink,
-        target: pa.Schema,
+        schema: pa.Schema,
         columns: Sequence[Column],
         unhashed: Iterable[str] = (),
         **options: Any,
     ) -> None:
-        super().__init__(sink, target, columns, unhashed)
+        super().__init__(sink, schema, columns, unhashed)
         self._options = options
-        # A file's encoding is serial and the longest part, so it has a thread to itself.
-        self._encoder = ThreadPoolExecutor(1, "dcc-parquet")
         self._encoding: Future[None] | None = None
 
     @lazy
@@ -174,7 +180,7 @@ class ParquetWriter(TableWriter):
     def _file(self) -> pq.ParquetWriter:
         return pq.ParquetWriter(
             self._buffered,
-            self.target,
+            self.schema,
             # A dictionary of values that seldom repeat is given up early.
             dictionary_pagesize_limit=1 << 18,
             max_rows_per_page=BLOCK_ROWS,
@@ -182,15 +188,25 @@ class ParquetWriter(TableWriter):
         )
 
     def emit(self, block: pa.Table) -> None:
-        earlier, self._encoding = (
-            self._encoding,
-            self._encoder.submit(self._file.write_table, block),
-        )
+        """Encoding is serial and the longest part, so it runs beside the next block's work."""
+        file, earlier = self._file, self._encoding
+
+        def encode() -> None:
+            if earlier:
+                earlier.result()
+            file.write_table(block)
+
+        if not may_use_threads():
+            encode()
+            return
+        # A thread ends with its block, so a write that is given up leaves none waiting.
+        encoder = ThreadPoolExecutor(1, "dcc-parquet")
+        self._encoding = encoder.submit(encode)
+        encoder.shutdown(wait=False)
         if earlier:
             earlier.result()
 
     def finish(self) -> None:
-        self._encoder.shutdown()
         if self._encoding:
             self._encoding.result()
         self._file.close()

@@ -81,6 +81,12 @@ def format_of(name: str, options: ReadOptions) -> str:
     )
 
 
+def data_format(name: str) -> str | None:
+    """The format of a file in a folder or an archive; None for one that holds no data."""
+    stem, suffix = os.path.splitext(os.path.basename(name).lower())
+    return None if stem in ("readme", "license", "licence") else BY_SUFFIX.get(suffix)
+
+
 def open_plain(blob: Blob, options: ReadOptions) -> Source:
     source: Source = resolve_name(FORMATS[format_of(blob.name, options)].source)(blob, options)
     return source

@@ -50,7 +50,7 @@ class SideTable:
             raise RuleError(f"{self.name}: {message}", "SIDE_FILE") from None
 
     def cells(self, name: str) -> Cells:
-        """A column; an absent one is an error. Numbers and dates are read as plainly spelled."""
+        """A column; an absent one is an error. Numbers and dates are read in their plain format."""
         column = self.dictionary[self._resolve(name)]
         cells = Cells.of(pa.concat_arrays([block.cells(column).raw for block in self._blocks]))
         decimal = "," if column.locale in ("comma", "unsure") and _has_comma(cells) else None

@@ -1,4 +1,8 @@
-"""What all formats share that are read into Arrow tables and written from them."""
+"""What all formats share that are read into Arrow tables and written from them.
+
+A column's labels and missing codes travel in its field's metadata, where Parquet and Feather keep
+them.
+"""
 
 from __future__ import annotations
 
@@ -16,12 +20,12 @@ import pyarrow.compute as pc
 
 from dcc.errors import InputError
 from dcc.formats.base import (
+    FileSource,
     Partition,
     Rendered,
     Source,
     Target,
     check_width,
-    file_provenance,
     name_diagnostics,
 )
 from dcc.formats.blob import Blob
@@ -30,7 +34,7 @@ from dcc.model.arrays import BLOCK_ROWS, Ints, Mask, Regrouper, regroup
 from dcc.model.batch import Batch, Block, Overlay
 from dcc.model.dictionary import Column, Dictionary, distinct_names
 from dcc.model.options import ReadOptions
-from dcc.model.provenance import ContentHash, Provenance
+from dcc.model.provenance import ContentHash
 from dcc.model.values import typed_text
 from dcc.model.values.cells import Cells
 from dcc.model.values.numbers import narrowed
@@ -38,22 +42,26 @@ from dcc.runtime.output import Sink
 from dcc.runtime.store import Store, Stored
 
 PARTITION_ROWS = 2 * BLOCK_ROWS
-_KEY = b"dcc.labels"
-_VERSION = 1
+_LABELS_KEY = b"dcc.labels"
+_LABELS_VERSION = 1
 
 
 def labelled(field: pa.Field, column: Column) -> pa.Field:
     """The field with the column's labels and codes."""
     bounds = column.code_range and (repr(column.code_range[0]), repr(column.code_range[1]))
-    labels = _Labels(_VERSION, column.label, column.value_labels, column.codes, bounds)
-    if labels == _Labels(_VERSION):
+    labels = _Labels(_LABELS_VERSION, column.label, column.value_labels, column.codes, bounds)
+    if labels == _Labels(_LABELS_VERSION):
         return field
-    return field.with_metadata((field.metadata or {}) | {_KEY: msgspec.json.encode(labels)})
+    return field.with_metadata((field.metadata or {}) | {_LABELS_KEY: msgspec.json.encode(labels)})
+
+
+def labelled_schema(columns: Sequence[Column]) -> pa.Schema:
+    return pa.schema([labelled(column.stored_as, column) for column in columns])
 
 
 def described(column: Column) -> Column:
     """The column with the labels and codes that its field holds."""
-    stored = (column.stored_as.metadata or {}).get(_KEY)
+    stored = (column.stored_as.metadata or {}).get(_LABELS_KEY)
     if stored is None:
         return column
     try:
@@ -61,7 +69,7 @@ def described(column: Column) -> Column:
         bounds = labels.code_range and (float(labels.code_range[0]), float(labels.code_range[1]))
     except ValueError:
         labels = _Labels(0)
-    if labels.version != _VERSION:
+    if labels.version != _LABELS_VERSION:
         message = f"this release cannot read the labels of column '{column.name}'. Upgrade dcc."
         raise InputError(message, "INPUT_MALFORMED")
     return column.but(
@@ -70,6 +78,8 @@ def described(column: Column) -> Column:
 
 
 class Integers:
+    """A column of integers. Checks read it narrow, and from then on it is held only so."""
+
     def __init__(self, kind: pa.DataType, held: pa.Array | pa.ChunkedArray) -> None:
         """`held` has the values of a column of the type `kind`, perhaps in a narrower one."""
         self._kind, self.held = kind, held
@@ -129,11 +139,6 @@ def _unpickled(kind: type[Partition], fields: dict[str, Any]) -> Partition:
     return kind(**fields)
 
 
-def stored_table(batch: Batch) -> pa.Table:
-    """A batch's values in plain layouts, as table writers take them."""
-    return pa.table([batch[name].stored for name in batch.dictionary.names], batch.dictionary.names)
-
-
 class ColumnarPartition(Partition):
     """A partition that is written as values rather than as bytes."""
 
@@ -148,7 +153,12 @@ class ColumnarPartition(Partition):
             return source[self.columns[column.key].name]
 
         cleaned = Batch.over(as_read, dictionary, overlay, 0, block.size)
-        return Rendered(stored_table(cleaned), stored_table(source.take(overlay.excluded)))
+        return Rendered(_stored(cleaned), _stored(source.take(overlay.excluded)))
+
+
+def _stored(batch: Batch) -> pa.Table:
+    """A batch's values in plain layouts, as table writers take them."""
+    return pa.table([batch[name].stored for name in batch.dictionary.names], batch.dictionary.names)
 
 
 @dataclass(frozen=True)
@@ -192,7 +202,7 @@ class ColumnarSource(Source):
         self.diagnostics += tuple(name_diagnostics(schema.names, names))
 
     def output_schema(self, dictionary: Dictionary) -> pa.Schema:
-        """The source's Arrow schema, with the renamed, dropped and added columns of `schema`."""
+        """The source's Arrow schema, with the renamed, dropped and added columns of `dictionary`."""
         fields = []
         for column in dictionary:
             field = (
@@ -208,12 +218,6 @@ class ColumnarSource(Source):
     def typed_schema(self, dictionary: Dictionary) -> pa.Schema | None:
         return self.output_schema(dictionary)
 
-    def sliced(self, table: pa.Table, chunk_size: int | None) -> Iterator[Partition]:
-        """The partitions of a table that is in memory."""
-        rows = chunk_size or PARTITION_ROWS
-        for start in range(0, max(table.num_rows, 1), rows):
-            yield TablePartition(table.slice(start, rows), self.columns)
-
     def spooled(
         self, tables: Iterable[pa.Table], chunk_size: int | None, store: Store
     ) -> Iterator[Partition]:
@@ -224,6 +228,40 @@ class ColumnarSource(Source):
             yield TablePartition(store.put(table), self.columns)
         if empty:
             yield TablePartition(pa.Table.from_batches([], self.arrow_schema), self.columns)
+
+
+class ColumnarFile(ColumnarSource, FileSource):
+    """A subclass names its `format` and usual `suffix`, and calls `describe` with its schema."""
+
+    format: str
+
+    def __init__(self, blob: Blob, options: ReadOptions) -> None:
+        super().__init__(blob, options)
+        self.options = ReadOptions(format=self.format).over(options)
+        if options.format is None:
+            self.suffix = os.path.splitext(blob.name)[1].lower()
+
+
+@contextmanager
+def decoding(blob: Blob, format_name: str) -> Iterator[None]:
+    """Turns Arrow's complaints about a file into an error that names it."""
+    try:
+        yield
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        if isinstance(error, MemoryError):
+            raise
+        blob.confirm_unchanged()
+        message = f"{blob.name} cannot be read as {format_name}: {error}"
+        if not blob.name.lower().endswith(format_name.lower()):
+            message += " The read option `format` is the input's; to convert, use `out_format`."
+        raise InputError(message, "INPUT_MALFORMED") from error
+    blob.confirm_unchanged()
+
+
+def slices(table: pa.Table, chunk_size: int | None) -> list[pa.Table]:
+    """The partitions of a table that is in memory; one even if it is empty."""
+    rows = chunk_size or PARTITION_ROWS
+    return [table.slice(start, rows) for start in range(0, max(table.num_rows, 1), rows)]
 
 
 def _sized(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
@@ -270,26 +308,11 @@ class Conformer:
         )
 
 
-class TableWriter(ABC):
-    """Hashes the values and hands them to `emit` in blocks of a fixed length."""
+class TableHasher:
+    """A writer that only takes the content hash, in blocks of a fixed length."""
 
-    def __init__(
-        self,
-        sink: Sink,
-        target: pa.Schema,
-        columns: Sequence[Column],
-        unhashed: Iterable[str] = (),
-    ) -> None:
-        self.sink, self.target, self.columns = sink, target, columns
-        self._conform = Conformer(target, columns)
-        self._hash = ContentHash(target, unhashed)
-        self._regrouper = Regrouper()
-
-    @abstractmethod
-    def emit(self, block: pa.Table) -> None: ...
-
-    @abstractmethod
-    def finish(self) -> None: ...
+    def __init__(self, schema: pa.Schema, unhashed: Iterable[str] = ()) -> None:
+        self._hash, self._regrouper = ContentHash(schema, unhashed), Regrouper()
 
     def write(self, part: pa.Table) -> None:
         for block in self._regrouper.push(part):
@@ -297,66 +320,43 @@ class TableWriter(ABC):
 
     def _take(self, block: pa.Table) -> None:
         self._hash.update(block)
-        if self.sink.path:
-            self.emit(self._conform(block))
 
     def close(self) -> str:
         for block in self._regrouper.flush():
             self._take(block)
-        if self.sink.path:
-            self.finish()
         return self._hash.hexdigest()
 
 
-class TextHash:
-    """The content hash of a table of text, for formats that give back a value's text exactly."""
+def text_hasher(names: Sequence[str]) -> TableHasher:
+    """For formats that give back a value's text exactly."""
+    return TableHasher(pa.schema([(name, arrays.TEXT) for name in names]))
 
-    def __init__(self, names: Sequence[str]) -> None:
-        self._hash = ContentHash(pa.schema([(name, arrays.TEXT) for name in names]))
-        self._regrouper = Regrouper()
 
-    def write(self, part: pa.Table) -> None:
-        for block in self._regrouper.push(part):
-            self._hash.update(block)
+class TableWriter(TableHasher, ABC):
+    """Also hands each block to `emit`, if the sink is a file."""
+
+    def __init__(
+        self, sink: Sink, schema: pa.Schema, columns: Sequence[Column], unhashed: Iterable[str] = ()
+    ) -> None:
+        super().__init__(schema, unhashed)
+        self.sink, self.schema, self._conform = sink, schema, Conformer(schema, columns)
+
+    @abstractmethod
+    def emit(self, block: pa.Table) -> None: ...
+
+    @abstractmethod
+    def finish(self) -> None: ...
+
+    def _take(self, block: pa.Table) -> None:
+        super()._take(block)
+        if self.sink.path:
+            self.emit(self._conform(block))
 
     def close(self) -> str:
-        for block in self._regrouper.flush():
-            self._hash.update(block)
-        return self._hash.hexdigest()
-
-
-class ColumnarFile(ColumnarSource):
-    """A subclass names its `format` and usual `suffix`, and calls `describe` with its schema."""
-
-    format: str
-
-    def __init__(self, blob: Blob, options: ReadOptions) -> None:
-        self.blob, self.name = blob, blob.name
-        self.options = ReadOptions(format=self.format).over(options)
-        if options.format is None:
-            self.suffix = os.path.splitext(blob.name)[1].lower()
-
-    def provenance(self) -> Provenance:
-        return file_provenance(self.blob, self.blob.sha256, self.options)
-
-    def reopen(self, options: ReadOptions) -> Source:
-        return type(self)(self.blob, options)
-
-
-@contextmanager
-def decoding(blob: Blob, format_name: str) -> Iterator[None]:
-    """Turns Arrow's complaints about a file into an error that names it."""
-    try:
-        yield
-    except (pa.ArrowException, OSError, UnicodeError) as error:
-        if isinstance(error, MemoryError):
-            raise
-        blob.confirm_unchanged()
-        message = f"{blob.name} cannot be read as {format_name}: {error}"
-        if not blob.name.lower().endswith(format_name.lower()):
-            message += " The read option `format` is the input's; to convert, use `out_format`."
-        raise InputError(message, "INPUT_MALFORMED") from error
-    blob.confirm_unchanged()
+        content_hash = super().close()
+        if self.sink.path:
+            self.finish()
+        return content_hash
 
 
 class _Labels(msgspec.Struct, omit_defaults=True):
@@ -366,10 +366,6 @@ class _Labels(msgspec.Struct, omit_defaults=True):
     codes: dict[str, str] = {}
     # As text, since either end may be infinite.
     code_range: tuple[str, str] | None = None
-
-
-def labelled_schema(columns: Sequence[Column]) -> pa.Schema:
-    return pa.schema([labelled(column.stored_as, column) for column in columns])
 
 
 class ArrowTarget(Target):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 from collections.abc import Collection, Iterator, Mapping
 from fractions import Fraction
@@ -17,6 +16,7 @@ from dcc.checks.base import Check, Context, figure, listing
 from dcc.checks.registry import check_class
 from dcc.checks.results import Hits
 from dcc.errors import plural, suggest
+from dcc.formats.encoding import canonical_encoding
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask
 from dcc.model.batch import Batch, Overlay
@@ -121,7 +121,7 @@ def encoding_check(keys: DatasetKeys, instead: str | None) -> CheckVerdict:
     if instead:
         message = f"The file is not valid {declared}, and was read as {instead}."
         return verdict("QC-16", None, "FAIL", message, instead, declared)
-    if _USUAL_ENCODINGS.fullmatch(codecs.lookup(declared).name):
+    if _USUAL_ENCODINGS.fullmatch(canonical_encoding(declared)):
         return verdict("QC-16", None, "PASS", f"The file is valid {declared}.", declared, declared)
     message = f"{declared} is not UTF-8, ISO-8859 or Windows-125x."
     return verdict("QC-16", None, "WARN", message, declared, declared)

@@ -15,9 +15,7 @@ import msgspec
 from dcc.checks.base import listing
 from dcc.errors import DccError, InputError, RuleError, plural, suggest
 from dcc.expr.functions import check_regex
-from dcc.formats.base import MAX_RECORD
-from dcc.formats.blob import Blob
-from dcc.formats.encoding import resolve_encoding
+from dcc.formats.encoding import canonical_encoding, preview_lines
 from dcc.model.dictionary import Column, Dictionary
 from dcc.model.display import printable
 from dcc.monitor.deliveries import (
@@ -211,7 +209,7 @@ def _layout_faults(keys: DatasetKeys, written: Mapping[str, Any]) -> Iterator[tu
     if keys.delimiter == keys.quote_char:
         yield "quote_char", "this must differ from `delimiter`."
     try:
-        resolve_encoding(Blob.of(b"", ""), keys.encoding)
+        canonical_encoding(keys.encoding)
     except DccError as error:
         yield "encoding", error.message
 
@@ -299,13 +297,9 @@ class Validation:
 
 
 def _record_length(path: Path, keys: DatasetKeys) -> Iterator[_Note]:
-    encoding = layout(keys).encoding
-    with (
-        plain_bytes(path) as blob,
-        open(blob.path or path, encoding=encoding, errors="replace") as file,
-    ):
-        lines = islice(iter(lambda: file.readline(MAX_RECORD), ""), keys.fwf_skip, None)
-        record = next((line for line in lines if line.strip()), "").rstrip("\n").lstrip("\ufeff")
+    with plain_bytes(path) as blob:
+        lines = islice(preview_lines(blob, str(layout(keys).encoding)), keys.fwf_skip, None)
+        record = next((line for line in lines if line.strip()), "").lstrip("\ufeff")
     if record and (total := sum(keys.fwf_widths or ())) != len(record):
         message = f"the widths add up to {total}, but the first record's length is {len(record)}."
         yield "warning", "fwf_widths", message

@@ -15,9 +15,9 @@ import msgspec
 import numpy as np
 
 from dcc.errors import InputError
-from dcc.formats.base import MAX_RECORD, check_width
+from dcc.formats.base import check_width
 from dcc.formats.blob import Blob, spelled
-from dcc.formats.encoding import UTF8, resolve_encoding
+from dcc.formats.encoding import UTF8, preview_lines, resolve_encoding
 from dcc.formats.header import find_header, usual_width
 from dcc.formats.registry import format_of
 from dcc.formats.text.delimited import sniff
@@ -107,9 +107,7 @@ def _value_counts(cells: Sequence[str]) -> ValueCounts:
 
 
 def _first_lines(blob: Blob, encoding: str) -> list[str]:
-    data = io.BytesIO(blob.read(0, MAX_RECORD).data)
-    with io.TextIOWrapper(data, encoding, errors="replace") as text:
-        lines = [line.rstrip("\n") for line in islice(text, _LINES)]
+    lines = list(islice(preview_lines(blob, encoding), _LINES))
     if any("\0" in line for line in lines):
         raise InputError(f"{blob.name} is not text. The monitor reads csv and fixed-width files.")
     return [line.removeprefix("\ufeff") for line in lines]

@@ -16,13 +16,13 @@ import numpy as np
 
 from dcc.errors import InputError
 from dcc.formats.base import (
-    MAX_RECORD,
+    FileSource,
     Partition,
     Rendered,
-    Source,
     Writer,
+    check_record,
     check_width,
-    file_provenance,
+    record_blocks,
     refuse_options,
 )
 from dcc.formats.blob import CHUNK, Blob, Span
@@ -36,7 +36,7 @@ from dcc.model.batch import Block, Overlay
 from dcc.model.dictionary import Column, Dictionary
 from dcc.model.lazy import lazy
 from dcc.model.options import ReadOptions
-from dcc.model.provenance import Diagnostic, Provenance
+from dcc.model.provenance import Diagnostic
 from dcc.model.values.cells import Cells
 from dcc.model.values.formats import PLAIN
 from dcc.runtime.output import Sink
@@ -85,12 +85,13 @@ class _AnyObject(msgspec.Struct, gc=False):
     """Decoding to this checks the syntax and builds nothing."""
 
 
-class JsonSource(Source):
+class JsonSource(FileSource):
     spliced = True
 
     def __init__(self, blob: Blob, options: ReadOptions) -> None:
         refuse_options(options, "JSON", "encoding", "names")
-        self.name, self._file, self._text = blob.name, blob, blob
+        super().__init__(blob, options)
+        self._text = blob
         self.suffix = os.path.splitext(blob.name)[1].lower() or ".json"
         self._encoding = UTF8
         if options.encoding or 0 in blob.read(0, 4):
@@ -104,7 +105,9 @@ class JsonSource(Source):
         self._find_ends()
         self._keys = {name: key for key, name in enumerate(dict.fromkeys(options.names or ()))}
         self._spans: list[tuple[Span, int]] = []
-        for span, size, names in current_runtime().map("Reading", self._scanned, self._blocks()):
+        start, stop = len(self._head), self._text.size - len(self._tail)
+        blocks = record_blocks(self._text, start, stop, CHUNK, CHUNK, self._last_start)
+        for span, size, names in current_runtime().map("Reading", self._scanned, blocks):
             self._spans.append((span, size))
             for name in names:
                 self._keys.setdefault(name, len(self._keys))
@@ -136,30 +139,14 @@ class JsonSource(Source):
             "INPUT_MALFORMED",
         )
 
-    def _blocks(self) -> Iterator[tuple[int, Bytes]]:
-        """Whole records, each with the comma and spaces that follow it."""
-        offset, stop, length = len(self._head), self._text.size - len(self._tail), CHUNK
-        while offset < stop:
-            data = self._text.read(offset, min(length, stop - offset))
-            is_last = offset + len(data) == stop and len(data) <= MAX_RECORD
-            if cut := len(data) if is_last else self._last_start(data):
-                yield offset, data[:cut]
-                offset, length = offset + cut, CHUNK
-            elif length > MAX_RECORD:
-                raise InputError(
-                    f"{self.name}, line {self._text.line_at(offset, LF)}: the record that starts "
-                    f"here passes the limit of {MAX_RECORD >> 20} MB.",
-                    "RECORD_TOO_LARGE",
-                )
-            else:
-                length = min(2 * length, MAX_RECORD + 1)
-
-    def _last_start(self, data: Bytes) -> int:
+    def _last_start(self, offset: int, data: Bytes) -> int:
+        """A block is cut where a record starts, so each keeps the comma and spaces after it."""
         if not self._is_array and (cut := bytes(data).rfind(b"}\n{")) > 0:
             return cut + 2
         for end in record_ends(data)[:-3:-1]:
             if rest := bytes(data[end:]).lstrip(_BETWEEN):
                 return len(data) - len(rest)
+        check_record(self._text, offset, data, LF)
         return 0
 
     def _scanned(self, block: tuple[int, Bytes]) -> tuple[Span, int, list[str]]:
@@ -240,12 +227,6 @@ class JsonSource(Source):
             for number, piece in enumerate(np.split(data, starts[1:])):
                 part = self._text.span(span.offset + starts[number], piece)
                 yield JsonPartition(part, self.columns, min(chunk_size, size - number * chunk_size))
-
-    def provenance(self) -> Provenance:
-        return file_provenance(self._file, self._file.sha256, self.options)
-
-    def reopen(self, options: ReadOptions) -> Source:
-        return JsonSource(self._file, options)
 
     def writer(self, sink: Sink, dictionary: Dictionary, timestamp: datetime) -> Writer:
         return JsonWriter(sink, self._head, self._tail, self._encoding)

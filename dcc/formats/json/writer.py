@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import json
 from collections.abc import Mapping, Sequence
 from datetime import datetime
@@ -15,9 +14,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dcc.formats.base import NamedTable, Target, Writer, all_blocks
-from dcc.formats.encoding import UTF8
+from dcc.formats.encoding import UTF8, encode
 from dcc.formats.json.members import QUOTE, Members, skip_spaces
-from dcc.formats.text.splice import ByteEdit, apply_edits
+from dcc.formats.text.splice import ByteEdit, apply_edits, touched_records
 from dcc.model import arrays
 from dcc.model.arrays import Bytes, Ints, Mask
 from dcc.model.batch import Overlay
@@ -32,7 +31,7 @@ _BETWEEN = b", \t\r\n"
 
 
 def as_json(text: pa.Array, bare: Mask | bool) -> pa.Array:
-    """Texts as JSON strings or null. Where `bare`, one that spells a number or truth is that."""
+    """Texts as JSON strings or null. Where `bare`, one that is a number or a boolean gets no quotes."""
     escaped = arrays.escape(text, '\\"')
     if arrays.content(text).min(initial=32) < 32:
         for mark in map(chr, range(32)):
@@ -62,13 +61,11 @@ def whole_records(members: Members, chosen: Ints) -> tuple[Ints, Ints]:
 def splice(
     members: Members, was: Sequence[Column], dictionary: Dictionary, overlay: Overlay
 ) -> Bytes:
-    """The block with the overlay applied and the columns of `schema`."""
+    """The block with the overlay applied and the columns of `dictionary`."""
     data, kept = members.data, dictionary.by_key
     renamed = {c.key: c.name for c in dictionary if c.key < len(was) and c.name != was[c.key].name}
-    touched = np.full(members.size, bool(renamed) or list(kept) != list(range(len(was))))
-    for positions, _ in overlay.changed.values():
-        touched[positions] = True
-    touched[overlay.excluded] = False
+    reshaped = bool(renamed) or list(kept) != list(range(len(was)))
+    touched = touched_records(members.size, reshaped, overlay.changed, overlay.excluded)
     edits = [ByteEdit(*whole_records(members, overlay.excluded))]
     if touched.any():
         chosen = np.flatnonzero(touched)
@@ -145,9 +142,7 @@ class JsonWriter:
         self._emit(head)
 
     def _emit(self, data: bytes) -> None:
-        if self._encoding != UTF8:
-            data = codecs.decode(data).encode(self._encoding)
-        self._sink.write(data)
+        self._sink.write(encode(np.frombuffer(data, np.uint8), self._encoding))
 
     def write(self, part: Bytes) -> None:
         data = bytes(part)

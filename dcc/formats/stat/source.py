@@ -18,7 +18,7 @@ from dcc.formats.blob import Blob
 from dcc.formats.registry import format_of
 from dcc.formats.stat.storage import DISPLAY, MEASURE, PROGRAMS, TAGGED, WIDTH, as_shown, unfit
 from dcc.formats.stat.writer import StatWriter
-from dcc.formats.tables import PARTITION_ROWS, ColumnarFile, TablePartition, labelled
+from dcc.formats.tables import ColumnarFile, TablePartition, labelled, slices
 from dcc.model import arrays
 from dcc.model.arrays import Mask
 from dcc.model.dictionary import Column, Dictionary
@@ -146,9 +146,8 @@ class StatSource(ColumnarFile):
         return labelled(pa.field(name, kind, metadata=metadata), column)
 
     def partitions(self, chunk_size: int | None, store: Store) -> Iterator[Partition]:
-        rows = chunk_size or PARTITION_ROWS
-        for start in range(0, max(self._table.num_rows, 1), rows):
-            yield StatPartition(self._table.slice(start, rows), self.columns, self._family)
+        for table in slices(self._table, chunk_size):
+            yield StatPartition(table, self.columns, self._family)
 
     def writer(self, sink: Sink, dictionary: Dictionary, timestamp: datetime) -> Writer:
         target = self.output_schema(dictionary)

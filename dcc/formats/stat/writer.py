@@ -36,7 +36,7 @@ from dcc.formats.stat.storage import (
     unfit,
     untagged,
 )
-from dcc.formats.tables import TextHash, labelled_schema
+from dcc.formats.tables import labelled_schema, text_hasher
 from dcc.model import arrays
 from dcc.model.arrays import TEXT, Mask
 from dcc.model.dictionary import Column
@@ -71,7 +71,7 @@ class StatWriter:
         ]
         check_names(target.names, family)
         self._sink, self._time, self._family, self._about = sink, timestamp, family, about
-        self._hash = TextHash(target.names)
+        self._hash = text_hasher(target.names)
         self._parts: list[list[pa.Array]] = []
         self.write(pa.table([typed_text.plain(pa.nulls(0, f.type)) for f in target], target.names))
 

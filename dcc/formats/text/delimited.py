@@ -30,17 +30,24 @@ from dcc.formats.blob import Blob, Span
 from dcc.formats.encoding import (
     BOM,
     UTF8,
+    decode,
     is_ascii,
     is_single_bytes,
     single_bytes_to_utf8,
     splices_in_place,
-    to_utf8,
-    undecodable,
 )
 from dcc.formats.header import SAMPLE_ROWS, find_header, reshaped_header, usual_width
 from dcc.formats.text.columns import Columns, Records
 from dcc.formats.text.grid import Dialect, Lines
-from dcc.formats.text.source import Layout, TextSample, TextSource, TextWriter, line_end, locating
+from dcc.formats.text.source import (
+    Layout,
+    TextSample,
+    TextSource,
+    TextWriter,
+    line_end,
+    line_offsets,
+    locating,
+)
 from dcc.formats.text.splice import Splicer, as_lines
 from dcc.model import arrays
 from dcc.model.arrays import Bytes, Ints, Mask, holds_byte
@@ -67,11 +74,14 @@ class DelimitedSource(TextSource):
         layout_options = ("encoding", "delimiter", "quote", "skip", "header_rows", "names")
         refuse_options(options, "delimited text", *layout_options)
         super().__init__(blob, options)
-        sample = self._sniff(options, self._encoding)
-        if len(sample.rows) <= (options.skip or 0) and sample.offsets[-1] < self._text.size:
-            self._refuse_long_record(
-                int(sample.offsets[-1]), sample.data[sample.offsets[-1] :], sample
-            )
+        if not splices_in_place(self._encoding, "|") and (
+            not splices_in_place(self._encoding) or self._may_split_at_a_letter(options)
+        ):
+            self._work_on_copy()
+        sample = sniff(self._text, options, self._text_encoding)
+        end = int(sample.offsets[-1])
+        if len(sample.rows) <= (options.skip or 0) and end < self._text.size:
+            self._refuse_long_record(end, sample.data[end:], sample.dialect)
         header = find_header(sample.rows, options, blob.name, sample.locale)
         self._header_rows = sample.rows[header.skip : header.skip + header.rows]
         delimiter, quote, _ = sample.dialect
@@ -82,19 +92,11 @@ class DelimitedSource(TextSource):
             sample, header, found.over(options), f"with {found.delimiter!r} between fields"
         )
 
-    def _sniff(self, options: ReadOptions, encoding: str) -> TextSample:
-        if splices_in_place(encoding, "|") or (
-            splices_in_place(encoding) and not self._may_split_at_a_letter(options)
-        ):
-            return sniff(self._file, options, encoding)
-        self._work_on_copy()
-        return sniff(self._text, options, UTF8)
-
     def _may_split_at_a_letter(self, options: ReadOptions) -> bool:
         """Whether a separator may be a byte that double-byte encodings use inside characters."""
         if options.delimiter is not None:
             return len(options.delimiter) == 1 and options.delimiter >= "@"
-        start = bytes(self._file.read(0, 1 << 16))
+        start = bytes(self.blob.read(0, 1 << 16))
         return start.count(b"|") > max(start.count(mark) for mark in b",;\t") or b"sep=|" in start
 
     def _partition(self, span: Span) -> Partition:
@@ -285,17 +287,9 @@ def _pads_quotes(sample: TextSample, start: bytes) -> bool:
 
 
 def _split(blob: Blob, data: Bytes, dialect: Dialect, encoding: str, most: int) -> TextSample:
-    start = len(BOM) if bytes(data[:3]) == BOM else 0
-    breaks = Lines(data[start:], dialect).breaks
-    if len(data) < blob.size:
-        breaks = breaks[breaks < len(data) - start]
-    offsets = np.minimum(np.append(0, breaks[:most] + 1) + start, len(data))
-    try:
-        lines = Lines(to_utf8(data[start : offsets[-1]], encoding), dialect)
-    except UnicodeDecodeError as error:
-        raise undecodable(
-            blob.name, blob.line_at(start + error.start, dialect.newline), encoding
-        ) from None
+    offsets = line_offsets(blob, data, dialect, most)
+    text = decode(blob, int(offsets[0]), data[offsets[0] : offsets[-1]], encoding, dialect.newline)
+    lines = Lines(text, dialect)
     stops = np.flatnonzero(lines.separators)
     edges = np.append(0, np.searchsorted(stops, lines.breaks) + 1)
     if len(edges) > 1:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
@@ -14,11 +13,11 @@ import pyarrow.compute as pc
 from dcc.errors import InputError, PlanError
 from dcc.formats.base import MAX_RECORD, Partition, Rendered, check_width, refuse_options
 from dcc.formats.blob import Blob, Span
-from dcc.formats.encoding import BOM, UTF8, splices_in_place, to_utf8, unencodable
+from dcc.formats.encoding import UTF8, decode, encode, splices_in_place, to_utf8
 from dcc.formats.header import SAMPLE_ROWS, find_header, reshaped_header
 from dcc.formats.text.grid import Dialect, Lines, Malformed
-from dcc.formats.text.source import Layout, TextSample, TextSource, line_end, locating
-from dcc.formats.text.splice import ByteEdit, apply_edits, gaps
+from dcc.formats.text.source import Layout, TextSample, TextSource, line_end, line_offsets, locating
+from dcc.formats.text.splice import ByteEdit, apply_edits, gaps, touched_records
 from dcc.model import arrays
 from dcc.model.arrays import Bytes, Ints, Mask
 from dcc.model.batch import Block, Overlay
@@ -94,10 +93,8 @@ def _splice(
     lines: Lines, records: Ints, widths: Sequence[int], dictionary: Dictionary, overlay: Overlay
 ) -> Bytes:
     keys = [column.key for column in dictionary]
-    touched = np.full(len(records), keys != list(range(len(widths))))
-    for positions, _ in overlay.changed.values():
-        touched[positions] = True
-    touched[overlay.excluded] = False
+    reshaped = keys != list(range(len(widths)))
+    touched = touched_records(len(records), reshaped, overlay.changed, overlay.excluded)
     gone, chosen = records[overlay.excluded], np.flatnonzero(touched)
     edits = [ByteEdit(*lines.bounds(gone))]
     if dictionary.drops_empty_rows(len(widths)):
@@ -120,12 +117,6 @@ def _splice(
     return apply_edits(lines.data[: lines.size], edits, UTF8)
 
 
-def _recoded(data: Bytes, encoding: str) -> Bytes:
-    if encoding == UTF8:
-        return data
-    return np.frombuffer(codecs.decode(data.data).encode(encoding), np.uint8)
-
-
 @dataclass(frozen=True)
 class FixedPartition(Partition):
     span: Span
@@ -133,7 +124,7 @@ class FixedPartition(Partition):
     widths: tuple[int, ...]
 
     def load(self) -> Block:
-        data, dialect = self.layout.decoded(self.span), self.layout.dialect
+        data, dialect = self.layout.decoded(self.span, self.span.read()), self.layout.dialect
         lines = Lines(data, dialect)
         fields = FixedFields(lines, lines.records(len(self.widths)), self.widths)
         with locating(self.span.blob, self.span.offset, data, dialect):
@@ -141,23 +132,21 @@ class FixedPartition(Partition):
         return fields
 
     def render(self, dictionary: Dictionary, overlay: Overlay) -> Rendered:
-        lines = Lines(self.layout.decoded(self.span), self.layout.dialect)
+        lines = Lines(self.layout.decoded(self.span, self.span.read()), self.layout.dialect)
         records, encoding = lines.records(len(self.widths)), self.layout.file_encoding
         gone = arrays.spans(lines.data, *lines.bounds(records[overlay.excluded]))
         return Rendered(
-            _recoded(_splice(lines, records, self.widths, dictionary, overlay), encoding),
-            _recoded(arrays.content(gone), encoding),
+            encode(_splice(lines, records, self.widths, dictionary, overlay), encoding),
+            encode(arrays.content(gone), encoding),
         )
 
     def unfit(self, column: Column, text: pa.Array) -> tuple[Mask, str] | None:
-        (width,), encoding = widths_of([column.key], self.widths), self.layout.file_encoding
+        (width,) = widths_of([column.key], self.widths)
         if (long := arrays.to_mask(pc.greater(pc.utf8_length(text), width))).any():
             return long, f"its fields are {width} wide"
         if (odd := matching(text, r"[\r\n]|^ | $")).any():
             return odd, "a fixed-width field holds no line break and no outer spaces"
-        if (lacking := unencodable(text, encoding)).any():
-            return lacking, f"the file's encoding, {encoding}, lacks one of its characters"
-        return None
+        return self.layout.unencodable(text)
 
 
 class FixedWidthSource(TextSource):
@@ -182,15 +171,10 @@ class FixedWidthSource(TextSource):
         most = skip + header_rows + SAMPLE_ROWS
         data = self._text.read(0, max(1 << 18, 16 * sum(self._widths), 256 * most))
         dialect = Dialect(ord(" "), None, line_end(bytes(data)))
-        start = len(BOM) if bytes(data[:3]) == BOM else 0
-        breaks = Lines(data[start:], dialect).breaks
-        if len(data) < self._text.size:
-            breaks = breaks[breaks < len(data) - start]
-        offsets = np.minimum(np.append(0, breaks[:most] + 1) + start, len(data))
-        encoding = self._encoding if self._text is self._file else UTF8
-        span = self._text.span(start, data[start : offsets[-1]])
-        text = codecs.decode(Layout(dialect, 0, encoding, encoding).decoded(span).data)
-        lines = text.split(chr(dialect.newline))[: len(offsets) - 1]
+        offsets = line_offsets(self._text, data, dialect, most)
+        start, encoding = int(offsets[0]), self._text_encoding
+        text = decode(self._text, start, data[start : offsets[-1]], encoding, dialect.newline)
+        lines = bytes(text).decode().split(chr(dialect.newline))[: len(offsets) - 1]
         self._refuse_byte_widths([line.rstrip("\r") for line in lines[skip:] if line.strip()])
         cuts = list(pairwise([0, *accumulate(self._widths)]))
         rows = [[line[first:last].strip() for first, last in cuts] for line in lines]
@@ -226,4 +210,4 @@ class FixedWidthSource(TextSource):
         lines = Lines(to_utf8(self._header, layout.encoding), layout.dialect)
         overlay = Overlay(changed=changed, added=added)
         spliced = _splice(lines, np.arange(len(was)), self._widths, dictionary, overlay)
-        return _recoded(spliced, layout.encoding)
+        return encode(spliced, layout.encoding)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 import re
 from abc import abstractmethod
@@ -19,19 +18,21 @@ import xxhash
 from dcc.errors import InputError
 from dcc.formats.base import (
     MAX_RECORD,
+    FileSource,
     Partition,
-    Source,
     Writer,
+    check_record,
     check_width,
-    file_provenance,
+    record_blocks,
 )
 from dcc.formats.blob import Blob, Span
 from dcc.formats.encoding import (
+    BOM,
     UTF8,
+    decode,
+    encode,
     resolve_encoding,
-    to_utf8,
     transcode,
-    undecodable,
     unencodable,
 )
 from dcc.formats.header import Header, same_columns, totals_row
@@ -84,6 +85,16 @@ class TextSample:
         return "unsure" if self.dialect.delimiter == ord(";") and not marks else "unknown"
 
 
+def line_offsets(blob: Blob, data: Bytes, dialect: Dialect, most: int) -> Ints:
+    """`TextSample.offsets` for up to `most` whole lines of `data`, which is the start of `blob`."""
+    start = len(BOM) if bytes(data[:3]) == BOM else 0
+    breaks = Lines(data[start:], dialect).breaks
+    if len(data) < blob.size:
+        breaks = breaks[breaks < len(data) - start]
+    offsets: Ints = np.minimum(np.append(0, breaks[:most] + 1) + start, len(data))
+    return offsets
+
+
 def line_end(start: bytes) -> int:
     first_break = re.search(rb"\r*\n|\r", start)
     return CR if first_break and first_break[0] == b"\r" else LF
@@ -98,26 +109,26 @@ class Layout:
     encoding: str
     file_encoding: str
 
-    def decoded(self, span: Span, data: Bytes | None = None) -> Bytes:
-        """The span's bytes in UTF-8."""
-        try:
-            return to_utf8(span.read() if data is None else data, self.encoding)
-        except UnicodeDecodeError as error:
-            line = span.blob.line_at(span.offset + error.start, self.dialect.newline)
-            raise undecodable(span.blob.name, line, self.encoding) from None
+    def decoded(self, span: Span, data: Bytes) -> Bytes:
+        """The span's bytes, which are `data`, in UTF-8."""
+        return decode(span.blob, span.offset, data, self.encoding, self.dialect.newline)
+
+    def unencodable(self, text: pa.Array) -> tuple[Mask, str] | None:
+        why = f"the file's encoding, {self.file_encoding}, lacks one of its characters"
+        return (lacking, why) if (lacking := unencodable(text, self.file_encoding)).any() else None
 
     def unfit(self, text: pa.Array) -> tuple[Mask, str] | None:
-        dialect, encoding = self.dialect, self.file_encoding
-        if (lacking := unencodable(text, encoding)).any():
-            return lacking, f"the file's encoding, {encoding}, lacks one of its characters"
-        if dialect.quote is None and (bare := needs_quotes(text, dialect)).any():
+        limit = self.unencodable(text)
+        if (
+            not limit
+            and self.dialect.quote is None
+            and (bare := needs_quotes(text, self.dialect)).any()
+        ):
             return bare, "it would need quotes, which the read option `quote` turns off"
-        return None
+        return limit
 
-    def as_in_file(self, data: Bytes) -> Bytes | bytes:
-        if self.encoding == self.file_encoding:
-            return data
-        return codecs.decode(data.data).encode(self.file_encoding)
+    def as_in_file(self, data: Bytes) -> Bytes:
+        return data if self.encoding == self.file_encoding else encode(data, self.file_encoding)
 
 
 @contextmanager
@@ -132,18 +143,20 @@ def locating(blob: Blob, offset: int, data: Bytes, dialect: Dialect) -> Iterator
         raise InputError(f"{blob.name}, line {line}: {fault.message}", fault.code) from None
 
 
-class TextSource(Source):
+class TextSource(FileSource):
     """A subclass finds the layout, and hands it to `_set_layout`."""
 
     spliced = skips_empty_rows = True
 
     def __init__(self, blob: Blob, options: ReadOptions) -> None:
         _refuse_binary(blob)
-        self.name, self._file, self._text = blob.name, blob, blob
+        super().__init__(blob, options)
+        self._text = blob
         self.suffix = os.path.splitext(blob.name)[1].lower() or ".csv"
         # The fingerprint of all that `partitions` cut, which the hashed bytes must share.
         self._cut: int | None = None
         self._encoding, self._guessed = resolve_encoding(blob, options.encoding)
+        self._text_encoding = self._encoding
 
     @abstractmethod
     def _partition(self, span: Span) -> Partition: ...
@@ -155,25 +168,24 @@ class TextSource(Source):
     def _work_on_copy(self) -> None:
         """For an encoding in whose bytes the separators cannot be found."""
         self._scratch = Store()
-        self._text = transcode(self._file, self._encoding, self._scratch.new_file())
-        self._file.confirm_unchanged()
+        self._text = transcode(self.blob, self._encoding, self._scratch.new_file())
+        self._text_encoding = UTF8
+        self.blob.confirm_unchanged()
 
     def _set_layout(
         self, sample: TextSample, header: Header, options: ReadOptions, layout: str
     ) -> None:
-        """`options` are those given, with the subclass's decisions; `layout` tells of them."""
+        """`options` are those given, with the subclass's decisions; `layout` describes them."""
         dialect, encoding = sample.dialect, self._encoding
         check_width(len(header.columns), self.name)
         self.columns, self.elsewhere = header.columns, header.elsewhere
-        self.layout = Layout(
-            dialect, len(self.columns), encoding if self._text is self._file else UTF8, encoding
-        )
+        self.layout = Layout(dialect, len(self.columns), self._text_encoding, encoding)
         first, last = (
             int(sample.offsets[min(line, len(sample.rows))])
             for line in (header.skip, header.skip + header.rows)
         )
         if last - first > MAX_RECORD:
-            self._refuse_long_record(first, sample.data[first:last], sample)
+            self._refuse_long_record(first, sample.data[first:last], dialect)
         self._preamble, self._header = sample.data[:first].copy(), sample.data[first:last].copy()
         with locating(self._text, 0, sample.data, dialect):
             Lines(sample.data[sample.offsets[0] : last], dialect).check_quotes()
@@ -207,39 +219,27 @@ class TextSource(Source):
         advice = "The encoding is a guess; set the read option `encoding` if letters look wrong."
         return Diagnostic("GUESSED_ENCODING", f"{layout} {advice}", "warn")
 
-    def _refuse_long_record(self, offset: int, data: Bytes, sample: TextSample | Layout) -> None:
-        dialect = sample.dialect
+    def _refuse_long_record(self, offset: int, data: Bytes, dialect: Dialect) -> None:
         if offset + len(data) >= self._text.size:
             with locating(self._text, offset, data, dialect):
                 Lines(data, dialect).check_quotes()
-        if len(data) > MAX_RECORD:
-            raise InputError(
-                f"{self.name}, line {self._text.line_at(offset, dialect.newline)}: the record that "
-                f"starts here passes the limit of {MAX_RECORD >> 20} MB. Is a quote left open?",
-                "RECORD_TOO_LARGE",
-            )
+        check_record(self._text, offset, data, dialect.newline, " Is a quote left open?")
 
-    def _block_length(self, total: int) -> int:
-        longest = max(BLOCK, _BYTES_PER_COLUMN * len(self.columns))
-        share = even_share(total, _SHORTEST_SHARE, longest)
-        # A cut falls short of the length, so without some slack a sliver would be left over.
-        return min(share + share // 64, MAX_RECORD)
+    def _last_boundary(self, offset: int, data: Bytes) -> int:
+        if not (end := last_boundary(data, self.layout.dialect)):
+            self._refuse_long_record(offset, data, self.layout.dialect)
+        return end
 
     def _blocks(self) -> Iterator[Bytes]:
-        offset, stop = self._start, self._text.size - len(self._trailer)
-        usual = self._block_length(stop - offset)
+        start, stop = self._start, self._text.size - len(self._trailer)
+        longest = max(BLOCK, _BYTES_PER_COLUMN * len(self.columns))
+        share = even_share(stop - start, _SHORTEST_SHARE, longest)
+        # A cut falls short of the length, so without some slack a sliver would be left over.
+        usual = min(share + share // 64, MAX_RECORD)
         # The report reads the first block again, and a pass that must restart loses it.
-        length = min(usual, _FIRST_BLOCK)
-        while offset < stop:
-            data = self._text.read(offset, min(length, stop - offset))
-            is_last = offset + len(data) == stop and len(data) <= MAX_RECORD
-            cut = len(data) if is_last else last_boundary(data, self.layout.dialect)
-            if not cut:
-                self._refuse_long_record(offset, data, self.layout)
-                length = min(2 * length, MAX_RECORD + 1)
-                continue
-            yield data[:cut]
-            offset, length = offset + cut, usual
+        first = min(usual, _FIRST_BLOCK)
+        for _, data in record_blocks(self._text, start, stop, first, usual, self._last_boundary):
+            yield data
 
     def _chunks(self, records: int) -> Iterator[Bytes]:
         """The blocks cut anew, after every so many records."""
@@ -271,16 +271,12 @@ class TextSource(Source):
             yield self._partition(self._text.span(offset, self._header[:0]))
         fingerprint.update(self._trailer)
         self._text.confirm_unchanged()
-        self._cut = fingerprint.intdigest() if self._text is self._file else None
+        self._cut = fingerprint.intdigest() if self._text is self.blob else None
 
     def provenance(self) -> Provenance:
-        sha256, fingerprint = self._file.digests
-        if self._cut not in (None, fingerprint):
-            raise self._file.changed()
-        return file_provenance(self._file, sha256, self.options)
-
-    def reopen(self, options: ReadOptions) -> Source:
-        return type(self)(self._file, options)
+        if self._cut not in (None, self.blob.digests[1]):
+            raise self.blob.changed()
+        return super().provenance()
 
     def writer(self, sink: Sink, dictionary: Dictionary, timestamp: datetime) -> Writer:
         as_it_was = not self.options.header_rows or same_columns(self.columns, dictionary)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dcc.formats.encoding import from_utf8
+from dcc.formats.encoding import encode_texts
 from dcc.formats.text.grid import Dialect, Grid, Lines
 from dcc.model import arrays
 from dcc.model.arrays import Bytes, Ints, Mask
@@ -46,7 +46,7 @@ class Splicer(NamedTuple):
         return arrays.content(arrays.spans(self.data, starts, stops))
 
     def splice(self, dictionary: Dictionary, overlay: Overlay, encoding: str) -> Bytes:
-        """The block with the overlay applied and the columns of `schema`."""
+        """The block with the overlay applied and the columns of `dictionary`."""
         width, edits = self.width, [ByteEdit(*self._bounds(overlay.excluded))]
         if dictionary.drops_empty_rows(width):
             edits.append(gaps(self.starts, self.stops, len(self.data)))
@@ -55,10 +55,8 @@ class Splicer(NamedTuple):
         changed = {
             key: new for key, new in overlay.changed.items() if key < width and key in kept_keys
         }
-        touched = np.full(len(self.starts), bool(added) or len(dictionary) != width)
-        for positions, _ in changed.values():
-            touched[positions] = True
-        touched[overlay.excluded] = False
+        reshaped = bool(added) or len(dictionary) != width
+        touched = touched_records(len(self.starts), reshaped, changed, overlay.excluded)
         if len(chosen := np.flatnonzero(touched)):
             grid = Lines(self.joined(chosen), self.dialect).grid(width, skips_blanks=False)
             # Added to a position in the grid, it gives the position in the block.
@@ -72,6 +70,17 @@ class Splicer(NamedTuple):
                     ByteEdit(ends, ends, _added_fields(chosen, added, overlay, self.dialect))
                 )
         return apply_edits(self.data, edits, encoding)
+
+
+def touched_records(
+    size: int, reshaped: bool, changed: Mapping[int, tuple[Ints, pa.Array]], excluded: Ints
+) -> Mask:
+    """The kept records that must be rewritten: those with changes, or all if columns changed."""
+    touched = np.full(size, reshaped)
+    for positions, _ in changed.values():
+        touched[positions] = True
+    touched[excluded] = False
+    return touched
 
 
 def gaps(starts: Ints, stops: Ints, size: int) -> ByteEdit:
@@ -191,7 +200,7 @@ def apply_edits(data: Bytes, edits: list[ByteEdit], encoding: str) -> Bytes:
     new = pa.concat_arrays(
         pa.nulls(len(edit.starts), pa.binary())
         if edit.text is None
-        else from_utf8(edit.text, encoding)
+        else encode_texts(edit.text, encoding)
         for edit in edits
     )
     # Even pieces are the bytes between edits; each odd one is null, and gives way to its new text.

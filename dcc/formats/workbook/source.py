@@ -26,13 +26,12 @@ from python_calamine import (
 
 from dcc.errors import InputError, plural, suggest
 from dcc.formats.base import (
+    FileSource,
     Partition,
     Rendered,
-    Source,
     Writer,
     check_expansion,
     check_width,
-    file_provenance,
     format_loss,
     refuse_options,
 )
@@ -46,7 +45,7 @@ from dcc.formats.header import (
     totals_row,
 )
 from dcc.formats.registry import format_of
-from dcc.formats.tables import PARTITION_ROWS, TableBlock, compactly
+from dcc.formats.tables import TableBlock, compactly, slices
 from dcc.formats.workbook import cells
 from dcc.formats.workbook.cells import SheetColumn, as_table, column_number, column_of, parse_range
 from dcc.formats.workbook.writer import LONG_TEXT, SheetWriter, too_long
@@ -55,7 +54,7 @@ from dcc.model.arrays import Mask
 from dcc.model.batch import Block, Overlay
 from dcc.model.dictionary import Column, Dictionary, fold
 from dcc.model.options import ReadOptions
-from dcc.model.provenance import Diagnostic, Provenance
+from dcc.model.provenance import Diagnostic
 from dcc.model.values import typed_text
 from dcc.model.values.cells import Cells
 from dcc.model.values.formats import PLAIN
@@ -109,14 +108,15 @@ class SheetPartition(Partition):
         return (long, LONG_TEXT) if (long := too_long(text)).any() else None
 
 
-class WorkbookSource(Source):
+class WorkbookSource(FileSource):
     suffix = ".xlsx"
     slow_to_load, skips_empty_rows = False, True
     libraries = ("python-calamine",)
 
     def __init__(self, blob: Blob, options: ReadOptions) -> None:
         refuse_options(options, "a workbook", "sheet", "range", "skip", "header_rows", "names")
-        self.name, self._blob, self._sha256 = blob.name, blob, blob.sha256
+        super().__init__(blob, options)
+        blob.sha256  # noqa: B018  Hashed now, since the file is not read again.
         rows, across = parse_range(options.range or "A1")
         sheet = load_sheet(blob, options)
         blob.confirm_unchanged()
@@ -188,16 +188,8 @@ class WorkbookSource(Source):
         return column.but(locale="machine", decimal=PLAIN) if has_fractions else column
 
     def partitions(self, chunk_size: int | None, store: Store) -> Iterator[Partition]:
-        rows = chunk_size or PARTITION_ROWS
-        for start in range(0, max(self._table.num_rows, 1), rows):
-            blank = 0 if start else self._blank_rows
-            yield SheetPartition(self._table.slice(start, rows), self._usual, blank)
-
-    def provenance(self) -> Provenance:
-        return file_provenance(self._blob, self._sha256, self.options)
-
-    def reopen(self, options: ReadOptions) -> Source:
-        return WorkbookSource(self._blob, options)
+        for number, table in enumerate(slices(self._table, chunk_size)):
+            yield SheetPartition(table, self._usual, 0 if number else self._blank_rows)
 
     def writer(self, sink: Sink, dictionary: Dictionary, timestamp: datetime) -> Writer:
         header = self._header

@@ -22,7 +22,7 @@ import pyarrow.compute as pc
 
 from dcc.errors import InputError, PlanError
 from dcc.formats.base import NamedTable, Target, Writer
-from dcc.formats.tables import TextHash
+from dcc.formats.tables import text_hasher
 from dcc.formats.workbook import cells
 from dcc.formats.workbook.cells import SheetColumn, column_of, letters
 from dcc.model import arrays
@@ -178,7 +178,7 @@ class SheetWriter:
         if len(names) > MOST_COLUMNS:
             message = f"a sheet holds {MOST_COLUMNS:,} columns, and the data has {len(names):,}."
             raise PlanError(f"{message} Choose another format.", "VALUE_UNFIT")
-        self._sink, self._hash, self._time = sink, TextHash(names), timestamp
+        self._sink, self._hash, self._time = sink, text_hasher(names), timestamp
         self._store = Store()
         width = max(len(names), *(part.num_columns // 2 for part in top))
         self._sheet = SheetRows(sheet, width, self._store.new_file() if sink.path else None)
