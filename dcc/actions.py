@@ -122,7 +122,7 @@ class Exclude(Action):
 _NUMERAL = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
 
-def _spelled(numeral: str, column: Column) -> str:
+def _with_decimal_mark(numeral: str, column: Column) -> str:
     return numeral.replace(".", ",") if writes_comma(column) else numeral
 
 
@@ -187,7 +187,7 @@ class Recode(CellAction):
             )
             index, covered = np.where(covered, index, order[at]), covered | found
         new = [
-            _spelled(new, targets.column)
+            _with_decimal_mark(new, targets.column)
             if place in numbers and new and _NUMERAL.fullmatch(new)
             else new
             for place, new in enumerate(self.mapping.values())
@@ -230,7 +230,9 @@ class SetValue(CellAction):
     def new_values(self, targets: Targets) -> Computed:
         if _NUMERAL.fullmatch(typed := self.expression.text.strip()):
             # A bare number is written as it was typed: 007, 5.50.
-            return Computed(arrays.repeat(_spelled(typed, targets.column), len(targets.values)))
+            return Computed(
+                arrays.repeat(_with_decimal_mark(typed, targets.column), len(targets.values))
+            )
         return compute_text(self.expression, targets.records(), targets.aggregates, targets.column)
 
 

@@ -39,6 +39,7 @@ from dcc.runtime.summaries import Summaries
 Formula: TypeAlias = Callable[[Mapping[str, Numbers]], Numbers]
 # Records at a time, so that their answers as floats stay in cache.
 _BLOCK = 16_384
+_LEAST_PAIRS = 3
 
 
 class IndexCheck(ItemCheck, frozen=True, kw_only=True):
@@ -59,6 +60,8 @@ class IndexCheck(ItemCheck, frozen=True, kw_only=True):
     index_name: ClassVar[str]
     code: ClassVar[str]
     least_items: ClassVar[int] = 2
+    # Whether its fit needs to know how the items go together in the sample.
+    uses_covariance: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -77,7 +80,7 @@ class IndexCheck(ItemCheck, frozen=True, kw_only=True):
 
     @property
     def cross_record(self) -> bool:
-        return self.saved is None and self._needs_range
+        return self.saved is None and (self.uses_covariance or self._needs_range)
 
     def faults(self) -> Iterator[Fault]:
         ends = self.response_range
@@ -107,11 +110,12 @@ class IndexCheck(ItemCheck, frozen=True, kw_only=True):
         return f"{self.index_name} {self.limits}, over {plural(len(self.items), 'item')}"
 
     def summarise(self, batch: Batch, context: Context) -> pa.Table:
-        """The lowest and highest answers, as a table's metadata beside what subclasses add."""
-        readings = [finite(batch[name]) for name in self.items] if self._needs_range else []
-        given = [numbers[valid] for numbers, valid, _ in readings if valid.any()]
-        ends = [float(end) for values in given for end in (values.min(), values.max())]
-        return pa.table({}, metadata={"ends": msgspec.json.encode(ends)})
+        """The sums for covariances, with the lowest and highest answers as the table's metadata."""
+        readings = [finite(batch[name]) for name in self.items]
+        given = [numbers[valid] for numbers, valid, _ in readings if self._needs_range]
+        ends = [float(end) for some in given if len(some) for end in (some.min(), some.max())]
+        sums = pairwise_summary(readings) if self.uses_covariance else pa.table({})
+        return sums.replace_schema_metadata({"ends": msgspec.json.encode(ends)})
 
     def fit(self, summaries: Summaries) -> Fit:
         ends = [
@@ -129,6 +133,9 @@ class IndexCheck(ItemCheck, frozen=True, kw_only=True):
             reverse=self.reversed_items,
             response_range=(min(ends) + 0.0, max(ends) + 0.0) if self.reversed_items else None,
         )
+
+    def _unfit(self, message: str) -> RuleError:
+        return RuleError(f"check {self.id}: {message}", "FIT_FAILED")
 
     def saved_fit(self, fitted: Fit | None) -> bytes | None:
         return fitted.to_json() if fitted else None
@@ -252,18 +259,6 @@ class EvenOdd(BoundedIndex, frozen=True, kw_only=True, tag="even_odd"):
         )
 
 
-_LEAST_PAIRS = 3
-
-
-def _summary(check: IndexCheck, batch: Batch, context: Context) -> pa.Table:
-    sums = pairwise_summary([finite(batch[name]) for name in check.items])
-    return sums.replace_schema_metadata(IndexCheck.summarise(check, batch, context).schema.metadata)
-
-
-def _unfit(check: IndexCheck, message: str) -> RuleError:
-    return RuleError(f"check {check.id}: {message}", "FIT_FAILED")
-
-
 class Synonyms(BoundedIndex, frozen=True, kw_only=True, tag="synonyms"):
     """Finds records that answer strongly correlated items differently. Low means careless."""
 
@@ -274,14 +269,8 @@ class Synonyms(BoundedIndex, frozen=True, kw_only=True, tag="synonyms"):
     index_name: ClassVar[str] = "synonym correlation"
     code: ClassVar[str] = "SYNONYMS"
     least_items: ClassVar[int] = 3
+    uses_covariance: ClassVar[bool] = True
     direction: ClassVar[int] = 1
-
-    @property
-    def cross_record(self) -> bool:
-        return self.saved is None
-
-    def summarise(self, batch: Batch, context: Context) -> pa.Table:
-        return _summary(self, batch, context)
 
     def fit(self, summaries: Summaries) -> Fit:
         signs = np.array([-1 if name in self.reversed_items else 1 for name in self.items])
@@ -301,8 +290,7 @@ class Synonyms(BoundedIndex, frozen=True, kw_only=True, tag="synonyms"):
                 if len(strongest) == _LEAST_PAIRS
                 else "See that the items hold numbers and that `reverse` is right."
             )
-            raise _unfit(
-                self,
+            raise self._unfit(
                 f"critval: {plural(len(pairs), 'pair')} of items with a correlation beyond "
                 f"{figure(self.direction * abs(self.critval))}, and {_LEAST_PAIRS} are needed. {advice}",
             )
@@ -336,10 +324,7 @@ class Mahalanobis(IndexCheck, frozen=True, kw_only=True, tag="mahalanobis"):
 
     index_name: ClassVar[str] = "squared Mahalanobis distance"
     code: ClassVar[str] = "MAHALANOBIS"
-
-    @property
-    def cross_record(self) -> bool:
-        return self.saved is None
+    uses_covariance: ClassVar[bool] = True
 
     @property
     def reversed_items(self) -> tuple[str, ...]:
@@ -349,20 +334,16 @@ class Mahalanobis(IndexCheck, frozen=True, kw_only=True, tag="mahalanobis"):
     def limits(self) -> Limits:
         return Limits(None, _quantile(self.confidence, len(self.items)))
 
-    def summarise(self, batch: Batch, context: Context) -> pa.Table:
-        return _summary(self, batch, context)
-
     def fit(self, summaries: Summaries) -> Fit:
         sums = Moments.of_pairs(summaries, len(self.items))
         covariance = sums.covariance
         if flat := [n for n, v in zip(self.items, covariance.diagonal(), strict=True) if not v > 0]:
-            raise _unfit(
-                self, f"items: the answers to {listing(flat)} do not vary, or there are too few."
+            raise self._unfit(
+                f"items: the answers to {listing(flat)} do not vary, or there are too few."
             )
         if np.isnan(covariance).any():
             one, other = (self.items[place] for place in np.argwhere(np.isnan(covariance))[0])
-            raise _unfit(
-                self,
+            raise self._unfit(
                 f"items: under two records answer both {one} and {other}. "
                 "Check each form on its own, with `when`.",
             )
@@ -377,8 +358,7 @@ class Mahalanobis(IndexCheck, frozen=True, kw_only=True, tag="mahalanobis"):
     def _precision(self, fit: Fit) -> Numbers:
         precision = _inverse(fit.covariance)
         if precision is None:
-            raise _unfit(
-                self,
+            raise self._unfit(
                 "items: the covariance matrix is singular. There are too few records, or an item "
                 "is a copy or a total of others: leave that out.",
             )

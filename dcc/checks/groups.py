@@ -121,7 +121,7 @@ class Unique(Check, frozen=True, kw_only=True, tag="unique"):
         return ByRow.of(map(self._repeats, summaries.buckets("hash")), summaries.store)
 
     def _repeats(self, table: pa.Table) -> pa.Table:
-        """Hashes name the suspects, and the keys themselves decide."""
+        """Each duplicate's row, and the row that it repeats. Equal hashes are only suspects."""
         repeated = from_numpy(repeated_hashes(map(to_numpy, table["hash"].chunks)))
         suspects = table.select(["key", "row"]).filter(pc.is_in(table["hash"], repeated))
         codes, keys = arrays.encode(suspects["key"])
@@ -228,7 +228,7 @@ class Dependency(CellCheck, frozen=True, kw_only=True, tag="dependency"):
         return standing, arrays.encode(from_numpy(alike))[0]
 
     def summarise(self, batch: Batch, context: Context) -> pa.Table:
-        """The first of the records that are alike speaks for all, so a large group stays small."""
+        """One row and a count for records that are alike, so that a large group stays small."""
         preferred = self.prefer is not None and judge(self.prefer, batch, context.aggregates).holds
         standing, codes = self._ballots(batch, preferred)
         # Codes are given out in order of appearance.
@@ -267,7 +267,7 @@ class Dependency(CellCheck, frozen=True, kw_only=True, tag="dependency"):
             (votes <= tokens) | (votes / (total + tokens) <= self.min_share)
         )
         agrees, missing = values == leader[groups], standing < _VOTER
-        # The winner is spelled as its first voter spelled it.
+        # The winning value takes the text of its first voter.
         voters, first = np.flatnonzero(voting & agrees), np.full(len(names), len(table))
         np.minimum.at(first, groups[voters], voters)
         found = np.flatnonzero(missing if self.fill_only else ~(agrees & won[groups]))

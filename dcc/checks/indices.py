@@ -19,6 +19,7 @@ from dcc.model.arrays import Numbers
 from dcc.model.provenance import SideFile
 
 Answers: TypeAlias = Sequence[Numbers]
+FORMAT_VERSION = 1
 
 
 def _total(terms: Any) -> Numbers:
@@ -26,8 +27,7 @@ def _total(terms: Any) -> Numbers:
 
 
 def _or_zero(values: Numbers) -> Numbers:
-    """NaN as 0, without the branch for each value that `np.where` takes."""
-    return np.asarray(np.fmax(values, 0) + np.fmin(values, 0))
+    return np.where(np.isnan(values), 0, values)
 
 
 def answered(answers: Answers) -> Numbers:
@@ -94,9 +94,6 @@ def chi_square_quantile(share: float, degrees: int) -> float:
     while low < (middle := (low + high) / 2) < high:
         low, high = (middle, high) if tail(middle) > 1 - share else (low, middle)
     return 2 * high
-
-
-FORMAT_VERSION = 1
 
 
 class Pair(msgspec.Struct, frozen=True):

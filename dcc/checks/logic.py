@@ -7,7 +7,6 @@ from typing import Annotated, ClassVar, Self
 
 import msgspec
 import numpy as np
-import pyarrow as pa
 from msgspec import Meta
 
 from dcc.checks.base import CellCheck, Check, Context, Fault, Names, keyed, listing
@@ -127,7 +126,7 @@ class Combined(Check, frozen=True, kw_only=True, tag="combined"):
         counts = np.sum(list(found.values()), axis=0)
         places = np.flatnonzero(counts >= self.at_least)
         names = [
-            arrays.only(pa.repeat(arrays.literal(f"; {name}"), len(places)), mask[places])
+            arrays.only(arrays.repeat(f"; {name}", len(places)), mask[places])
             for name, mask in found.items()
         ]
         of_all = f" of {plural(len(found), 'check')}"

@@ -34,20 +34,16 @@ from dcc.model.values.dates import DAY, date_text, parse_dates, typed_date
 from dcc.model.values.formats import may_have_commas, writes_comma
 from dcc.model.values.numbers import EXACT_FLOATS, Reading, matching, parse_numbers
 
-_RELATIONS = dict(
-    zip(
-        COMPARISONS,
-        (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge),
-        strict=True,
-    )
-)
-_TEXT_RELATIONS = dict(
-    zip(
-        COMPARISONS,
-        (pc.equal, pc.not_equal, pc.less, pc.less_equal, pc.greater, pc.greater_equal),
-        strict=True,
-    )
-)
+# Each comparison, for numbers and for text.
+_RELATIONS = {
+    "==": (operator.eq, pc.equal),
+    "!=": (operator.ne, pc.not_equal),
+    "<": (operator.lt, pc.less),
+    "<=": (operator.le, pc.less_equal),
+    ">": (operator.gt, pc.greater),
+    ">=": (operator.ge, pc.greater_equal),
+}
+_CHOICES = ("if_else", "coalesce")
 
 
 class Evaluator:
@@ -76,7 +72,7 @@ class Evaluator:
             return self._constant(node, wanted)
         function = function_of(node)
         try:
-            if function in ("if_else", "coalesce"):
+            if function in _CHOICES:
                 return self._choice(node, wanted)
             return _as_kind(self._call(node, function), kind_of(node), wanted)
         except RecursionError:
@@ -102,7 +98,7 @@ class Evaluator:
             return np.broadcast_to(np.float64("nan" if number is None else number), self.size)
         if wanted is Kind.BOOLEAN:
             return pa.repeat(pa.scalar(value, pa.bool_()), self.size)
-        return pa.repeat(arrays.literal(_spelled(value)), self.size)
+        return pa.repeat(arrays.literal(_constant_text(value)), self.size)
 
     def _cell(self, name: str, wanted: Kind) -> Any:
         cells = self.batch[name]
@@ -195,7 +191,7 @@ class Evaluator:
         return np.trunc(numbers) if name == "integer" else numbers
 
     def _leniently(self, node: Node, wanted: Kind) -> Numbers:
-        """Cells, each in its column's spelling. An unreadable one is NaN, and no finding."""
+        """Cells, each in its column's format. An unreadable one is NaN, and no finding."""
         if isinstance(node, Call):
             self.read(node, Kind.TEXT)  # Its conditions still need what they need.
         with self._only_where(np.zeros(self.size, bool)):
@@ -211,7 +207,7 @@ class Evaluator:
         ]
         if cells.numbers.invalid is None or not any(map(may_have_commas, sources)):
             return numbers
-        # Text cut from a cell, like the 12,5 of "12,5 kg", is in its file's spelling.
+        # Text cut from a cell, like the 12,5 of "12,5 kg", is in its file's format.
         text = cells.text
         if not any(map(writes_comma, sources)):
             text = arrays.only(text, ~matching(text, r"^[+-]?[1-9]\d{0,2},\d{3}$"))
@@ -274,7 +270,7 @@ class Evaluator:
 
     def _compare(self, node: Call) -> pa.Array:
         (first, second), kind = node.arguments, comparison_kind(node)
-        relation = _RELATIONS[node.function]
+        relation, text_relation = _RELATIONS[node.function]
         if kind is Kind.NUMBER and isinstance(first, Name) and isinstance(second, Constant):
             cells = self.batch[first.name]
             self._note(first.name, kind, cells.numbers.invalid)
@@ -286,7 +282,7 @@ class Evaluator:
                 else self.read(side, kind)
                 for side in (first, second)
             )
-            return _TEXT_RELATIONS[node.function](left, right)
+            return text_relation(left, right)
         if kind in (Kind.CELL, Kind.NULL) and node.function in ("==", "!="):
             equal, known = _same_cells(self.cells(first), self.cells(second))
             return from_numpy(equal if node.function == "==" else ~equal, known)
@@ -318,7 +314,7 @@ def _same_cells(left: Cells, right: Cells) -> tuple[Mask, Mask]:
     return equal | to_mask(pc.equal(left.key, right.key)), known
 
 
-def _spelled(value: bool | float | str | None) -> str | None:
+def _constant_text(value: bool | float | str | None) -> str | None:
     if value is None or isinstance(value, str):
         return value
     return str(value).lower().removesuffix(".0")
@@ -362,23 +358,26 @@ def compute_text(
     expression: Expression, batch: Batch, aggregates: Mapping[Call, float], target: Column
 ) -> Computed:
     """The expression's value as text for the column `target`, with that column's decimal mark."""
-    evaluator = Evaluator(batch, aggregates)
-    text = typed_text.to_text(evaluator.read(expression.tree, Kind.TEXT))
+    evaluator, tree = Evaluator(batch, aggregates), expression.tree
+    is_number = expression.kind is Kind.NUMBER
+    # A choice may keep a cell's text, so its text and its number are two evaluations.
+    is_arithmetic = is_number and isinstance(tree, Call) and function_of(tree) not in _CHOICES
+    value = evaluator.read(tree, Kind.NUMBER if is_arithmetic else Kind.TEXT)
+    text = arrays.number_text(value) if is_arithmetic else typed_text.to_text(value)
     unusable = np.logical_or.reduce([np.zeros(batch.size, bool), *evaluator.unreadable.values()])
     doubtful = None
     if evaluator.met_tokens:
-        literally = Evaluator(batch, aggregates, tokens_missing=False).read(
-            expression.tree, Kind.TEXT
-        )
+        literally = Evaluator(batch, aggregates, tokens_missing=False).read(tree, Kind.TEXT)
         doubtful = ~arrays.same_text(text, typed_text.to_text(literally))
-    if expression.kind is Kind.NUMBER:
-        # Past 2**53 a result may have lost digits, so it is not written. A cell kept as it is may
-        # be.
-        numbers = Evaluator(batch, aggregates).read(expression.tree, Kind.NUMBER)
-        is_computed = arrays.same_text(text, arrays.number_text(numbers))
+    if is_number:
+        numbers, is_computed = value, np.ones(batch.size, bool)
+        if not is_arithmetic:
+            numbers = Evaluator(batch, aggregates).read(tree, Kind.NUMBER)
+            is_computed = arrays.same_text(text, arrays.number_text(numbers))
+        # Past 2**53 a computed number may have lost digits, so it is not written.
         unusable |= is_computed & (np.abs(numbers) >= EXACT_FLOATS)
         if writes_comma(target):
-            # A branch that keeps a cell keeps its spelling; `1.234` there is a thousand and more.
+            # A branch that keeps a cell keeps its text; `1.234` there is a thousand and more.
             text = pc.if_else(
                 arrays.from_numpy(is_computed), pc.replace_substring(text, ".", ","), text
             )

@@ -115,10 +115,7 @@ def named_groups(pattern: str) -> tuple[str, int]:
 
 
 def _matches(text: pa.Array, pattern: str) -> pa.Array:
-    is_plain = pattern and not re.search(r"[][\\.^$*+?{}()|]", pattern)
-    return arrays.from_numpy(
-        arrays.contains(text, pattern) if is_plain else matching(text, pattern)
-    )
+    return arrays.from_numpy(matching(text, pattern))
 
 
 def _extract(text: pa.Array, pattern: str, group: int | None = None) -> pa.Array:
@@ -175,7 +172,7 @@ def _error(message: str) -> RuleError:
 
 
 def require(node: Node, wanted: Kind, place: str) -> None:
-    """Anything can be read as text, and a truth counts as 1 or 0."""
+    """Anything can be read as text, and a boolean counts as 1 or 0."""
     kind = kind_of(node)
     fits = kind in (wanted, *_OPEN) or wanted is Kind.TEXT
     if not (

@@ -1,4 +1,4 @@
-"""Bridges between NumPy, which holds masks and numbers, and Arrow, which holds text."""
+"""Array helpers that bridge NumPy, which holds masks and numbers, and Arrow, which holds text."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ Numbers: TypeAlias = NDArray[Any]
 Bytes: TypeAlias = NDArray[np.uint8]
 
 TEXT = pa.string()
+BLOCK_ROWS = 65_536
 _ACCURATE_INTEGERS = 2.0**53
 
 
@@ -31,12 +32,7 @@ def texts(values: Sequence[str | None]) -> pa.Array:
 
 
 def repeat(text: str, count: int) -> pa.Array:
-    """One text many times, several times faster than Arrow makes it."""
-    data = text.encode()
-    offsets = np.arange(count + 1, dtype=np.int32) * len(data)
-    return pa.Array.from_buffers(
-        TEXT, count, [None, pa.py_buffer(offsets), pa.py_buffer(data * count)]
-    )
+    return pa.repeat(literal(text), count)
 
 
 def single(values: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -120,10 +116,6 @@ def scatter(values: pa.Array, positions: Ints, size: int) -> pa.Array:
 
 def replace(base: pa.Array, positions: Ints, values: pa.Array) -> pa.Array:
     """`base` with `values` at `positions`."""
-    if pa.types.is_integer(base.type) or base.type == pa.float64():
-        numbers, valid = to_numpy(base).copy(), present(base)
-        numbers[positions], valid[positions] = to_numpy(values), present(values)
-        return from_numpy(numbers, valid)
     index = np.arange(len(base))
     index[positions] = np.arange(len(base), len(base) + len(values))
     return take(pa.concat_arrays([base, values]), index)
@@ -232,9 +224,7 @@ def locate(haystack: Ints, needles: Ints) -> tuple[Ints, Mask]:
 
 
 def holds_byte(data: Bytes, byte: int) -> bool:
-    """Not for NUL, which NumPy's strings take for padding."""
-    # NumPy takes the bytes for one long string, and searches that without making a mask.
-    return bool(len(data) and np.strings.find(data.view(f"S{len(data)}"), bytes([byte]))[0] >= 0)
+    return bool((data == byte).any())
 
 
 def holds_any(text: pa.Array, characters: str) -> bool:
@@ -243,37 +233,17 @@ def holds_any(text: pa.Array, characters: str) -> bool:
     return any(holds_byte(data, ord(character)) for character in characters)
 
 
-def contains(text: pa.Array, part: str) -> Mask:
-    """Which texts contain `part`. On long ones this is many times quicker than Arrow's search."""
-    wanted, data, (offsets, _) = part.encode(), content(text), layout(text)
-    room = max(0, len(data) - len(wanted) + 1)
-    likely = data[:room] == wanted[0]
-    likely &= data[len(wanted) - 1 :] == wanted[-1]
-    if np.count_nonzero(likely) * len(wanted) > room // 8:
-        return to_mask(pc.match_substring(text, part))
-    at = np.flatnonzero(likely)
-    for step, byte in enumerate(wanted[1:-1], 1):
-        at = at[data.take(at + step) == byte]
-    at = (at + offsets[0]).astype(np.int32)
-    cells, found = np.searchsorted(offsets, at, "right") - 1, np.zeros(len(text), bool)
-    found[cells[at + len(wanted) <= offsets[cells + 1]]] = True
-    return found & present(text)
-
-
-def escape(text: pa.Array, characters: str, prefix: str = "\\") -> pa.Array:
-    """`text` with `prefix` before each of `characters`, of which the first must be the prefix."""
+def escape(text: pa.Array, characters: str) -> pa.Array:
+    """`text` with a backslash before each of `characters`, of which the first must be one."""
     if holds_any(text, characters):
         for character in characters:
-            text = pc.replace_substring(text, character, prefix + character)
+            text = pc.replace_substring(text, character, "\\" + character)
     return text
 
 
 def has_text(kind: pa.DataType) -> bool:
     """Lists, structs and binary data have none."""
     return not (kind.num_fields or "binary" in str(kind) or isinstance(kind, pa.BaseExtensionType))
-
-
-BLOCK_ROWS = 65_536
 
 
 def regroup(tables: Iterable[pa.Table], rows: int = BLOCK_ROWS) -> Iterator[pa.Table]:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from functools import reduce
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +19,8 @@ from dcc.model.values.numbers import Reading
 
 # No trimmed text is a space, so a space can stand for a missing part.
 BLANK = " "
+_TAIL_MASKS = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
+_WORD_STEP = np.uint64(0x9E3779B97F4A7C15)
 
 
 def join_keys(parts: Sequence[pa.Array], missing: str | None = "") -> pa.Array:
@@ -84,23 +85,14 @@ def duplicated(*parts: pa.Array) -> Mask:
     return (count_earlier(keys) > 0) & arrays.present(keys)
 
 
-def _mix(words: Ints) -> Ints:
+def _word(words: Ints, left: Ints, number: Ints | int) -> Ints:
+    """The hash of a word of each text, of which `left` bytes count. `number` tells words apart."""
+    words = words & _TAIL_MASKS.take(np.minimum(left, 8))
+    words += np.atleast_1d(number).astype(np.uint64) * _WORD_STEP
     for multiplier in (0xFF51AFD7ED558CCD, 0xC4CEB9FE1A85EC53):
         words ^= words >> np.uint64(33)
         words *= np.uint64(multiplier)
     return words
-
-
-_TAIL_MASKS = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
-
-_WORD_STEP = np.uint64(0x9E3779B97F4A7C15)
-
-
-def _word(words: Ints, left: Ints | int, number: Ints | int) -> Ints:
-    """The hash of a word of each text, of which `left` bytes count. `number` tells words apart."""
-    words = words & _TAIL_MASKS.take(np.minimum(left, 8))
-    words += np.atleast_1d(number).astype(np.uint64) * _WORD_STEP
-    return _mix(words)
 
 
 def hash_texts(text: pa.Array) -> Ints:
@@ -109,13 +101,6 @@ def hash_texts(text: pa.Array) -> Ints:
     lengths = np.diff(offsets) * arrays.present(text) if text.null_count else np.diff(offsets)
     padded = np.concatenate([arrays.content(text), np.zeros(8, np.uint8)])
     words_at = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
-    if len(text) and 0 < (length := int(lengths[0])) <= 64 and (lengths == length).all():
-        # Ids often have one length. Their words then lie evenly spaced, and need no gathering.
-        words = (
-            _word(words_at[done::length][: len(text)], length - done, ~done if done else length)
-            for done in range(0, length, 8)
-        )
-        return reduce(np.add, words)
     starts = offsets[:-1] - offsets[0]
     hashes = _word(words_at[starts], lengths, lengths)
     longer, done = np.flatnonzero(lengths > 8), 8

@@ -140,7 +140,7 @@ class TextBlock:
 
         def code() -> Coded | None:
             found = columns.codes(key)
-            return found and Coded(found[0], text(found[1]), is_pruned=True)
+            return found and Coded(found[0], text(found[1]))
 
         return Cells(column, self.size, text, columns.digits(key), code=code)
 

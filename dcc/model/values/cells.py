@@ -44,6 +44,10 @@ TOKENS = ("NA", "N/A", "NULL", "NaN", "#N/A")
 MASKED = "***"
 # Spreadsheets in Nordic locales write negative numbers with this.
 _MINUS_SIGN = "\u2212"
+_WITH_POINT = r"^[+-]?[\d.]*\.\d*$"
+_DECIMAL_OR_THOUSANDS = r"^[+-]?\d+[.,]\d{3}$"
+_YEAR_LAST = r"^\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d\d"
+_TRUE, _FALSE = ["true", "t", "yes", "y", "1"], ["false", "f", "no", "n", "0"]
 
 
 def normalise(text: str) -> str:
@@ -94,7 +98,7 @@ class Cells:
 
     @classmethod
     def of(cls, stored: pa.Array, column: Column | None = None) -> Cells:
-        """Cells over an array. Without a column, text is read as plainly spelled."""
+        """Cells over an array. Without a column, text is read in the plain format."""
         column = column or Column(key=-1, name="value", decimal=formats.PLAIN, date_format=ISO)
 
         def fetch(positions: Ints | None) -> pa.Array:
@@ -199,8 +203,6 @@ class Cells:
             digits = self._digits[positions]
             if not len(digits) or digits.max() <= EMPTY:
                 return arrays.take(digit_texts(), digits)
-        if coded := self.__dict__.get("coded"):
-            return arrays.take(self.distinct.raw, coded.codes.take(positions))
         return typed_text.to_text(self._stored_at(positions))
 
     @lazy
@@ -252,13 +254,13 @@ class Cells:
     def written_as(self, codes: Sequence[str]) -> Mask:
         """Where the trimmed text is one of `codes`; `-99` also stands for `-99.0`."""
         mark = self._mark
-        spellings = [normalise(code) for code in codes]
-        for code in spellings[:]:
+        written = [normalise(code) for code in codes]
+        for code in written[:]:
             if (number := typed_number(code)) is not None:
                 whole, _, fraction = f"{Decimal(str(number)):f}".partition(".")
                 fraction = fraction.rstrip("0")
-                spellings += [f"{whole}{mark}{fraction}{'0' * n}".rstrip(mark) for n in range(9)]
-        return to_mask(pc.is_in(self.trimmed, arrays.texts(spellings)))
+                written += [f"{whole}{mark}{fraction}{'0' * n}".rstrip(mark) for n in range(9)]
+        return to_mask(pc.is_in(self.trimmed, arrays.texts(written)))
 
     @_by_value
     def tokens(self) -> Mask:
@@ -299,7 +301,7 @@ class Cells:
         if self._digits is not None:
             return self._numbers_from_digits(self._digits)
         if not self.is_typed_number:
-            return numbers_from_text(self)
+            return _numbers_from_text(self)
         numbers, valid = stored_numbers(self._narrow() if self._narrow else narrowed(self.stored))
         return Reading(numbers, self._undeclared(numbers, valid))
 
@@ -338,8 +340,9 @@ class Cells:
         """The cells as microseconds since 1970. ISO dates count in a column of any format."""
         storage = self.column.storage
         if storage is not None and (pa.types.is_timestamp(storage) or pa.types.is_date(storage)):
-            return stored_dates(self.stored, getattr(storage, "tz", None))
-        return dates_from_text(self)
+            moments = self.stored.cast(pa.timestamp("us", getattr(storage, "tz", None)), safe=False)
+            return Reading(to_numpy(moments.view(pa.int64())), present(moments))
+        return _dates_from_text(self)
 
     def compare(self, comparison: Comparison, number: int | float) -> Mask:
         """Where the cell is a number that stands in this relation to `number`, judged exactly."""
@@ -347,7 +350,7 @@ class Cells:
         result: Mask = comparison(reading.values, number)
         result &= reading.valid
         if abs(number) >= EXACT_FLOATS and reading.values.dtype.kind == "f":
-            # Long integers that round to the same float are told apart by their digits.
+            # Long integers that round to the same float differ in their digits.
             close = np.flatnonzero(reading.valid & (reading.values == float(number)))
             close_text = plain_format(arrays.take(self.text, close), self.column.decimal)
             codes, distinct = arrays.encode(close_text)
@@ -387,18 +390,7 @@ class Cells:
         return found
 
 
-_WITH_POINT = r"^[+-]?[\d.]*\.\d*$"
-_DECIMAL_OR_THOUSANDS = r"^[+-]?\d+[.,]\d{3}$"
-_YEAR_LAST = r"^\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d\d"
-_TRUE, _FALSE = ["true", "t", "yes", "y", "1"], ["false", "f", "no", "n", "0"]
-
-
-def stored_dates(stored: pa.Array, zone: str | None) -> Reading:
-    moments = stored.cast(pa.timestamp("us", zone), safe=False)
-    return Reading(to_numpy(moments.view(pa.int64())), present(moments))
-
-
-def numbers_from_text(cells: Cells) -> Reading:
+def _numbers_from_text(cells: Cells) -> Reading:
     text, mark, locale = cells.text, cells.column.decimal, cells.column.locale
     if mark is None and locale in ("comma", "unsure") and arrays.holds_any(text, "."):
         _infer_if(cells, "decimal", matching(text, _WITH_POINT).any())
@@ -414,15 +406,15 @@ def numbers_from_text(cells: Cells) -> Reading:
     return reading
 
 
-def dates_from_text(cells: Cells) -> Reading:
+def _dates_from_text(cells: Cells) -> Reading:
     text, written = cells.text, cells.column.date_format
     if written in (None, ISO, formats.AMBIGUOUS):
         reading = _reading(cells, *parse_dates(text))
         if written != ISO and reading.invalid is not None:
-            # A word, or an impossible ISO date, says nothing about how the column spells dates.
+            # A word, or an impossible ISO date, says nothing about the column's date format.
             others = text.filter(arrays.from_numpy(reading.invalid))
-            telling = matching(others, formats.DATE_SHAPE) & ~matching(others, r"^\d{4}-")
-            _infer_if(cells, "date_format", written is None and telling.any())
+            informative = matching(others, formats.DATE_SHAPE) & ~matching(others, r"^\d{4}-")
+            _infer_if(cells, "date_format", written is None and informative.any())
             _refuse(cells, "date_format", reading.invalid & matching(text, _YEAR_LAST))
         return reading
     moments, valid = parse_dates(text, written)
@@ -431,7 +423,7 @@ def dates_from_text(cells: Cells) -> Reading:
 
 
 def booleans(cells: Cells) -> Reading:
-    """The cells as true or false, in any letter case and the usual spellings."""
+    """The cells as true or false, in any letter case and the usual words."""
     lowered = pc.utf8_lower(cells.key)
     true, false = (to_mask(pc.is_in(lowered, arrays.texts(words))) for words in (_TRUE, _FALSE))
     return Reading(true, true | false, ~(true | false | cells.missing))

@@ -24,21 +24,21 @@ _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 def code_integers(words: Ints) -> tuple[Ints, Ints] | None:
     """A code for each word, and the ascending place of a word for each code; None if few repeat.
 
-    Each word is stood for by whichever took its slot in a table. The few that find another word
-    there stand for themselves, which is what makes this twice as quick as an exact dictionary.
+    Dictionary-encodes through a hash table without probing: a word that collides with another
+    gets a code of its own. That is twice as quick as an exact dictionary.
     """
     places = np.arange(len(words))
     slots = ((words * _SPREAD) >> np.uint64(64 - _SLOT_BITS)).view(np.int64)
     table = np.empty(1 << _SLOT_BITS, np.intp)
     table[slots] = places
-    standing_for = table.take(slots)
-    strangers = np.flatnonzero(words.take(standing_for) != words)
-    standing_for[strangers] = strangers
-    chosen = np.flatnonzero(standing_for == places)
+    representative = table.take(slots)
+    collided = np.flatnonzero(words.take(representative) != words)
+    representative[collided] = collided
+    chosen = np.flatnonzero(representative == places)
     if 2 * len(chosen) > len(words):
         return None
     places[chosen] = np.arange(len(chosen))
-    return places.take(standing_for), chosen
+    return places.take(representative), chosen
 
 
 class Coded(NamedTuple):
@@ -46,18 +46,15 @@ class Coded(NamedTuple):
 
     codes: Ints
     distinct: pa.Array
-    # Whether every entry is known to be used, so that what holds for it holds for some cell.
-    is_pruned: bool = False
 
     def pruned(self) -> Coded:
-        if self.is_pruned:
-            return self
+        """Without unused entries, so that what holds for an entry holds for some cell."""
         codes, entries, used = self.codes, self.distinct, np.zeros(len(self.distinct), bool)
         used[codes] = True
         if not used.all():
             codes = (np.cumsum(used) - 1).take(codes)
             entries = arrays.take(entries, np.flatnonzero(used))
-        return Coded(codes, entries, True)
+        return Coded(codes, entries)
 
     @classmethod
     def of(cls, stored: pa.DictionaryArray) -> Coded:

@@ -34,12 +34,12 @@ DATE_FORMATS = (
 )
 # How a date in any of those formats starts. It spares columns of ids the trial of each.
 DATE_SHAPE = r"(?i)^(\d{1,4}([-/年]|\. *)\d\d?[-/.月]|\d{8}($|[T, ])|\d\d?[- ]*[a-z]{3,9}[- ]*\d|[a-z]{3,9} +\d)"
-# A column that contradicts its own spelling more often than this has none.
+# A column that contradicts its own format more often than this has none.
 _STRAY_SHARE = 0.1
 
 
 class FormatUnknown(Exception):
-    """A cell cannot be read until its whole column has been consulted."""
+    """A cell cannot be read until the format of its column has been inferred."""
 
     def __init__(self, aspect: Aspect, key: int) -> None:
         super().__init__(aspect, key)
@@ -86,7 +86,7 @@ def votes(aspect: Aspect, distinct: pa.Array, weights: Ints) -> Counter[str]:
         }
     else:
         distinct = only(distinct, matching(distinct, DATE_SHAPE))
-        ballots = {spelling: parse_dates(distinct, spelling)[1] for spelling in DATE_FORMATS}
+        ballots = {each: parse_dates(distinct, each)[1] for each in DATE_FORMATS}
         # A birth in '65 is 1965 and an expiry in '35 is 2035; between the two, nobody can tell.
         ballots["open century"] = matching(
             distinct, r"^\d\d?\D+(\d\d?\D+)?(3[6-9]|[45]\d|6[0-8])($|[T, ])"

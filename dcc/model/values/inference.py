@@ -89,7 +89,7 @@ def infer(cells: Cells) -> Kind:
                 return "text"
             return "datetime" if matching(cells.text, ":").any() else "date"
     except InputError:
-        pass  # An ambiguous spelling stays text.
+        pass  # A column with an ambiguous format stays text.
     return "text"
 
 

@@ -64,7 +64,7 @@ def plain_format(text: pa.Array, mark: str | None) -> pa.Array:
         return text
     other = "." if mark == "," else ","
     if content(text).max(initial=0) < 128 and not holds_any(text, other + " '"):
-        # Nothing is grouped, so the mark is the only difference from plain spelling.
+        # Nothing is grouped, so the mark is the only difference from the plain format.
         return pc.replace_substring(text, ",", ".") if mark == "," else text
     text = only(text, matching(text, BY_MARK[mark]))
     text = pc.replace_substring_regex(text, f"[{other}{_GAP}]", "")
