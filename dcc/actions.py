@@ -24,7 +24,9 @@ from dcc.model.values.formats import PLAIN, writes_comma
 from dcc.model.values.numbers import EXACT_FLOATS, typed_number
 from dcc.model.values.typed_text import to_text
 
+# By name, in the order of their classes, which is the order that users see.
 ACTIONS: dict[str, type[Action]] = {}
+_NUMERAL = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
 
 @dataclass(frozen=True)
@@ -105,21 +107,6 @@ class CellAction(Action):
     def new_values(self, targets: Targets) -> Computed:
         """The new text of each cell, null to empty it."""
         return Computed(pa.nulls(len(targets.values), pa.string()))
-
-
-class Flag(Action):
-    """Logs the finding and changes nothing. The only action for a group or table finding."""
-
-    name = "flag"
-
-
-class Exclude(Action):
-    """Moves the record to the excluded file."""
-
-    name = "exclude"
-
-
-_NUMERAL = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
 
 def _with_decimal_mark(numeral: str, column: Column) -> str:
@@ -245,3 +232,15 @@ class Repair(CellAction):
     def new_values(self, targets: Targets) -> Computed:
         # An empty suggestion empties the cell; a null one is no suggestion.
         return Computed(to_text(targets.suggestions), ~arrays.present(targets.suggestions))
+
+
+class Flag(Action):
+    """Logs the finding and changes nothing. The only action for a group or table finding."""
+
+    name = "flag"
+
+
+class Exclude(Action):
+    """Moves the record to the excluded file."""
+
+    name = "exclude"
