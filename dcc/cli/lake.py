@@ -80,12 +80,12 @@ def lake() -> None:
 @json_option
 def check(catalog: str, schema: str, **pin: Any) -> None:
     """Count the offending rows of every check."""
-    from dcc.lake.gate import failing, told
+    from dcc.lake.gate import failing, results_text
 
     with dcc.lake.attach(catalog, read_only=True, **pin) as opened, opened.session.atomic():
         checks, snapshot = opened.run_checks(schema), opened.snapshot
     ok = not failing(checks)
-    finish(told(checks), {"ok": ok, "snapshot": snapshot, "checks": checks.to_pylist()}, ok)
+    finish(results_text(checks), {"ok": ok, "snapshot": snapshot, "checks": checks.to_pylist()}, ok)
 
 
 @lake.command("create-check")
@@ -113,7 +113,7 @@ def _commit(
     opened: Lake, work: Callable[..., Commit], options: dict[str, Any], *arguments: object
 ) -> NoReturn:
     from dcc.lake import ChecksFailed
-    from dcc.lake.gate import told
+    from dcc.lake.gate import results_text
     from dcc.runtime.workers import Runtime
 
     how = {key: options.pop(key) for key in ("chunk_size", "threads")}
@@ -122,7 +122,7 @@ def _commit(
             commit = work(*arguments, runtime=Runtime(progress=progress, **how), **options)
     except ChecksFailed as error:
         document = {"ok": False, "committed": False, "checks": error.checks.to_pylist()}
-        finish(f"{told(error.checks)} Nothing was committed.", document, False)
+        finish(f"{results_text(error.checks)} Nothing was committed.", document, False)
     document = {
         "ok": commit.ok,
         "committed": commit.committed,

@@ -18,10 +18,12 @@ from dcc.engine.api import IdVar, id_names
 from dcc.engine.dataset import Dataset
 from dcc.engine.results import Result
 from dcc.errors import DccError, InputError, ReplayError, plural
-from dcc.lake import append, audit_tables, trace, update, views
-from dcc.lake.gate import Commit, CommitOptions, Gate, repeated, transaction
+from dcc.lake import audit_tables, update, views
+from dcc.lake.append import append_rows
+from dcc.lake.gate import Commit, CommitOptions, Gate, commit_with_retries, transaction
 from dcc.lake.session import ALIAS, Catalog, Session, TableName
 from dcc.lake.source import LakeSource
+from dcc.lake.trace import LakeTrace, trace_record
 from dcc.ruleset.load import RulesLike, read_options
 from dcc.ruleset.load import rules as load_rules
 from dcc.ruleset.model import Ruleset
@@ -56,16 +58,15 @@ def attach(
         raise InputError(f"alias is a plain word, such as '{ALIAS}', not {alias!r}.", "OPTION")
     if create and (pins or read_only):
         raise InputError("a lake cannot be created read-only or at a snapshot.", "OPTION")
-    return Lake(
-        Session(
-            Catalog.parse(catalog),
-            alias=alias,
-            create=create,
-            read_only=read_only,
-            data_path=None if data_path is None else os.fspath(data_path),
-            pin=pins[0] if pins else None,
-        )
+    session = Session(
+        Catalog.parse(catalog),
+        alias=alias,
+        create=create,
+        read_only=read_only,
+        data_path=None if data_path is None else os.fspath(data_path),
+        pin=pins[0] if pins else None,
     )
+    return Lake(session)
 
 
 class Lake:
@@ -132,7 +133,9 @@ class Lake:
 
     def write(self, body: Callable[[DuckDBPyConnection], object], **terms: Any) -> Commit:
         """Call `body` with the connection in a `transaction`, and again if another writer wins."""
-        return repeated(self.session, CommitOptions(**terms), lambda: body(self.connection))
+        return commit_with_retries(
+            self.session, CommitOptions(**terms), lambda: body(self.connection)
+        )
 
     def table(self, name: str) -> Dataset:
         """A table as it is at the current snapshot, which later commits do not change."""
@@ -183,12 +186,14 @@ class Lake:
         absent: list[str] = []
 
         def write() -> None:
-            absent[:] = append.append(session, name, dataset, create)
+            absent[:] = append_rows(session, name, dataset, create)
             if result is not None:
                 audit_tables.record(session, name, result, None)
 
         message = message or f"Load {os.path.basename(dataset.source.name)} into {name}"
-        commit = repeated(session, CommitOptions(author, message, None, gate, schema), write)
+        commit = commit_with_retries(
+            session, CommitOptions(author, message, None, gate, schema), write
+        )
         description = f"Loaded {plural(dataset.n_rows, 'record')} into {name}"
         description += f", which had no values for {', '.join(absent)}." if absent else "."
         return replace(commit, description=description, loaded=dataset.n_rows, result=result)
@@ -222,7 +227,7 @@ class Lake:
         """Commit what `dcc.execute` made of one of this lake's tables, with its audit rows.
 
         Refuses if the table has changed since it was read. By default the lake's checks, if it has
-        any, only flag the commit, since one cleaning need not mend everything.
+        any, only flag the commit, since one cleaning need not fix everything.
         """
         session = self.session
         source = update.source_of(session, as_result(result))
@@ -237,7 +242,7 @@ class Lake:
             audit_tables.record(session, name, result, source.rowids)
 
         gate = gate or ("flag" if has_checks else "off")
-        commit = repeated(
+        commit = commit_with_retries(
             session, CommitOptions(author, message or f"Clean {name}", None, gate, schema), write
         )
         return replace(
@@ -252,7 +257,7 @@ class Lake:
         *,
         id_var: IdVar = None,
         sensitive: Sequence[str] = (),
-    ) -> trace.LakeTrace:
+    ) -> LakeTrace:
         """Every change of a record, or of one cell, by any writer; with the reasons for dcc's own.
 
         `id_var` defaults to that of the table's last cleaning. The columns that a cleaning called
@@ -260,7 +265,7 @@ class Lake:
         """
         with self._reading(), self.session.atomic():
             name = self.session.find_table(table)
-            return trace.trace(
+            return trace_record(
                 self.session, name, record_id, variable, id_names(id_var), id_names(sensitive)
             )
 
@@ -279,7 +284,10 @@ class Lake:
 
 
 def reopen(manifest: Manifest, given: Any) -> Any:
-    """A manifest holds only a table's name and a number: never a catalog, and never SQL."""
+    """Finds a manifest's table again, in the lake that the user names.
+
+    A manifest holds only a table's name and a number: never a catalog, and never SQL.
+    """
     locator = manifest.input.locator
     table, snapshot = TableName.parse(locator.get("table", "")), locator.get("snapshot")
     if snapshot is not None and not (
@@ -294,8 +302,8 @@ def reopen(manifest: Manifest, given: Any) -> Any:
             "INPUT_NOT_FOUND",
         )
     if isinstance(given, Lake):
-        with given.session.reading() as session:
-            return _pinned(session, table, number)
+        with given.session.reopened() as session:
+            return _at_snapshot(session, table, number)
     if not isinstance(given, str | os.PathLike):
         return given
     try:
@@ -303,10 +311,10 @@ def reopen(manifest: Manifest, given: Any) -> Any:
     except DccError as error:
         raise ReplayError(error.message, error.code) from None
     with closing(session):
-        return _pinned(session, table, number)
+        return _at_snapshot(session, table, number)
 
 
-def _pinned(session: Session, table: TableName, snapshot: int | None) -> LakeSource:
+def _at_snapshot(session: Session, table: TableName, snapshot: int | None) -> LakeSource:
     if snapshot is None:
         return LakeSource(session, table, session.snapshot)
     session.require_snapshots(f"snapshot {snapshot}")

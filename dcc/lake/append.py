@@ -1,4 +1,4 @@
-"""Appends a dataset to a lake's table without bending a value to fit."""
+"""Appends a dataset to a lake's table, and refuses any value that its column would alter."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _READ_AS: dict[str, TypeName] = {
 
 
 def _targets(dataset: Dataset, table: TableName, types: Mapping[str, str]) -> list[str]:
-    """The table's column for each of the dataset's, despite letter case and spaces."""
+    """The table's column for each of the dataset's, ignoring letter case and spaces."""
     folded = {fold(name): name for name in types}
     targets = [name if name in types else folded.get(fold(name), "") for name in dataset.columns]
     problems = [
@@ -44,7 +44,7 @@ def _targets(dataset: Dataset, table: TableName, types: Mapping[str, str]) -> li
     return targets
 
 
-def _lost(column: str, given: str, wanted: str) -> str:
+def _lossy_cast(column: str, given: str, wanted: str) -> str:
     """A condition for the values that a cast would refuse, round or cut short."""
     cast = f"TRY_CAST({column} AS {wanted})"
     refused = f"({column} IS NOT NULL AND {cast} IS NULL)"
@@ -57,7 +57,7 @@ def _lost(column: str, given: str, wanted: str) -> str:
     return f"{refused} OR TRY_CAST({cast} AS {given}) IS DISTINCT FROM {column}"
 
 
-def _typed(dataset: Dataset, table: TableName, wanted: list[str]) -> pa.Table:
+def _as_table_types(dataset: Dataset, table: TableName, wanted: list[str]) -> pa.Table:
     declared = (
         column.but(declared_type=column.declared_type or _READ_AS.get(kind))
         for column, kind in zip(dataset.dictionary, wanted, strict=True)
@@ -76,19 +76,18 @@ def _typed(dataset: Dataset, table: TableName, wanted: list[str]) -> pa.Table:
         ) from None
 
 
-def append(session: Session, table: TableName, dataset: Dataset, create: bool) -> list[str]:
+def append_rows(session: Session, table: TableName, dataset: Dataset, create: bool) -> list[str]:
     """Gives the table's columns that the dataset lacks, which take their defaults."""
-    target = session.full(table)
+    target = session.qualified(table)
     if create and table.folded not in session.names("table"):
-        session.rows(f"CREATE SCHEMA IF NOT EXISTS {quoted(session.alias)}.{quoted(table.schema)}")
-        with session.lent(dataset.table) as rows:
+        session.create_schema(table.schema)
+        with session.registered(dataset.table) as rows:
             session.rows(f"CREATE TABLE {target} AS FROM {rows}")
         return []
     types = session.columns(target)
     names = _targets(dataset, table, types)
-    with session.lent(
-        _typed(dataset, table, [types[name] for name in names]).rename_columns(names)
-    ) as rows:
+    typed = _as_table_types(dataset, table, [types[name] for name in names])
+    with session.registered(typed.rename_columns(names)) as rows:
         problems = []
         for own, (name, given) in zip(dataset.columns, session.columns(rows).items(), strict=True):
             if given == types[name]:
@@ -96,7 +95,7 @@ def append(session: Session, table: TableName, dataset: Dataset, create: bool) -
             column = quoted(name)
             count, example = session.rows(
                 f"SELECT count(*), min({column}::VARCHAR) FROM {rows} "
-                f"WHERE {_lost(column, given, types[name])}"
+                f"WHERE {_lossy_cast(column, given, types[name])}"
             )[0]
             if count:
                 shown = (

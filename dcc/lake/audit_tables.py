@@ -8,12 +8,10 @@ import pyarrow as pa
 from dcc.engine import ledger
 from dcc.engine.results import Result
 from dcc.errors import InputError
-from dcc.lake.session import Session, TableName, quoted
+from dcc.lake.session import Session, TableName
 from dcc.model import arrays
 from dcc.model.arrays import Ints
-from dcc.model.findings import (
-    AUDIT_SCHEMA,
-)
+from dcc.model.findings import AUDIT_SCHEMA
 
 FORMAT_VERSION = 1
 AUDIT, CLEANINGS, COMMITS = (TableName("dcc", name) for name in ("audit", "cleanings", "commits"))
@@ -45,13 +43,13 @@ _CLEANINGS = pa.schema(
 
 
 def _append(session: Session, table: TableName, query: str, *parameters: object) -> None:
-    target = session.full(table)
-    session.rows(f"CREATE SCHEMA IF NOT EXISTS {quoted(session.alias)}.{quoted(table.schema)}")
+    target = session.qualified(table)
+    session.create_schema(table.schema)
     session.rows(f"CREATE TABLE IF NOT EXISTS {target} AS {query} LIMIT 0", *parameters)
     session.rows(f"INSERT INTO {target} BY NAME {query}", *parameters)
 
 
-def note_commit(
+def describe_commit(
     session: Session, author: str | None, message: str | None, extra_info: str | None
 ) -> None:
     """A plain DuckDB file has no snapshots to hold these, so it gets a table."""
@@ -86,7 +84,9 @@ def record(session: Session, table: TableName, result: Result, rowids: Ints | No
             for job in dict.fromkeys(outcome.job for outcome in result.outcomes)
         ],
     )
-    with session.lent(pa.Table.from_pylist([msgspec.structs.asdict(cleaning)], _CLEANINGS)) as row:
+    with session.registered(
+        pa.Table.from_pylist([msgspec.structs.asdict(cleaning)], _CLEANINGS)
+    ) as row:
         _append(session, CLEANINGS, f"FROM {row}")
     audit = ledger.joined(ledger.audit_pages(result.outcomes), AUDIT_SCHEMA)
     rows = arrays.single(audit["row"])
@@ -96,7 +96,7 @@ def record(session: Session, table: TableName, result: Result, rowids: Ints | No
         if rowids is None
         else arrays.from_numpy(rowids).take(places)
     )
-    with session.lent(audit.add_column(0, "lake_rowid", known)) as log:
+    with session.registered(audit.add_column(0, "lake_rowid", known)) as log:
         query = f"SELECT ?::VARCHAR AS table_name, ?::BIGINT AS lake_snapshot, * FROM {log}"
         _append(session, AUDIT, query, str(table), snapshot)
 
@@ -105,7 +105,7 @@ def cleanings(session: Session, table: TableName | None = None) -> list[Cleaning
     """The recorded cleanings of one table or of all, the latest last."""
     if CLEANINGS not in session.names("table"):
         return []
-    rows = session.arrow(f"FROM {session.full(CLEANINGS)} ORDER BY lake_snapshot").to_pylist()
+    rows = session.arrow(f"FROM {session.qualified(CLEANINGS)} ORDER BY lake_snapshot").to_pylist()
     if any(row.get("format_version") != FORMAT_VERSION for row in rows):
         raise InputError(
             f"{CLEANINGS} is not in format {FORMAT_VERSION}. If a later release wrote it, "

@@ -6,20 +6,18 @@ import json
 import random
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 import pyarrow as pa
 
+from dcc.engine.results import Result
 from dcc.errors import DccError, InputError, RuleError, plural
 from dcc.lake import audit_tables
 from dcc.lake.session import CONFLICT, Session
 from dcc.lake.views import NO_SCHEMA, RESULTS, run_checks
 from dcc.model.display import printable, text_table
-
-if TYPE_CHECKING:
-    from dcc.engine.results import Result
 
 Gate: TypeAlias = Literal["block", "flag", "off"]
 _ATTEMPTS = 10
@@ -29,7 +27,7 @@ def failing(checks: pa.Table) -> list[dict[str, Any]]:
     return [check for check in checks.to_pylist() if check["n_fail"]]
 
 
-def told(checks: pa.Table) -> str:
+def results_text(checks: pa.Table) -> str:
     """The results of `run_checks`, for a person."""
     rows = [[c["check"], c["n_fail"], c["label"]] for c in checks.to_pylist()]
     if not rows:
@@ -62,7 +60,7 @@ class ChecksFailed(DccError):
 
 @dataclass(repr=False)
 class Commit:
-    """What a transaction came to. It is filled in when the transaction ends."""
+    """The outcome of a transaction. It is filled in when the transaction ends."""
 
     committed: bool = False
     # None where nothing changed, and in a plain DuckDB file.
@@ -81,14 +79,14 @@ class Commit:
 
     def __repr__(self) -> str:
         parts = [] if self.result is None else [str(self.result)]
-        parts += [told(self.checks)] if self.checks.num_rows else []
+        parts += [results_text(self.checks)] if self.checks.num_rows else []
         where = "" if self.snapshot is None else f" This is snapshot {self.snapshot}."
         return printable("\n\n".join([*parts, self.description + where]))
 
 
 @dataclass(frozen=True)
 class CommitOptions:
-    """How a transaction is to end."""
+    """What a commit records about itself, and which checks guard it."""
 
     author: str | None = None
     message: str | None = None
@@ -111,29 +109,29 @@ class CommitOptions:
         return json.dumps(dict(extra), separators=(",", ":"), default=str)
 
 
-def _judged(session: Session, terms: CommitOptions) -> pa.Table:
+def _run_gate(session: Session, options: CommitOptions) -> pa.Table:
     checks = RESULTS.empty_table()
-    if terms.gate == "off":
+    if options.gate == "off":
         return checks
     try:
-        checks = run_checks(session, terms.schema)
+        checks = run_checks(session, options.schema)
     except RuleError as error:
         if error.code != NO_SCHEMA:
             raise
     if not checks.num_rows:
         raise RuleError(
-            f"there are no checks in the schema '{terms.schema}', so nothing was committed. "
+            f"there are no checks in the schema '{options.schema}', so nothing was committed. "
             'Create one, or commit unchecked with `gate="off"` or --gate off.',
             "NO_CHECKS",
         )
-    if terms.gate == "block" and failing(checks):
+    if options.gate == "block" and failing(checks):
         raise ChecksFailed.of(checks)
     return checks
 
 
 @contextmanager
-def transaction(session: Session, terms: CommitOptions) -> Iterator[Commit]:
-    """An exception of the body passes through as it is, but for a password."""
+def transaction(session: Session, options: CommitOptions) -> Iterator[Commit]:
+    """An exception of the body passes through unchanged, except that a password is masked."""
     with session.failing_as("cannot begin a transaction"):
         if session.read_only:
             raise InputError("the lake is attached read-only, or at a snapshot.", "LAKE_READ_ONLY")
@@ -151,16 +149,15 @@ def transaction(session: Session, terms: CommitOptions) -> Iterator[Commit]:
                     "the body ended the transaction itself, so the checks did not guard it.",
                     "LAKE_ERROR",
                 )
-            commit.checks = _judged(session, terms)
-            notes = terms.author, terms.message, terms.extra_text(failing(commit.checks))
+            commit.checks = _run_gate(session, options)
+            notes = options.author, options.message, options.extra_text(failing(commit.checks))
             if any(note is not None for note in notes):
-                audit_tables.note_commit(session, *notes)
+                audit_tables.describe_commit(session, *notes)
             session.connection.execute("COMMIT")
     except BaseException as error:
         if isinstance(error, session.error):
             session.redact(error)
-        with suppress(session.error):  # A commit that failed is already rolled back.
-            session.connection.execute("ROLLBACK")
+        session.rollback()
         raise
     commit.committed = True
     if (latest := _last_commit(session)) != earlier:
@@ -172,11 +169,13 @@ def _last_commit(session: Session) -> int | None:
     return session.value(query, session.alias) if session.versioned else None
 
 
-def repeated(session: Session, terms: CommitOptions, write: Callable[[], object]) -> Commit:
+def commit_with_retries(
+    session: Session, options: CommitOptions, write: Callable[[], object]
+) -> Commit:
     """Runs `write` in a transaction; and both it and the checks again if another writer wins."""
 
     def attempt() -> Commit:
-        with transaction(session, terms) as commit, session.failing_as("nothing was committed"):
+        with transaction(session, options) as commit, session.failing_as("nothing was committed"):
             write()
         return commit
 
@@ -186,5 +185,7 @@ def repeated(session: Session, terms: CommitOptions, write: Callable[[], object]
         except DccError as error:
             if error.code != CONFLICT:
                 raise
-        time.sleep(random.uniform(0, 0.1 * number))  # Rivals must not stay in step.
+        time.sleep(
+            random.uniform(0, 0.1 * number)
+        )  # So that competing writers do not collide again.
     return attempt()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -15,6 +15,18 @@ import pyarrow as pa
 from dcc.errors import DccError, InputError, suggest
 from dcc.model.secrets import PASSWORD, without_passwords
 
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+# DuckLake rewrites any name in a view that ends in the alias, so it must be an unlikely word.
+ALIAS = "dcc_lake"
+CONFLICT = "LAKE_CONFLICT"
+# With retries off, every failed commit says that they ran out, so only its cause tells.
+_CONFLICTS = re.compile(
+    "database is locked|failed to commit.*(primary key|unique constraint|conflict|concurrent)",
+    re.IGNORECASE | re.DOTALL,
+)
+_SQLITE_SUFFIXES = (".sqlite", ".sqlite3")
 _PART = r'"(?:[^"]|"")+"|[^."]+'
 
 
@@ -62,17 +74,14 @@ def _unquoted(part: str) -> str:
     return part[1:-1].replace('""', '"') if part.startswith('"') else part
 
 
-Kind = Literal["duckdb", "sqlite", "postgres"]
-
-_SQLITE_SUFFIXES = (".sqlite", ".sqlite3")
-
-
 @dataclass(frozen=True)
 class Catalog:
-    kind: Kind
+    """Where a lake keeps its metadata."""
+
+    kind: Literal["duckdb", "sqlite", "postgres"]
     # An absolute path, or PostgreSQL's connection string.
     address: str = field(repr=False)
-    # For messages.
+    # For messages: it holds no password.
     name: str
 
     @classmethod
@@ -102,33 +111,9 @@ class Catalog:
         return cls("sqlite" if is_sqlite else "duckdb", os.path.abspath(path), path)
 
     @property
-    def is_file(self) -> bool:
-        return self.kind != "postgres"
-
-    @property
-    def extensions(self) -> tuple[str, ...]:
-        return ("ducklake",) if self.kind == "duckdb" else ("ducklake", f"{self.kind}_scanner")
-
-    @property
-    def target(self) -> str:
-        """What DuckDB's ATTACH takes."""
-        return "ducklake:" + ("" if self.kind == "duckdb" else f"{self.kind}:") + self.address
-
-    def redact(self, text: str) -> str:
-        return without_passwords(text, self.address)
-
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
-
-# DuckLake rewrites any name in a view that ends in the alias, so it must be an unlikely word.
-ALIAS = "dcc_lake"
-CONFLICT = "LAKE_CONFLICT"
-# With retries off, every failed commit says that they ran out, so only its cause tells.
-_CONFLICTS = re.compile(
-    "database is locked|failed to commit.*(primary key|unique constraint|conflict|concurrent)",
-    re.IGNORECASE | re.DOTALL,
-)
+    def is_missing(self) -> bool:
+        """Only a file is known to be missing without trying to attach it."""
+        return self.kind != "postgres" and not os.path.isfile(self.address)
 
 
 def _duckdb() -> Any:
@@ -157,8 +142,7 @@ class Session:
         self.catalog, self.alias, self.closed = catalog, alias, False
         self.read_only = read_only or pin is not None
         self.error: type[Exception] = _duckdb().Error
-        exists = not catalog.is_file or os.path.isfile(catalog.address)
-        if not (exists or create):
+        if catalog.is_missing and not create:
             raise InputError(
                 f"there is no lake at {catalog.name}. Check the path; a new lake is made only "
                 "with `create=True` or --create.",
@@ -170,42 +154,42 @@ class Session:
                 # The zone of the machine must not reach a check, a hash or a loaded value.
                 self.connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
                 # Whether it has snapshots, which a plain DuckDB file has not.
-                self.versioned = not (catalog.kind == "duckdb" and exists and self._is_plain())
+                self.versioned = not self._is_plain()
+                target = catalog.address
+                options = ["TYPE duckdb", f"READ_ONLY {self.read_only}"]
                 if self.versioned:
-                    self._attach_lake(create, data_path, pin)
-                else:
-                    self._attach_plain(data_path is not None or pin is not None)
-                self.connection.execute(f"USE {quoted(alias)}.main")
+                    target, options = self._load_extensions(), self._options(create, data_path, pin)
+                elif data_path is not None or pin is not None:
+                    self.require_snapshots("a snapshot or a data path")
+                self.rows(f"ATTACH {literal(target)} AS {quoted(alias)} ({', '.join(options)})")
+                self.rows(f"USE {quoted(alias)}.main")
         except BaseException:
             self.close()
             raise
 
     def _is_plain(self) -> bool:
-        self.connection.execute(
-            f"ATTACH {literal(self.catalog.address)} AS probe (TYPE duckdb, READ_ONLY)"
-        )
+        if self.catalog.kind != "duckdb" or self.catalog.is_missing:
+            return False
+        self.rows(f"ATTACH {literal(self.catalog.address)} AS probe (TYPE duckdb, READ_ONLY)")
         found = self.rows("FROM duckdb_tables() WHERE table_name = 'ducklake_metadata'")
-        self.connection.execute("DETACH probe")
+        self.rows("DETACH probe")
         return not found
 
-    def _attach_plain(self, needs_lake: bool) -> None:
-        if needs_lake:
-            self.require_snapshots("a snapshot or a data path")
-        self.connection.execute(
-            f"ATTACH {literal(self.catalog.address)} AS {quoted(self.alias)} "
-            f"(TYPE duckdb, READ_ONLY {self.read_only})"
-        )
-
-    def _attach_lake(
-        self, create: bool, data_path: str | None, pin: int | datetime | str | None
-    ) -> None:
-        for extension in self.catalog.extensions:
+    def _load_extensions(self) -> str:
+        """Readies DuckDB for this kind of lake, and gives the address that ATTACH then takes."""
+        engines = [] if self.catalog.kind == "duckdb" else [self.catalog.kind]
+        for extension in ("ducklake", *(f"{engine}_scanner" for engine in engines)):
             with self.failing_as(f"cannot load DuckDB's extension {extension}", "LAKE_EXTENSION"):
                 self.connection.execute(f"INSTALL {extension}; LOAD {extension}")
         # A retried commit would land on data that its checks never saw.
-        self.connection.execute("SET GLOBAL ducklake_max_retry_count = 0")
+        self.rows("SET GLOBAL ducklake_max_retry_count = 0")
+        return ":".join(["ducklake", *engines, self.catalog.address])
+
+    def _options(
+        self, create: bool, data_path: str | None, pin: int | datetime | str | None
+    ) -> list[str]:
         options = ["READ_ONLY" if self.read_only else f"CREATE_IF_NOT_EXISTS {create}"]
-        if data_path is None and self.catalog.is_file and not os.path.exists(self.catalog.address):
+        if data_path is None and self.catalog.is_missing:
             data_path = f"{self.catalog.address}.files"
         if data_path is not None:
             # A relative path would be stored as it is, and mean another folder to each client.
@@ -215,9 +199,7 @@ class Session:
             options.append(f"SNAPSHOT_VERSION {pin:d}")
         elif pin is not None:
             options.append(f"SNAPSHOT_TIME {literal(str(pin))}")
-        self.connection.execute(
-            f"ATTACH {literal(self.catalog.target)} AS {quoted(self.alias)} ({', '.join(options)})"
-        )
+        return options
 
     def close(self) -> None:
         if self.closed:
@@ -229,19 +211,18 @@ class Session:
                 self.connection.execute(statement)
         self.connection.close()
 
-    @contextmanager
-    def reading(self) -> Iterator[Session]:
+    def reopened(self) -> AbstractContextManager[Session]:
         """This session or, once it is closed, a new one on the same lake."""
-        session = Session(self.catalog, alias=self.alias, read_only=True) if self.closed else self
-        try:
-            yield session
-        finally:
-            if session is not self:
-                session.close()
+        if self.closed:
+            return closing(Session(self.catalog, alias=self.alias, read_only=True))
+        return nullcontext(self)
 
     def redact(self, error: BaseException) -> None:
         """Takes the password out of an error itself, which stays in the chain of what follows."""
-        error.args = tuple(self.catalog.redact(a) if isinstance(a, str) else a for a in error.args)
+        address = self.catalog.address
+        error.args = tuple(
+            without_passwords(a, address) if isinstance(a, str) else a for a in error.args
+        )
 
     @contextmanager
     def failing_as(
@@ -276,7 +257,7 @@ class Session:
         return {row[0]: row[1] for row in self.rows(f"DESCRIBE FROM {relation}")}
 
     @contextmanager
-    def lent(self, table: pa.Table) -> Iterator[str]:
+    def registered(self, table: pa.Table) -> Iterator[str]:
         """A name under which statements see an Arrow table."""
         name = f"dcc_{os.urandom(8).hex()}"
         self.connection.register(name, table)
@@ -286,13 +267,16 @@ class Session:
             with suppress(self.error):  # An aborted transaction takes the name with it.
                 self.connection.unregister(name)
 
-    def full(self, name: TableName, snapshot: int | None = None, alias: str = "") -> str:
+    def qualified(self, name: TableName, snapshot: int | None = None, alias: str = "") -> str:
         """A table or view as a FROM clause has it."""
         at = "" if snapshot is None else f" AT (VERSION => {snapshot:d})"
         return f"{quoted(self.alias)}.{name.sql}{alias and ' AS '}{alias}{at}"
 
+    def create_schema(self, name: str) -> None:
+        self.rows(f"CREATE SCHEMA IF NOT EXISTS {quoted(self.alias)}.{quoted(name)}")
+
     def names(self, kind: str) -> dict[TableName, TableName]:
-        """Each `table` or `view` as it is spelled, by its folded name."""
+        """Each `table` or `view` as it was written, by its folded name."""
         query = f"SELECT schema_name, {kind}_name FROM duckdb_{kind}s() WHERE database_name = ?"
         return {TableName(*row).folded: TableName(*row) for row in self.rows(query, self.alias)}
 
@@ -339,6 +323,9 @@ class Session:
             yield
             self.connection.execute("COMMIT")
         except BaseException:
-            with suppress(self.error):  # A commit that failed is already rolled back.
-                self.connection.execute("ROLLBACK")
+            self.rollback()
             raise
+
+    def rollback(self) -> None:
+        with suppress(self.error):  # A commit that failed is already rolled back.
+            self.connection.execute("ROLLBACK")

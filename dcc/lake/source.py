@@ -37,6 +37,11 @@ class LakeDictionary(Dictionary):
         return vars(self) | {"origin": None}
 
 
+def numbered(count: int) -> str:
+    """Column aliases `c0`, `c1` and so on, so that no column hides `rowid`."""
+    return ", ".join(f"c{key}" for key in range(count))
+
+
 def readable(column: str, sql_type: str) -> str:
     """The expression that gives a column's values as dcc reads them."""
     return f"{column}::VARCHAR" if sql_type.startswith(_AS_TEXT) else column
@@ -55,15 +60,14 @@ class LakeSource(ColumnarSource):
         self._store = Store()
         self._blocks: list[Stored] = []
         with session.failing_as(f"cannot read {self.name}"), session.atomic():
-            self.sql_types = session.columns(session.full(table, snapshot))
+            self.sql_types = session.columns(session.qualified(table, snapshot))
             self._read()
             # Without snapshots, this is the only way to know later what the table was.
-            self._fingerprint = None if session.versioned else self._fingerprinted(session, None)
+            self._fingerprint = None if session.versioned else self._take_fingerprint(session, None)
 
     def relation(self, session: Session, snapshot: int | None) -> str:
-        """The table as `t`, with columns `c0`, `c1` and so on, so that none hides `rowid`."""
-        names = ", ".join(f"c{key}" for key in range(len(self.sql_types)))
-        return session.full(self.table_name, snapshot, f"t({names})")
+        """The table as `t`, with `numbered` columns."""
+        return session.qualified(self.table_name, snapshot, f"t({numbered(len(self.sql_types))})")
 
     def _read(self) -> None:
         columns = ", ".join(
@@ -83,12 +87,11 @@ class LakeSource(ColumnarSource):
                 self._blocks.append(self._store.put(block))
         self.rowids, self._content_hash = np.concatenate(rowids), digest.hexdigest()
 
-    def _fingerprinted(self, session: Session, snapshot: int | None) -> object:
-        types = session.columns(session.full(self.table_name, snapshot))
+    def _take_fingerprint(self, session: Session, snapshot: int | None) -> object:
+        types = session.columns(session.qualified(self.table_name, snapshot))
         if list(types.items()) != list(self.sql_types.items()):
             return None
-        columns = ", ".join(f"c{key}" for key in range(len(types)))
-        relation = self.relation(session, snapshot)
+        columns, relation = numbered(len(types)), self.relation(session, snapshot)
         # The outer hash mixes the bits, without which two changes could cancel out.
         return session.rows(f"SELECT count(*), sum(hash(hash(t.rowid, {columns}))) FROM {relation}")
 
@@ -96,8 +99,8 @@ class LakeSource(ColumnarSource):
         """Raises unless the table still has the rows, ids and columns that were read."""
         if session.versioned and session.snapshot == self.snapshot:
             return
-        was = self._fingerprint or self._fingerprinted(session, self.snapshot)
-        if self._fingerprinted(session, None) != was:
+        was = self._fingerprint or self._take_fingerprint(session, self.snapshot)
+        if self._take_fingerprint(session, None) != was:
             raise InputError(
                 f"{self.table_name} has changed since it was read. "
                 "Detect again on the table as it is now.",

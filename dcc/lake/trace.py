@@ -11,7 +11,7 @@ import pyarrow as pa
 from dcc.errors import InputError
 from dcc.lake import audit_tables
 from dcc.lake.session import Session, TableName
-from dcc.lake.source import readable
+from dcc.lake.source import numbered, readable
 from dcc.model import arrays
 from dcc.model.dictionary import Column, Dictionary, fold
 from dcc.model.display import printable, text_table
@@ -81,7 +81,7 @@ class LakeTrace:
         return printable("\n".join(lines))
 
 
-def trace(
+def trace_record(
     session: Session,
     table: TableName,
     record_id: object,
@@ -90,7 +90,7 @@ def trace(
     sensitive: Sequence[str],
 ) -> LakeTrace:
     session.require_snapshots("a history")
-    types = session.columns(session.full(table))
+    types = session.columns(session.qualified(table))
     if clash := {"rowid", "snapshot_id"} & set(map(str.lower, types)):
         raise InputError(f"{table} has a column called {min(clash)}, which hides the lake's own.")
     dictionary = Dictionary(
@@ -107,7 +107,7 @@ def trace(
 
     query = "SELECT snapshot_id, snapshot_time, author, commit_message FROM ducklake_snapshots(?)"
     commits = {row["snapshot_id"]: row for row in session.arrow(query, session.alias).to_pylist()}
-    feed, rowids = _feed(session, table, list(types.values()), ids, parts, min(commits))
+    feed, rowids = _change_feed(session, table, list(types.values()), ids, parts, min(commits))
     events = list(_events(feed, dictionary.names))
     named = [fold(column.name) for column in ids]
     loads = [
@@ -116,23 +116,20 @@ def trace(
         if c.command == "load" and list(map(fold, c.id_columns)) == named
     ]
     if past:
-        events = _explained(events, _logged(session, table, rowids, record, loads), dictionary)
+        events = _with_reasons(
+            events, _audit_rows(session, table, rowids, record, loads), dictionary
+        )
     rows = [
         commits.get(event["snapshot_id"], {}) | event
         for event in events
         if variable is None or event["variable"] in (None, variable)
     ]
-    hidden = _hidden(session, table, dictionary) | set(map(fold, dictionary.expand(sensitive)))
-    changes = pa.Table.from_pylist(rows, EVENTS)
-    return LakeTrace(
-        str(table),
-        record,
-        variable,
-        changes,
-        min(commits),
-        hidden,
-        bool(hidden.intersection(named)),
+    hidden = _sensitive_names(session, table, dictionary) | set(
+        map(fold, dictionary.expand(sensitive))
     )
+    changes = pa.Table.from_pylist(rows, EVENTS)
+    hidden_id = not hidden.isdisjoint(named)
+    return LakeTrace(str(table), record, variable, changes, min(commits), hidden, hidden_id)
 
 
 def _id_parts(record_id: object, count: int) -> list[str]:
@@ -149,7 +146,7 @@ def _id_parts(record_id: object, count: int) -> list[str]:
     return [part.strip() for part in parts]
 
 
-def _feed(
+def _change_feed(
     session: Session,
     table: TableName,
     types: Sequence[str],
@@ -158,7 +155,7 @@ def _feed(
     since: int,
 ) -> tuple[pa.Table, list[int]]:
     """Every image of the rows that ever had this id, and the ids of those rows."""
-    names = ", ".join(f"c{key}" for key in range(len(types)))
+    names = numbered(len(types))
     changes = f"ducklake_table_changes(?, ?, ?, ?, ?) AS f(snapshot_id, rowid, change, {names})"
     span = session.alias, *table, since, session.snapshot
     # A whole number in a column of fractions is written without its zeros.
@@ -170,7 +167,7 @@ def _feed(
     )
     query = (
         f"SELECT rowid FROM {changes} WHERE {is_record} UNION "
-        f"SELECT rowid FROM {session.full(table, alias=f't({names})')} WHERE {is_record}"
+        f"SELECT rowid FROM {session.qualified(table, alias=f't({names})')} WHERE {is_record}"
     )
     rowids = [rowid for (rowid,) in session.rows(query, *span, *parts, *parts)]
     cells = ", ".join(readable(f"c{key}", kind) for key, kind in enumerate(types))
@@ -182,7 +179,7 @@ def _feed(
 
 
 def _texts(column: pa.ChunkedArray) -> list[str | None]:
-    """The values as the audit log spells them."""
+    """The values as the audit log writes them."""
     cells = arrays.single(column)
     if Column(key=0, name="", stored_as=pa.field("", cells.type)).readable:
         return list(typed_text.to_text(typed_text.plain(cells)).to_pylist())
@@ -207,13 +204,13 @@ def _events(feed: pa.Table, names: Sequence[str]) -> Iterator[Event]:
                     yield event | {"variable": name, "old_value": old, "new_value": new}
 
 
-def _logged(
+def _audit_rows(
     session: Session, table: TableName, rowids: list[int], record: str, loads: list[int | None]
 ) -> list[Event]:
     query = f"""
         SELECT lake_snapshot AS snapshot_id, lake_rowid AS rowid, variable, old_value, new_value,
             {", ".join(_REASON)}
-        FROM {session.full(audit_tables.AUDIT)}
+        FROM {session.qualified(audit_tables.AUDIT)}
         WHERE lower(table_name) = lower(?) AND (list_contains(?::BIGINT[], lake_rowid)
             OR record_id = ? AND list_contains(?::BIGINT[], lake_snapshot))
         ORDER BY lake_snapshot, step, finding_id
@@ -221,13 +218,13 @@ def _logged(
     return list(session.arrow(query, str(table), rowids, record, loads).to_pylist())
 
 
-def _explained(events: list[Event], logged: list[Event], dictionary: Dictionary) -> list[Event]:
+def _with_reasons(events: list[Event], logged: list[Event], dictionary: Dictionary) -> list[Event]:
     """The events with their reasons, and with what only the log knows."""
     # A table that was replaced uses its row ids again, so older entries are another record's.
-    born = {e["rowid"]: e["snapshot_id"] for e in reversed(events) if e["change"] == "insert"}
+    inserted = {e["rowid"]: e["snapshot_id"] for e in reversed(events) if e["change"] == "insert"}
     explained, added = set(), []
     for entry in logged:
-        if entry["snapshot_id"] < born.get(entry["rowid"], 0):
+        if entry["snapshot_id"] < inserted.get(entry["rowid"], 0):
             continue
         if entry["action"] == "exclude":
             entry["variable"] = None
@@ -251,7 +248,7 @@ def _is_about(entry: Event, event: Event, dictionary: Dictionary) -> bool:
     return all(entry[key] == event.get(key) for key in ("snapshot_id", "rowid", *keys))
 
 
-def _hidden(session: Session, table: TableName, dictionary: Dictionary) -> frozenset[str]:
+def _sensitive_names(session: Session, table: TableName, dictionary: Dictionary) -> frozenset[str]:
     """The folded names of the sensitive columns, also after the table or a column was renamed."""
     others = session.names("table").keys() - {table.folded}
     present, hidden = set(map(fold, dictionary.names)), set[str]()

@@ -49,7 +49,7 @@ def has_effect(result: Result) -> bool:
 
 def write_changes(session: Session, source: LakeSource, cleaned: Dataset) -> None:
     source.require_unchanged(session)
-    table, width = session.full(source.table_name), len(source.columns)
+    table, width = session.qualified(source.table_name), len(source.columns)
     excluded, changed = _patch(source, cleaned)
     alterations = list(_drops_and_renames(source, cleaned))
     if new := tuple(column for column in cleaned.dictionary if column.key >= width):
@@ -57,14 +57,14 @@ def write_changes(session: Session, source: LakeSource, cleaned: Dataset) -> Non
             cleaned, dictionary=replace(cleaned.dictionary, columns=new, id_keys=())
         ).table
         kept = np.setdiff1d(source.rowids, excluded, assume_unique=True)
-        with session.lent(added) as rows:
+        with session.registered(added) as rows:
             for column, kind in zip(new, session.columns(rows).values(), strict=True):
                 alterations.append(f"ADD COLUMN {quoted(column.name)} {kind}")
                 changed[column.name] = kept, arrays.single(added[column.name])
     for alteration in alterations:
         session.rows(f"ALTER TABLE {table} {alteration}")
     if len(excluded):
-        with session.lent(pa.table({"id": arrays.from_numpy(excluded)})) as rows:
+        with session.registered(pa.table({"id": arrays.from_numpy(excluded)})) as rows:
             session.rows(f"DELETE FROM {table} WHERE rowid IN (FROM {rows})")
     if changed:
         _update(session, table, changed)
@@ -120,7 +120,7 @@ def _update(session: Session, table: str, changed: Mapping[str, NewValues]) -> N
             f"{column} = CASE WHEN p.set{n} THEN cast_to_type(p.new{n}, "
             f"t.{column}) ELSE t.{column} END"
         )
-    with session.lent(pa.table(patch)) as rows:
+    with session.registered(pa.table(patch)) as rows:
         session.rows(
             f"UPDATE {table} AS t SET {', '.join(settings)} FROM {rows} p WHERE t.rowid = p.id"
         )

@@ -14,44 +14,48 @@ from dcc.checks.results import Conclusions, Hits
 from dcc.errors import RuleError
 from dcc.lake.session import Session, TableName, quoted
 from dcc.lake.source import LakeDictionary, LakeSource
-from dcc.lake.views import running
+from dcc.lake.views import check_errors
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask
 from dcc.model.batch import Batch
 from dcc.model.dictionary import Dictionary
 from dcc.model.options import doc
 
+_CODE = "LAKE_VIEW"
+
 
 class Offenders(NamedTuple):
     # Ascending source rows, and whether each is surely the record that the view means.
     rows: Ints
     certain: Mask
-    # The view's rows that stand for no record, each in words.
+    # The view's rows that stand for no record, each as text.
     others: pa.Array
 
 
 def offenders(source: LakeSource, view: TableName, id_keys: Sequence[int] | None) -> Offenders:
     """Runs a view at the source's snapshot. With `id_keys` None, no row stands for a record."""
-    with source.session.reading() as session, running(session, view), session.atomic():
+    with source.session.reopened() as session, check_errors(session, view), session.atomic():
         if source.snapshot is None:
             source.require_unchanged(session)
         return _Matcher(session, source, view).run(id_keys)
 
 
 class _Matcher:
+    """Finds the records of a table that a view's rows stand for."""
+
     def __init__(self, session: Session, source: LakeSource, view: TableName) -> None:
         self.session, self.source = session, source
-        self.view = session.full(view, source.snapshot, "v")
+        self.view = session.qualified(view, source.snapshot, "v")
         self.listed = session.columns(self.view)
-        spelled = {name.lower(): name for name in self.listed}
+        view_names = {name.lower(): name for name in self.listed}
         # For each column that both have, by its key: its value in the table, and in the view.
         self.shared: dict[int | str, tuple[str, str]] = {}
         for key, (name, kind) in enumerate(source.sql_types.items()):
-            if own := spelled.pop(name.lower(), None):
+            if own := view_names.pop(name.lower(), None):
                 cast = "" if self.listed[own] == kind else "::VARCHAR"
                 self.shared[key] = f"t.c{key}{cast}", f"v.{quoted(own)}{cast}"
         self.whole = len(self.shared) == len(source.sql_types)
-        if "rowid" in spelled:
+        if "rowid" in view_names:
             self.shared["rowid"] = "t.rowid", "v.rowid"
 
     def run(self, id_keys: Sequence[int] | None) -> Offenders:
@@ -64,13 +68,13 @@ class _Matcher:
             elif self.whole:
                 keys = list(self.shared)
         if not keys:
-            return Offenders(np.empty(0, np.int64), np.empty(0, bool), self._in_words(self.view))
+            return Offenders(np.empty(0, np.int64), np.empty(0, bool), self._as_text(self.view))
         # The view runs once, however often its rows are looked at.
         kept = "temp.main.dcc_offenders"
         self.session.rows(f"CREATE OR REPLACE TEMP TABLE {kept} AS FROM {self.view}")
         table = self.source.relation(self.session, self.source.snapshot)
         found = self.session.arrow(self._records(table, kept, keys))
-        others = self._in_words(f"{kept} v ANTI JOIN {table} ON {self._equal(keys)}")
+        others = self._as_text(f"{kept} v ANTI JOIN {table} ON {self._equal(keys)}")
         self.session.rows(f"DROP TABLE {kept}")
         rows = np.searchsorted(self.source.rowids, arrays.to_numpy(found["id"])) + 1
         return Offenders(rows, arrays.to_mask(found["certain"]), others)
@@ -108,16 +112,13 @@ class _Matcher:
             ORDER BY id
         """
 
-    def _in_words(self, rows: str) -> pa.Array:
+    def _as_text(self, rows: str) -> pa.Array:
         parts = ", ".join(
             f"? || coalesce(v.{quoted(name)}::VARCHAR, 'NULL')" for name in self.listed
         )
         query = f"SELECT concat_ws(', ', {parts}) FROM {rows} ORDER BY 1"
         table = self.session.arrow(query, *(f"{name} = " for name in self.listed))
         return arrays.single(table.column(0))
-
-
-_CODE = "LAKE_VIEW"
 
 
 class LakeView(Check, frozen=True, kw_only=True, tag="lake_view"):
@@ -157,12 +158,12 @@ class LakeView(Check, frozen=True, kw_only=True, tag="lake_view"):
         (bound,) = Check.bind(self, dictionary)
         id_keys = dictionary.id_keys if self.level == "record" else None
         found = offenders(dictionary.origin, self.view_name, id_keys)
-        # A row in words may show any column, so it is masked if any is sensitive.
+        # A row as text may show any column, so it is masked if any is sensitive.
         shown = tuple(c.name for c in dictionary if c.readable) if len(found.others) else ()
-        return [_Listed(**msgspec.structs.asdict(bound), found=found, shown=shown)]
+        return [_BoundView(**msgspec.structs.asdict(bound), found=found, shown=shown)]
 
 
-class _Listed(LakeView, frozen=True, kw_only=True, tag="lake_view"):
+class _BoundView(LakeView, frozen=True, kw_only=True, tag="lake_view"):
     """A LakeView with its view's rows, so that tasks need no lake."""
 
     found: Any

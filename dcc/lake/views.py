@@ -14,6 +14,12 @@ from dcc.errors import RuleError, suggest
 from dcc.lake.session import Session, TableName, literal, quoted
 from dcc.model.values.cells import MASKED
 
+RESULTS = pa.schema({"check": pa.string(), "label": pa.string(), "n_fail": pa.int64()})
+NO_SCHEMA = "CHECKS_NOT_FOUND"
+_DATA_ERROR = re.compile("(Conversion|Invalid Input|Out of Range) Error: ")
+# A quotation that is not closed was cut short with the message.
+_VALUE = re.compile(r"'.*'|\".*\"|['\"].*|\b\d[\w.]*", re.DOTALL)
+_IS_QUERY = re.compile(r"\s*(\(|--|/\*|(select|from|with)[\s(*])", re.IGNORECASE)
 Node = dict[str, Any]
 # The keys that lead to a query's main table, which is visited before the others.
 _FIRST = ("from_table", "left")
@@ -21,6 +27,8 @@ _VIEW_HEAD = re.compile(r'(?:"[^"]*"|[^"])*? AS ')
 
 
 class Query:
+    """What a query reads, as DuckDB's own parser sees it."""
+
     def __init__(self, session: Session, text: str) -> None:
         self._session = session
         self._tree = json.loads(session.value("SELECT json_serialize_sql(?)", text))
@@ -57,10 +65,8 @@ class Query:
         known = session.names("table") | session.names("view")
         for node in list(_tables(self._top, {})):
             name = self._name(node)
-            if name.folded not in known or node["catalog_name"].lower() not in (
-                "",
-                session.alias.lower(),
-            ):
+            is_ours = node["catalog_name"].lower() in ("", session.alias.lower())
+            if not is_ours or name.folded not in known:
                 hint = suggest(str(name), map(str, known.values()), "tables")
                 raise RuleError(
                     f"{session.catalog.name} has no table {name}, and a check can read only the "
@@ -96,14 +102,6 @@ def _tables(tree: Any, named: Mapping[str, list[Node]]) -> Iterator[Node]:
             yield from _tables(tree[key], named)
 
 
-RESULTS = pa.schema({"check": pa.string(), "label": pa.string(), "n_fail": pa.int64()})
-NO_SCHEMA = "CHECKS_NOT_FOUND"
-_DATA_ERROR = re.compile("(Conversion|Invalid Input|Out of Range) Error: ")
-# A quotation that is not closed was cut short with the message.
-_VALUE = re.compile(r"'.*'|\".*\"|['\"].*|\b\d[\w.]*", re.DOTALL)
-_IS_QUERY = re.compile(r"\s*(\(|--|/\*|(select|from|with)[\s(*])", re.IGNORECASE)
-
-
 class View(NamedTuple):
     name: TableName
     label: str | None
@@ -134,8 +132,8 @@ def checks_in(session: Session, schema: str) -> list[View]:
 
 
 @contextmanager
-def running(session: Session, view: TableName) -> Iterator[None]:
-    """Names the check in an error, but not the value that DuckDB choked on: it may be sensitive."""
+def check_errors(session: Session, view: TableName) -> Iterator[None]:
+    """Names the check in an error, but not the value that DuckDB could not handle: it may be sensitive."""
     try:
         with session.failing_as(f"the check {view} cannot run", "CHECK_BROKEN", RuleError):
             yield
@@ -151,8 +149,8 @@ def run_checks(session: Session, schema: str) -> pa.Table:
     results = []
     with session.atomic():  # All counts are of one snapshot.
         for view in checks_in(session, schema):
-            with running(session, view.name):
-                count = session.value(f"SELECT count(*) FROM {session.full(view.name)}")
+            with check_errors(session, view.name):
+                count = session.value(f"SELECT count(*) FROM {session.qualified(view.name)}")
             results.append({"check": view.name.name, "label": view.label, "n_fail": count})
     return pa.Table.from_pylist(results, RESULTS)
 
@@ -183,16 +181,13 @@ def create_check(
         else TableName.parse(source).sql
     )
     columns = ", ".join(map(quoted, listing)) if listing else "*"
-    view = session.full(name)
+    view = session.qualified(name)
     with session.failing_as(f"cannot create the check {name}", RuleError.code, RuleError):
         query = Query(session, f"SELECT {columns} FROM {origin} WHERE NOT ({rule}\n)").qualified()
         with session.atomic():
-            for statement in (
-                f"CREATE SCHEMA IF NOT EXISTS {quoted(session.alias)}.{quoted(name.schema)}",
-                f"CREATE {'OR REPLACE ' * replace}VIEW {view} AS {query}",
-                f"COMMENT ON VIEW {view} IS {literal(label)}",
-            ):
-                session.connection.execute(statement)
+            session.create_schema(name.schema)
+            session.rows(f"CREATE {'OR REPLACE ' * replace}VIEW {view} AS {query}")
+            session.rows(f"COMMENT ON VIEW {view} IS {literal(label)}")
 
 
 def _stored_tables(
@@ -206,12 +201,12 @@ def _stored_tables(
 def view_rules(session: Session, table: TableName, schema: str) -> list[dict[str, Any]]:
     """A `lake_view` check for each view in `schema` that concerns the table."""
     views = {view.name.folded: view for view in all_views(session)}
-    columns = {name.lower(): name for name in session.columns(session.full(table))}
+    columns = {name.lower(): name for name in session.columns(session.qualified(table))}
     rules = []
     for view in checks_in(session, schema):
         # A broken view is an error even if it seems to be about another table: ours may be renamed.
-        with running(session, view.name):
-            listed = {name.lower() for name in session.columns(session.full(view.name))}
+        with check_errors(session, view.name):
+            listed = {name.lower() for name in session.columns(session.qualified(view.name))}
         tables = list(_stored_tables(session, view, views))
         if tables and table.folded not in tables:
             continue

@@ -20,7 +20,7 @@ from dcc.reports.findings import findings_file
 from dcc.runtime.output import file_sha256
 
 
-def _checked(found: dcc.Findings | dcc.Result, **more: Any) -> Attempt:
+def _publish(found: dcc.Findings | dcc.Result, **more: Any) -> Attempt:
     print(found)
     summary = found.summary
     outputs = {
@@ -55,21 +55,19 @@ def _load(request: StepRequest, path: str) -> Attempt:
 
 
 def _data(request: StepRequest) -> str:
-    return (
-        expand_variables(request.step.data, os.environ) if request.step.data else str(request.data)
-    )
+    return expand_variables(request.step.data) if request.step.data else str(request.data)
 
 
 def _detect(request: StepRequest, rules: str) -> Attempt:
     with findings_file(path := f"{request.out}.findings.csv") as write:
         found = dcc.detect(_data(request), rules, **request.read)
         write(found)
-    return _checked(found, findings_path=path)
+    return _publish(found, findings_path=path)
 
 
 def _clean(request: StepRequest, rules: str) -> Attempt:
     finished = dcc.run(_data(request), rules, request.out, **request.read)
-    return _checked(
+    return _publish(
         finished,
         folder=request.out,
         path=str(finished.folder / str(finished.manifest.tables["cleaned"].file)),
@@ -79,9 +77,7 @@ def _clean(request: StepRequest, rules: str) -> Attempt:
 
 
 def _monitor(request: StepRequest, name: str) -> Attempt:
-    done = dcc.monitor.run_check(
-        name, expand_variables(request.step.config or "config", os.environ)
-    )
+    done = dcc.monitor.run_check(name, expand_variables(request.step.config or "config"))
     print(done)
     outputs = {status.lower(): count for status, count in done.counts.items()}
     outputs |= {"status": done.status, "snapshot_id": done.snapshot_id}
@@ -116,12 +112,12 @@ def main() -> None:
     request = msgspec.json.decode(os.environ[REQUEST_VARIABLE], type=StepRequest)
     (kind,) = request.step.kinds
     try:
-        subject = expand_variables(getattr(request.step, kind), os.environ, secret=kind == "lake")
-        outcome = _STEPS[kind](request, subject)
+        subject = expand_variables(getattr(request.step, kind), secret=kind == "lake")
+        attempt = _STEPS[kind](request, subject)
     except (DccError, OSError) as error:
         print(f"Error: {error}")
-        outcome = Attempt(error=printable(str(error)))
+        attempt = Attempt(error=printable(str(error)))
     except KeyboardInterrupt:  # SIGTERM: the run knows why it sent that.
         sys.exit(1)
-    Path(request.answer).write_bytes(msgspec.json.encode(outcome))
-    sys.exit(outcome.error is not None)
+    Path(request.answer).write_bytes(msgspec.json.encode(attempt))
+    sys.exit(attempt.error is not None)

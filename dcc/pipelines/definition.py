@@ -1,4 +1,4 @@
-"""A pipeline file: its keys, and finding, loading and validating it."""
+"""A pipeline file: its keys, durations and schedules, and finding, loading and validating it."""
 
 from __future__ import annotations
 
@@ -9,12 +9,14 @@ import stat
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta, tzinfo
 from fnmatch import fnmatch
+from functools import partial
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from string import Template
 from typing import Annotated, Any, TypeAlias
+from zoneinfo import ZoneInfo
 
 import msgspec
 from msgspec import Meta
@@ -26,7 +28,6 @@ from dcc.model.lazy import lazy
 from dcc.model.options import ReadOptions
 from dcc.model.secrets import without_addresses
 from dcc.model.values.cells import MASKED
-from dcc.pipelines.schedules import next_firing, seconds, time_zone
 from dcc.ruleset.convert import Converter, Place
 from dcc.ruleset.document import MAX_BYTES, parse_yaml
 from dcc.runtime.output import UNFINISHED
@@ -38,6 +39,55 @@ _PLAIN_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,99}")
 _NOT_PLAIN = "use up to 100 letters, digits, `_` and `-`"
 # The keys that only some kinds of step take.
 _FOR_KINDS = {"data": ("detect", "clean"), "read": ("load",), "config": ("monitor",)}
+
+_UNITS = {"d": 86_400, "h": 3600, "m": 60, "s": 1, "ms": 0.001, "": 1}
+_NUMBER = r"\d{1,9}(?:\.\d+)?"
+_LONGEST = 3650 * _UNITS["d"]
+_NICKNAMES = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+}
+EVERY = "@every"
+
+
+def seconds(duration: str) -> float:
+    """The length of `90`, `90s` or `1h30m`."""
+    if re.fullmatch(rf"{_NUMBER}|({_NUMBER}(ms|[dhms]))+", duration):
+        parts = re.findall(rf"({_NUMBER})(ms|[dhms]?)", duration)
+        if 0 < (total := sum(float(number) * _UNITS[unit] for number, unit in parts)) <= _LONGEST:
+            return total
+    raise RuleError(f"'{duration}' is no duration up to ten years. Write one like 45s or 1h30m.")
+
+
+def time_zone(name: str | None) -> tzinfo:
+    """The named zone, or this machine's."""
+    if name is None:
+        from tzlocal import get_localzone
+
+        return get_localzone()
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise RuleError(f"there is no time zone '{name}'. Write one like Europe/Oslo.") from None
+
+
+def next_firing(schedule: str, last: datetime, zone: tzinfo = UTC) -> datetime:
+    """When a schedule is next due after it fired at `last`."""
+    if schedule.startswith(EVERY):
+        return last + timedelta(seconds=seconds(schedule.removeprefix(EVERY).strip()))
+    from cronsim import CronSim, CronSimError
+
+    cron = _NICKNAMES.get(schedule, schedule)
+    if len(cron.split()) != 5:
+        known = ", ".join(_NICKNAMES)
+        raise RuleError(f"'{schedule}' is not five cron fields, {known} or like '{EVERY} 1h30m'.")
+    try:
+        return next(CronSim(cron, last.astimezone(zone))).astimezone(UTC)
+    except (CronSimError, StopIteration) as error:
+        cause = str(error).lower() or "no such day"
+        raise RuleError(f"'{schedule}' never fires: {cause}.") from None
 
 
 def _parse_faults(key: str, parse: Callable[[str], object], text: str | None) -> Iterator[Fault]:
@@ -113,10 +163,8 @@ class Trigger(msgspec.Struct, frozen=True, kw_only=True):
 
     def faults(self) -> Iterator[Fault]:
         yield from _parse_faults("timezone", time_zone, self.timezone)
-        now = datetime.now(UTC)
-        yield from _parse_faults(
-            "schedule", lambda schedule: next_firing(schedule, now), self.schedule
-        )
+        parse = partial(next_firing, last=datetime.now(UTC))
+        yield from _parse_faults("schedule", parse, self.schedule)
 
 
 class PipelineFile(msgspec.Struct, frozen=True, kw_only=True):
@@ -135,7 +183,9 @@ class PipelineFile(msgspec.Struct, frozen=True, kw_only=True):
         yield from _environment_faults(self.env)
 
 
-def expand_variables(text: str, env: Mapping[str, str], *, secret: bool = False) -> str:
+def expand_variables(
+    text: str, env: Mapping[str, str] = os.environ, *, secret: bool = False
+) -> str:
     """With each `$NAME` or `${NAME}` replaced by that variable, which must be set."""
     template = Template(text)
     if unset := [name for name in template.get_identifiers() if name not in env]:
@@ -179,7 +229,7 @@ class Pipeline:
     def environment(self) -> dict[str, str]:
         env = {"REPORT_DIR": "reports", **os.environ, **self.file.env}
         if "REPORT_DIR" in self.file.env:
-            env["REPORT_DIR"] = expand_variables(env["REPORT_DIR"], os.environ)
+            env["REPORT_DIR"] = expand_variables(env["REPORT_DIR"])
         return env
 
     @property

@@ -7,9 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from dcc.errors import InputError, plural
-from dcc.pipelines.definition import expand_variables
+from dcc.pipelines.definition import expand_variables, seconds
 from dcc.pipelines.run_history import PipelineRun, log_path
-from dcc.pipelines.schedules import seconds
 from dcc.pipelines.steps import RunContext, run_process, shell
 
 _COMMAND_TIMEOUT, _WEBHOOK_TIMEOUT = "5m", "10s"

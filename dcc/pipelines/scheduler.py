@@ -13,10 +13,18 @@ from typing import TypeAlias
 
 from dcc.errors import DccError, InputError, RuleError
 from dcc.history import reading, writing
-from dcc.pipelines.definition import Pipeline, load, watched_files, yaml_files
+from dcc.pipelines.definition import (
+    EVERY,
+    Pipeline,
+    load,
+    next_firing,
+    seconds,
+    time_zone,
+    watched_files,
+    yaml_files,
+)
 from dcc.pipelines.run_history import INTERRUPTED, locked
 from dcc.pipelines.runner import BUSY, run
-from dcc.pipelines.schedules import EVERY, next_firing, seconds, time_zone
 
 
 class Marks:

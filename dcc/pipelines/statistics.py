@@ -19,7 +19,7 @@ from dcc.runtime.output import free_path, staged
 
 
 class StepTimes(msgspec.Struct, frozen=True):
-    """Seconds, over the runs in which the step came to an end of its own."""
+    """Seconds, over the runs in which the step succeeded or failed."""
 
     step: str
     runs: int
@@ -41,8 +41,7 @@ class Statistics(msgspec.Struct, frozen=True):
         ended = [run for run in runs if run.status not in (DROPPED, RUNNING)]
         times: dict[str, list[float]] = defaultdict(list)
         for step in (step for run in ended for step in run.steps):
-            counts = step.status in ("OK", "FAILED")
-            times[step.step] += [step.seconds or 0] * counts
+            times[step.step] += [step.seconds or 0] if step.status in ("OK", "FAILED") else []
         steps = tuple(
             StepTimes(name, len(s), float(np.mean(s)), *np.percentile(s, [50, 95]).tolist())
             for name, s in times.items()

@@ -17,9 +17,8 @@ from typing import Any
 
 import msgspec
 
-from dcc.pipelines.definition import Pipeline, PipelineStep, variable_name
+from dcc.pipelines.definition import Pipeline, PipelineStep, seconds, variable_name
 from dcc.pipelines.run_history import INTERRUPTED, StepRun, log_path
-from dcc.pipelines.schedules import seconds
 
 _POLL = 0.05
 _GRACE = 2
@@ -174,25 +173,25 @@ def _attempt(
     worker = [sys.executable, "-P", "-u", "-c", _WORKER]
     error = run_process(worker, context, env, log, step.timeout)
     try:
-        outcome = msgspec.json.decode(Path(request.answer).read_bytes(), type=Attempt)
+        attempt = msgspec.json.decode(Path(request.answer).read_bytes(), type=Attempt)
     except (FileNotFoundError, msgspec.DecodeError):
         return Attempt(error=error or "the step gave no answer")
     os.remove(request.answer)
-    return outcome
+    return attempt
 
 
 def run_step(step: PipelineStep, context: RunContext, done: Mapping[str, StepRun]) -> StepRun:
     """`done` holds the steps that this one depends on, directly or not."""
     start, attempts = time.monotonic(), 1
-    while (outcome := _attempt(step, attempts, context, done)).error:
+    while (attempt := _attempt(step, attempts, context, done)).error:
         if attempts > step.retry or context.stop.is_set():
             break
         attempts += 1
     return StepRun(
         step=step.id,
-        status={None: "OK", INTERRUPTED: INTERRUPTED}.get(outcome.error, "FAILED"),
+        status={None: "OK", INTERRUPTED: INTERRUPTED}.get(attempt.error, "FAILED"),
         seconds=time.monotonic() - start,
         attempts=attempts,
-        error=outcome.error,
-        outputs=outcome.outputs,
+        error=attempt.error,
+        outputs=attempt.outputs,
     )

@@ -13,7 +13,7 @@ from support import ROOT, command, public_data, read_csv
 
 import dcc
 from dcc import pipelines
-from dcc.pipelines.schedules import next_firing
+from dcc.pipelines.definition import next_firing
 
 EXAMPLE = "pipelines/penguin-monitor.yaml"
 
