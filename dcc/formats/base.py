@@ -188,25 +188,12 @@ def format_loss(message: str, column: str | None = None) -> Diagnostic:
 def name_diagnostics(written: Sequence[str], names: Sequence[str]) -> list[Diagnostic]:
     """What was done about blank and repeated names."""
     found = []
-    for place, (was, name) in enumerate(zip(written, names, strict=True), 1):
-        if not was.strip():
-            found.append(
-                Diagnostic(
-                    "BLANK_NAME",
-                    f"Column {place} has no name; it is called '{name}'.",
-                    "warn",
-                    name,
-                )
-            )
-        elif was.strip() != name:
-            found.append(
-                Diagnostic(
-                    "REPEATED_NAME",
-                    f"Column {place} repeats the name '{was.strip()}'; it is called '{name}'.",
-                    "warn",
-                    name,
-                )
-            )
+    for place, (was, name) in enumerate(zip(map(str.strip, written), names, strict=True), 1):
+        if was != name:
+            code = "REPEATED_NAME" if was else "BLANK_NAME"
+            fault = f"repeats the name '{was}'" if was else "has no name"
+            message = f"Column {place} {fault}; it is called '{name}'."
+            found.append(Diagnostic(code, message, "warn", name))
     if len(names) == 1:
         found.append(Diagnostic("ONE_COLUMN", "The table has only one column.", "warn"))
     return found

@@ -15,14 +15,7 @@ import msgspec
 import pyarrow as pa
 
 from dcc.errors import InputError, suggest
-from dcc.formats.base import (
-    FileSource,
-    Partition,
-    Source,
-    Writer,
-    check_expansion,
-    format_loss,
-)
+from dcc.formats.base import FileSource, Partition, Source, Writer, check_expansion, format_loss
 from dcc.formats.blob import CHUNK, Blob
 from dcc.formats.registry import data_format, is_workbook, open_plain
 from dcc.model.dictionary import Dictionary

@@ -29,9 +29,7 @@ from dcc.model import arrays
 from dcc.model.arrays import BLOCK_ROWS
 from dcc.model.batch import Block
 from dcc.model.dictionary import Column, Dictionary
-from dcc.model.findings import (
-    VOLATILE,
-)
+from dcc.model.findings import VOLATILE
 from dcc.model.lazy import lazy
 from dcc.model.options import ReadOptions
 from dcc.model.values.cells import Cells

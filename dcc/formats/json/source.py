@@ -208,12 +208,8 @@ class JsonSource(FileSource):
                 column = column.but(locale="machine", decimal=PLAIN)
             columns.append(column)
         wrapped = [c.name for c in columns if c.held_as == "json"]
-        if (
-            wrapped
-            and not self._is_array
-            and self.suffix == ".json"
-            and sum(n for _, n in self._spans) == 1
-        ):
+        is_one_object = not self._is_array and sum(size for _, size in self._spans) == 1
+        if wrapped and is_one_object and self.suffix == ".json":
             raise self._malformed(0, f"the file is one object, with its data under '{wrapped[0]}'")
         return tuple(columns)
 

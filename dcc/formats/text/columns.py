@@ -93,7 +93,7 @@ class DigitColumns(NamedTuple):
         return codes
 
 
-class Records:
+class RecordIndex:
     """Where a block's records lie. Raises `Malformed` unless all have `width` fields."""
 
     def __init__(self, data: Bytes, dialect: Dialect, width: int) -> None:
@@ -128,7 +128,7 @@ class Records:
         return records
 
 
-class Columns(Records):
+class FieldIndex(RecordIndex):
     """Where a block's fields lie. A column becomes text only when asked for."""
 
     def __init__(self, data: Bytes, dialect: Dialect, width: int) -> None:

@@ -37,7 +37,7 @@ from dcc.formats.encoding import (
     splices_in_place,
 )
 from dcc.formats.header import SAMPLE_ROWS, find_header, reshaped_header, usual_width
-from dcc.formats.text.columns import Columns, Records
+from dcc.formats.text.columns import FieldIndex, RecordIndex
 from dcc.formats.text.grid import Dialect, Lines
 from dcc.formats.text.source import (
     Layout,
@@ -125,7 +125,7 @@ class DelimitedSource(TextSource):
 
 
 class TextBlock:
-    def __init__(self, found: Records, encoding: str) -> None:
+    def __init__(self, found: RecordIndex, encoding: str) -> None:
         self.found, self.records = found, found.records
         self.size, self.blank_rows = found.size, found.blank_rows
         # The encoding of the bytes that were indexed: UTF-8, or one with a byte per character.
@@ -133,7 +133,7 @@ class TextBlock:
 
     def cells(self, column: Column) -> Cells:
         columns, key, encoding = self.found, column.key, self.encoding
-        assert isinstance(columns, Columns)
+        assert isinstance(columns, FieldIndex)
 
         def text(rows: Ints | None) -> pa.Array:
             return single_bytes_to_utf8(columns.text(key, rows), encoding)
@@ -152,7 +152,7 @@ class TextPartition(Partition):
     # Where each record stops, if a pass has found that and they follow each other without a gap.
     stops: Stored | None = None
 
-    def _block(self, kind: type[Records]) -> TextBlock:
+    def _block(self, kind: type[RecordIndex]) -> TextBlock:
         blob, offset, layout = self.span.blob, self.span.offset, self.layout
         data, encoding = self.span.read(), layout.encoding
         # Where a byte is a character, only the cells that are read need decoding.
@@ -162,10 +162,10 @@ class TextPartition(Partition):
             return TextBlock(kind(data, layout.dialect, layout.width), encoding)
 
     def load(self) -> Block:
-        return self._block(Columns)
+        return self._block(FieldIndex)
 
     def outline(self) -> Block:
-        return self._block(Records)
+        return self._block(RecordIndex)
 
     def knowing(self, block: Block, store: Store) -> Partition:
         assert isinstance(block, TextBlock)
@@ -176,7 +176,7 @@ class TextPartition(Partition):
 
     def _records(self, data: Bytes) -> tuple[Ints, Ints]:
         if self.stops is None:
-            found = Records(data, self.layout.dialect, self.layout.width)
+            found = RecordIndex(data, self.layout.dialect, self.layout.width)
             return found.starts, found.stops
         stops = arrays.to_numpy(self.stops.get()["stop"])
         return np.append(np.int32(0), stops)[:-1], stops
@@ -184,12 +184,8 @@ class TextPartition(Partition):
     def render(self, dictionary: Dictionary, overlay: Overlay) -> Rendered:
         data, layout = self.span.read(), self.layout
         excluded = data[:0]
-        if (
-            len(overlay.excluded)
-            or overlay.changed
-            or overlay.added
-            or len(dictionary) != layout.width
-        ):
+        is_reshaped = overlay.added or len(dictionary) != layout.width
+        if len(overlay.excluded) or overlay.changed or is_reshaped:
             records = Splicer(data, *self._records(data), layout.dialect, layout.width)
             excluded = records.joined(overlay.excluded)
             data = records.splice(dictionary, overlay, layout.encoding)

@@ -26,15 +26,7 @@ from dcc.formats.base import (
     record_blocks,
 )
 from dcc.formats.blob import Blob, Span
-from dcc.formats.encoding import (
-    BOM,
-    UTF8,
-    decode,
-    encode,
-    resolve_encoding,
-    transcode,
-    unencodable,
-)
+from dcc.formats.encoding import BOM, UTF8, decode, encode, resolve_encoding, transcode, unencodable
 from dcc.formats.header import Header, same_columns, totals_row
 from dcc.formats.text.grid import CR, LF, Dialect, Lines, Malformed, last_boundary
 from dcc.formats.text.splice import needs_quotes
