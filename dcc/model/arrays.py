@@ -116,6 +116,10 @@ def scatter(values: pa.Array, positions: Ints, size: int) -> pa.Array:
 
 def replace(base: pa.Array, positions: Ints, values: pa.Array) -> pa.Array:
     """`base` with `values` at `positions`."""
+    if pa.types.is_integer(base.type) or base.type == pa.float64():
+        numbers, valid = to_numpy(base).copy(), present(base)
+        numbers[positions], valid[positions] = to_numpy(values), present(values)
+        return from_numpy(numbers, valid)
     index = np.arange(len(base))
     index[positions] = np.arange(len(base), len(base) + len(values))
     return take(pa.concat_arrays([base, values]), index)
@@ -224,7 +228,9 @@ def locate(haystack: Ints, needles: Ints) -> tuple[Ints, Mask]:
 
 
 def holds_byte(data: Bytes, byte: int) -> bool:
-    return bool((data == byte).any())
+    """Not for NUL, which NumPy's strings take for padding."""
+    # NumPy takes the bytes for one long string, and searches that without making a mask.
+    return bool(len(data) and np.strings.find(data.view(f"S{len(data)}"), bytes([byte]))[0] >= 0)
 
 
 def holds_any(text: pa.Array, characters: str) -> bool:
