@@ -12,13 +12,16 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 CASES = ROOT / "tests" / "cases"
+FIXTURES = ROOT / "tests" / "fixtures"
+PUBLIC_DATA = Path(folder).absolute() if (folder := os.environ.get("DCC_TEST_DATA")) else None
 
 
 def public_data(name):
-    """A file of the public data sets in the folder that DCC_TEST_DATA names; skips without it."""
-    path = Path(os.environ.get("DCC_TEST_DATA", "no-data"), name).absolute()
-    if not path.exists():
-        pytest.skip("DCC_TEST_DATA does not hold " + name)
+    """A public file in the folder that DCC_TEST_DATA names. Skips only if that is unset."""
+    if PUBLIC_DATA is None:
+        pytest.skip("DCC_TEST_DATA is not set")
+    if not (path := PUBLIC_DATA / name).exists():
+        pytest.fail(f"DCC_TEST_DATA does not hold {name}")
     return path
 
 
