@@ -1,14 +1,12 @@
 import json
-import os
 import random
 import re
-from pathlib import Path
 
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import ROOT, command, public_data, rows
+from support import PUBLIC_DATA, ROOT, command, public_data, rows
 
 import dcc
 
@@ -213,12 +211,17 @@ def test_the_id_duration_and_missing_code_of_a_qualtrics_export():
     assert checks(starter)["CODES_hhi"]["expr"] == "number(value) in [-3105]"
 
 
-PUBLIC = Path(os.environ.get("DCC_TEST_DATA", "no-data"))
-TABLES = sorted(p for p in PUBLIC.glob("*/*") if p.suffix != ".sas7bcat")
+# Without any file, one name that is absent makes the test skip or fail rather than vanish.
+TABLES = [
+    path.relative_to(PUBLIC_DATA).as_posix()
+    for path in (sorted(PUBLIC_DATA.glob("*/*")) if PUBLIC_DATA else [])
+    if path.is_file() and path.suffix != ".sas7bcat"
+] or ["bfi/bfi.csv"]
 
 
-@pytest.mark.parametrize("path", TABLES, ids=lambda path: f"{path.parent.name}/{path.name}")
-def test_every_public_table_runs_unchanged(path, tmp_path):
+@pytest.mark.parametrize("name", TABLES)
+def test_every_public_table_runs_unchanged(name, tmp_path):
+    path = public_data(name)
     run = dcc.run(path, dcc.init(path, tmp_path / "r.yaml"), tmp_path / "run")
     assert run.ok
     assert run.summary.statuses["flagged"] == run.summary.findings
