@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import reduce
 
 import numpy as np
 import pyarrow as pa
@@ -85,7 +86,7 @@ def duplicated(*parts: pa.Array) -> Mask:
     return (count_earlier(keys) > 0) & arrays.present(keys)
 
 
-def _word(words: Ints, left: Ints, number: Ints | int) -> Ints:
+def _word(words: Ints, left: Ints | int, number: Ints | int) -> Ints:
     """The hash of a word of each text, of which `left` bytes count. `number` tells words apart."""
     words = words & _TAIL_MASKS.take(np.minimum(left, 8))
     words += np.atleast_1d(number).astype(np.uint64) * _WORD_STEP
@@ -101,6 +102,13 @@ def hash_texts(text: pa.Array) -> Ints:
     lengths = np.diff(offsets) * arrays.present(text) if text.null_count else np.diff(offsets)
     padded = np.concatenate([arrays.content(text), np.zeros(8, np.uint8)])
     words_at = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
+    if len(text) and 0 < (length := int(lengths[0])) <= 64 and (lengths == length).all():
+        # Ids often have one length. Their words then lie evenly spaced, and need no gathering.
+        words = (
+            _word(words_at[done::length][: len(text)], length - done, ~done if done else length)
+            for done in range(0, length, 8)
+        )
+        return reduce(np.add, words)
     starts = offsets[:-1] - offsets[0]
     hashes = _word(words_at[starts], lengths, lengths)
     longer, done = np.flatnonzero(lengths > 8), 8

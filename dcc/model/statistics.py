@@ -12,7 +12,6 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -28,7 +27,7 @@ CANDIDATES = 4_000_000
 _SIGN = np.uint64(1 << 63)
 _BITS = 15
 # Values at a time: few enough to stay in cache.
-_BLOCK = 32_768
+_BLOCK = 65_536
 # A 32-bit float adds the products of so many rows exactly, if no digit is above `_SMALL`.
 _MATRIX_ROWS, _SMALL = 4096, 64
 # What is summed. The last two count infinities, which have no digits.
@@ -53,19 +52,26 @@ def _digits(values: Numbers) -> list[tuple[int, Numbers]]:
     return digits
 
 
-def _terms(values: Numbers, squares: bool) -> Iterator[tuple[int, int, Numbers]]:
-    """What each value adds to which sum, and at which power."""
+def _group_sums(values: Numbers, edges: Ints, squares: bool) -> Iterator[tuple[int, int, Numbers]]:
+    """Each sum of the groups that start at `edges`, with its power."""
     if not (finite := np.isfinite(values)).all():
-        yield _PLUS_INFINITY, 0, values == np.inf
-        yield _MINUS_INFINITY, 0, values == -np.inf
+        yield _PLUS_INFINITY, 0, np.add.reduceat(values == np.inf, edges)
+        yield _MINUS_INFINITY, 0, np.add.reduceat(values == -np.inf, edges)
         values = np.where(finite, values, 0)
+    # Sorted scores repeat a lot, so a run of equal values is summed as one, times its length.
+    is_first, lengths = arrays.run_starts(values), np.ones(1)
+    is_first[edges] = True
+    if 2 * np.count_nonzero(is_first) < len(values):
+        firsts = np.flatnonzero(is_first)
+        lengths = np.diff(firsts, append=len(values)).astype(np.float64)
+        values, edges = values[firsts], np.searchsorted(firsts, edges)
     digits = _digits(values)
-    for power, digit in digits:
-        yield _SUMS, power, digit
-    if squares:
-        for (power, digit), (other_power, other) in combinations_with_replacement(digits, 2):
-            product = digit * other
-            yield _SQUARES, power + other_power, product if other is digit else 2 * product
+    for place, (power, digit) in enumerate(digits):
+        weighted = digit * lengths
+        yield _SUMS, power, np.add.reduceat(weighted, edges)
+        for other_power, other in digits[place:] if squares else ():
+            products = np.add.reduceat(weighted * other, edges)
+            yield _SQUARES, power + other_power, products if other is digit else 2 * products
 
 
 def _pairwise_sums(values: Numbers, valid: Numbers) -> Iterator[tuple[int, int, Numbers]]:
@@ -126,8 +132,7 @@ class Moments:
             after_first, stop = np.searchsorted(starts, [start + 1, start + _BLOCK])
             groups = slice(after_first - 1, stop)
             edges = np.maximum(starts[groups] - start, 0)
-            for term, power, each in _terms(values[start : start + _BLOCK], squares):
-                sums = np.add.reduceat(each, edges)
+            for term, power, sums in _group_sums(values[start : start + _BLOCK], edges, squares):
                 moments._totals[term, power][groups] += sums.astype(np.int64)
         return moments
 
