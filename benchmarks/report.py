@@ -17,9 +17,9 @@ def once(data, rules):
     result = dcc.execute(dataset, dcc.detect(dataset, rules))
     manifest = dcc.manifest(result)
     start = time.process_time()
-    from dcc.reports.run.page import prepare, render_report
+    from dcc.reports.run.page import draft_report
 
-    page = render_report(manifest, prepare(result, "en"))
+    page = draft_report(result, "en")(manifest)
     print(time.process_time() - start, len(page), result.summary.findings)
 
 

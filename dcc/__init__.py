@@ -15,43 +15,43 @@ from dcc.errors import RuleError as RuleError
 
 # Public names and their modules, which are imported on first use so that start-up stays short.
 _PUBLIC = {
-    "Dataset": "engine.dataset",
-    "Difference": "audit.comparing.compared",
-    "Findings": "engine.results",
-    "Manifest": "audit.manifests",
-    "Plan": "engine.results",
-    "Reproduction": "jobs.replaying",
-    "Result": "engine.results",
-    "Review": "jobs.reviewing",
+    "Dataset": "engine",
+    "Difference": "audit.diff.difference",
+    "Findings": "engine",
+    "Manifest": "audit.manifest",
+    "Plan": "engine",
+    "Reproduction": "audit.proofs.rerun",
+    "Result": "audit.run",
+    "Review": "audit.review",
     "Ruleset": "ruleset.model",
-    "Run": "jobs.cleaning",
+    "Run": "audit.run",
     "Starter": "profiling.starter",
-    "Trace": "audit.tracing.history",
-    "Verification": "audit.verifying.verification",
-    "codebook": "jobs.single_steps",
-    "corrections": "jobs.single_steps",
-    "demo": "jobs.example",
-    "derive": "jobs.single_steps",
-    "detect": "engine.api",
-    "detect_chunked": "engine.api",
-    "diff": "audit.comparing.comparison",
-    "execute": "engine.api",
+    "Trace": "audit.trace",
+    "Verification": "audit.proofs.verify",
+    "codebook": "api.steps",
+    "corrections": "api.steps",
+    "demo": "api.jobs",
+    "derive": "api.steps",
+    "detect": "api.stages",
+    "detect_chunked": "api.stages",
+    "diff": "audit.diff.compare",
+    "execute": "api.jobs",
     "export": "reports.exporting",
-    "indices": "jobs.careless",
+    "indices": "api.careless",
     "init": "profiling.starter",
-    "json_schema": "jobs.schemas",
-    "manifest": "audit.recording",
-    "map_forms": "jobs.single_steps",
-    "plan": "engine.api",
-    "read": "engine.api",
+    "json_schema": "api.schemas",
+    "manifest": "api.jobs",
+    "map_forms": "api.steps",
+    "plan": "api.stages",
+    "read": "api.stages",
     "report": "reports.run.page",
-    "rerun": "jobs.replaying",
-    "review": "jobs.reviewing",
+    "rerun": "api.jobs",
+    "review": "audit.review",
     "rules": "ruleset.load",
-    "run": "jobs.cleaning",
-    "score": "jobs.single_steps",
-    "trace": "audit.tracing.history",
-    "verify": "audit.verifying.verification",
+    "run": "api.jobs",
+    "score": "api.steps",
+    "trace": "audit.trace",
+    "verify": "audit.proofs.verify",
 }
 _SUBPACKAGES = ("lake", "monitor", "pipelines")
 
@@ -66,37 +66,37 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from dcc.audit.comparing.compared import Difference as Difference
-    from dcc.audit.comparing.comparison import diff as diff
-    from dcc.audit.manifests import Manifest as Manifest
-    from dcc.audit.recording import manifest as manifest
-    from dcc.audit.tracing.history import Trace as Trace
-    from dcc.audit.tracing.history import trace as trace
-    from dcc.audit.verifying.verification import Verification as Verification
-    from dcc.audit.verifying.verification import verify as verify
-    from dcc.engine.api import detect as detect
-    from dcc.engine.api import detect_chunked as detect_chunked
-    from dcc.engine.api import execute as execute
-    from dcc.engine.api import plan as plan
-    from dcc.engine.api import read as read
-    from dcc.engine.dataset import Dataset as Dataset
-    from dcc.engine.results import Findings as Findings
-    from dcc.engine.results import Plan as Plan
-    from dcc.engine.results import Result as Result
-    from dcc.jobs.careless import indices as indices
-    from dcc.jobs.cleaning import Run as Run
-    from dcc.jobs.cleaning import run as run
-    from dcc.jobs.example import demo as demo
-    from dcc.jobs.replaying import Reproduction as Reproduction
-    from dcc.jobs.replaying import rerun as rerun
-    from dcc.jobs.reviewing import Review as Review
-    from dcc.jobs.reviewing import review as review
-    from dcc.jobs.schemas import json_schema as json_schema
-    from dcc.jobs.single_steps import codebook as codebook
-    from dcc.jobs.single_steps import corrections as corrections
-    from dcc.jobs.single_steps import derive as derive
-    from dcc.jobs.single_steps import map_forms as map_forms
-    from dcc.jobs.single_steps import score as score
+    from dcc.api.careless import indices as indices
+    from dcc.api.jobs import demo as demo
+    from dcc.api.jobs import execute as execute
+    from dcc.api.jobs import manifest as manifest
+    from dcc.api.jobs import rerun as rerun
+    from dcc.api.jobs import run as run
+    from dcc.api.schemas import json_schema as json_schema
+    from dcc.api.stages import detect as detect
+    from dcc.api.stages import detect_chunked as detect_chunked
+    from dcc.api.stages import plan as plan
+    from dcc.api.stages import read as read
+    from dcc.api.steps import codebook as codebook
+    from dcc.api.steps import corrections as corrections
+    from dcc.api.steps import derive as derive
+    from dcc.api.steps import map_forms as map_forms
+    from dcc.api.steps import score as score
+    from dcc.audit.diff.compare import diff as diff
+    from dcc.audit.diff.difference import Difference as Difference
+    from dcc.audit.manifest import Manifest as Manifest
+    from dcc.audit.proofs.rerun import Reproduction as Reproduction
+    from dcc.audit.proofs.verify import Verification as Verification
+    from dcc.audit.proofs.verify import verify as verify
+    from dcc.audit.review import Review as Review
+    from dcc.audit.review import review as review
+    from dcc.audit.run import Result as Result
+    from dcc.audit.run import Run as Run
+    from dcc.audit.trace import Trace as Trace
+    from dcc.audit.trace import trace as trace
+    from dcc.engine import Dataset as Dataset
+    from dcc.engine import Findings as Findings
+    from dcc.engine import Plan as Plan
     from dcc.profiling.starter import Starter as Starter
     from dcc.profiling.starter import init as init
     from dcc.reports.exporting import export as export

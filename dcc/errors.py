@@ -56,15 +56,15 @@ class DccWarning(UserWarning):
     """Something worked, but should be written another way."""
 
 
-def suggest(word: str, candidates: Iterable[str], noun: str = "keys") -> str:
-    """A sentence that names the nearest candidate, or else lists the first few."""
+def suggest(word: str, candidates: Iterable[str], noun: str | None = "keys") -> str:
+    """A sentence that names the nearest candidate, or else lists the first few, as `noun`."""
     from difflib import get_close_matches
 
     known = {name[:200].casefold(): name[:200] for name in candidates}
     if nearest := get_close_matches(word.casefold()[:200], known, n=1):
         return f"Did you mean '{known[nearest[0]]}'?"
     shown = ", ".join(list(known.values())[:25])
-    return f"The {noun} are: {shown}{', ...' if len(known) > 25 else '.'}" if known else ""
+    return f"The {noun} are: {shown}{', ...' if len(known) > 25 else '.'}" if known and noun else ""
 
 
 def plural(count: int, noun: str) -> str:

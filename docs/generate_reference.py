@@ -20,8 +20,7 @@ from dcc.checks.registry import CHECKS, check_class
 from dcc.cli.main import cli
 from dcc.model.options import ReadOptions
 from dcc.ruleset.model import RuleFile
-from dcc.steps.base import Step
-from dcc.steps.registry import STEPS, step_class
+from dcc.steps.base import STEPS, Step, step_class
 
 PAGE = Path(__file__).with_name("reference.md")
 _WORDS = {

@@ -1,1 +1,1 @@
-"""Stores and compares: the manifest, the run folder and its proofs."""
+"""A finished run: its manifest and folder, its proofs, and the ways to look into it."""

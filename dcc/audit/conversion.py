@@ -6,19 +6,15 @@ They follow from the data and the read options alone, so `verify` arrives at the
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
-from typing import Any
 
 import pyarrow as pa
 
-from dcc.engine.dataset import Dataset
-from dcc.engine.pieces import Opened, Piece
-from dcc.engine.typed import column_kinds
+from dcc.engine import Dataset, OutputFile, column_kinds
 from dcc.errors import plural
-from dcc.formats.base import Rendered, Source, Target, Writer, format_loss
+from dcc.formats.base import Rendered, Source, Target, format_loss
 from dcc.formats.parquet import ParquetWriter
 from dcc.formats.registry import target_for, written_format
 from dcc.model import arrays
@@ -29,10 +25,8 @@ from dcc.model.provenance import Diagnostic
 from dcc.model.values import inference
 from dcc.model.values.cells import TOKENS
 from dcc.model.values.inference import ARROW_TYPES, Kind
-from dcc.runtime.output import Sink
 from dcc.runtime.workers import Runtime
-
-File = tuple[str, Callable[[Sink], Writer]]
+from dcc.table import Chunk, OpenChunk
 
 
 def target_of(pinned: ReadOptions, out_format: str | None) -> Target | None:
@@ -96,32 +90,29 @@ class Conversion:
         column = next(column for column in self.columns if column.name == name)
         return self.target.as_read(self.values(batch, column), column)
 
-    def files(self, source: Source, timestamp: datetime, excluded: File) -> list[File]:
+    def files(self, source: Source, timestamp: datetime, excluded: OutputFile) -> list[OutputFile]:
         """The name of the cleaned and of the excluded file, and how each is opened."""
         cleaned = partial(self.target.open, columns=self.columns, timestamp=timestamp)
         if excludes_to_parquet(source.options, self.target):
             stored = source.typed_schema(self.original)
             writer = partial(ParquetWriter, schema=stored, columns=source.columns)
-            excluded = "excluded.parquet", writer
-        return [(f"cleaned{self.target.suffix}", cleaned), excluded]
+            excluded = OutputFile("excluded.parquet", writer)
+        return [OutputFile(f"cleaned{self.target.suffix}", cleaned), excluded]
 
-    def render(self, piece: Piece) -> Rendered:
-        opened = Opened(piece, self.dictionary)
-        try:
+    def render(self, chunk: Chunk) -> Rendered:
+        with OpenChunk(chunk, self.dictionary) as opened:
             batch, gone = opened.batch, Overlay(opened.overlay.excluded)
             table = pa.table([self.values(batch, c) for c in self.columns], self.dictionary.names)
-            cleaned: Any = self.target.encode(table, self.columns, batch.rows)
-            return Rendered(cleaned, piece.partition.render(self.original, gone).excluded)
-        finally:
-            opened.release()
+            cleaned = self.target.encode(table, self.columns, batch.rows)
+            return Rendered(cleaned, chunk.partition.render(self.original, gone).excluded)
 
 
-def conversion(
-    dataset: Dataset, target: Target, runtime: Runtime, format_version: int
-) -> Conversion:
-    """`format_version` is that of the run folder, which for a replay may be an earlier one."""
-    first = dataset.history[0].detection.dataset if dataset.history else dataset
-    as_given = Dataset.of(dataset.source, dataset.provenance.options).dictionary.by_key
+def conversion(dataset: Dataset, out_format: str | None, runtime: Runtime) -> Conversion | None:
+    """None where the cleaned file keeps the input's format."""
+    if (target := target_of(dataset.source.options, out_format)) is None:
+        return None
+    first = dataset.history[0].table if dataset.history else dataset
+    as_given = dataset.source.dictionary.with_options(dataset.provenance.options).by_key
 
     def as_read(column: Column) -> Column:
         given = as_given.get(column.key, column)
@@ -140,9 +131,8 @@ def conversion(
     kinds: dict[str, Kind] = {}
     losses = _undeclared(dataset.source, target)
     if target.name != "csv":
-        dictionary, kinds, tokens = column_kinds(replace(dataset, dictionary=dictionary), runtime)
-        # The log of a format 1 folder has no row for these.
-        losses += _emptied(tokens, target) if format_version > 1 else []
+        dictionary, kinds, tokens = column_kinds(dataset.with_dictionary(dictionary), runtime)
+        losses += _emptied(tokens, target)
     columns = tuple(
         column.but(
             stored_as=pa.field(

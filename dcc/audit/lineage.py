@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dcc.audit.manifests import StepRecord
+from dcc.audit.manifest import StepRecord
 from dcc.errors import InputError, ReplayError, suggest
 from dcc.model import arrays
 from dcc.model.dictionary import fold
@@ -71,29 +71,37 @@ class Lineage:
             for key, note in notes:
                 self.history.setdefault(key, []).append((step.number, note))
         self.final = names
+        self.id_names = [steps[-1].renamed.get(name, name) for name in steps[-1].id_columns]
+        # The names at each step in turn, and last those of the cleaned data.
+        self._namings = [*self.seen_by.values(), names]
 
     def key_of(self, name: str) -> int:
         """The column that has, or last had, this name."""
-        stages = [self.final, *reversed(self.seen_by.values())]
+        latest_first = self._namings[::-1]
         for spell in (str, fold):
-            for names in stages:
-                if (
-                    len(
-                        keys := [key for known, key in names.items() if spell(known) == spell(name)]
-                    )
-                    == 1
-                ):
+            for names in latest_first:
+                keys = [key for known, key in names.items() if spell(known) == spell(name)]
+                if len(keys) == 1:
                     return keys[0]
-        hint = suggest(name, (known for names in stages for known in names), "columns")
+        hint = suggest(name, (known for names in latest_first for known in names), "columns")
         raise InputError(f"the run has no column '{name}'. {hint}", "COLUMN_UNKNOWN")
 
-    def keys_in(self, log: pa.Table) -> arrays.Ints:
-        """The key of each finding's or audit row's column; -1 where it names none."""
-        steps, keys = arrays.to_numpy(log["step"]), np.full(log.num_rows, -1)
+    def names_of(self, keys: Collection[int]) -> list[str]:
+        """Every name that these columns have had, the earliest first."""
+        return [name for names in self._namings for name, key in names.items() if key in keys]
+
+    def keys_from(self, names: Collection[str]) -> set[int]:
+        """The columns that ever had one of these names, and those computed from them."""
+        named = {key for known in self._namings for name, key in known.items() if name in names}
+        return named | {key for key in self.inputs if self.origins(key) & named}
+
+    def keys_in(self, log: pa.Table, none: int = -1) -> arrays.Ints:
+        """The key of each finding's or audit row's column; `none` where it names none."""
+        steps, keys = arrays.to_numpy(log["step"]), np.full(log.num_rows, none)
         for step in np.unique(steps):
             names = self.seen_by.get(int(step), {})
             index = pc.index_in(log["variable"], arrays.texts(list(names))).fill_null(len(names))
-            own = np.array([*names.values(), -1])[arrays.to_numpy(index)]
+            own = np.array([*names.values(), none])[arrays.to_numpy(index)]
             keys = np.where(steps == step, own, keys)
         return keys
 

@@ -1,10 +1,10 @@
-"""What every check has in common, and what the engine asks of one."""
+"""What a check is, what it shares with a transform, and what the engine asks of both."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Self, TypeAlias
+from typing import Annotated, Any, ClassVar, Protocol, Self, TypeAlias
 
 import msgspec
 import pyarrow as pa
@@ -39,14 +39,16 @@ class Context:
     found: Callable[[str], Mask] | None = None
 
 
-class Check(
-    msgspec.Struct, frozen=True, kw_only=True, tag_field="type", forbid_unknown_fields=True
-):
-    """A check names its columns and evaluates one batch at a time.
+class Fitter(Protocol):
+    """Whatever needs other records: it summarises each chunk, and fits all the summaries once."""
 
-    A cross-record check also has `summarise`, for each partition, and `fit`, whose result reaches
-    `evaluate`. What `fit` gives must not depend on where the partitions are cut.
-    """
+    def summarise(self, batch: Batch, context: Context) -> pa.Table: ...
+
+    def fit(self, summaries: Summaries) -> Any: ...
+
+
+class Rule(msgspec.Struct, frozen=True, kw_only=True, tag_field="type", forbid_unknown_fields=True):
+    """A Check or a Transform: it reads some columns, and its findings are logged under its id."""
 
     id: Annotated[
         str, msgspec.Meta(min_length=1, description="A name for the check, unique in the file.")
@@ -54,20 +56,10 @@ class Check(
     severity: Annotated[Severity, doc("How much a finding matters.")] = "warn"
     dimension: Annotated[str | None, doc("The quality dimension, if not the type's own.")] = None
     label: Annotated[str | None, doc("What to call the check in reports.")] = None
-    action: Annotated[Action | None, doc("What to do about a finding.")] = None
-    when: Annotated[Condition | None, doc("Check only the records for which this is true.")] = None
 
     default_dimension: ClassVar[str] = "validity"
     # The keys that hold one column, a list of columns, or a mapping from columns.
     column_keys: ClassVar[tuple[str, ...]] = ()
-    # Whether findings come with a value for `repair`.
-    suggests: ClassVar[bool] = False
-    # Whether it runs before the step's other checks, to tell them what was not administered.
-    prepares: ClassVar[bool] = False
-    # Whether its evidence may hold a record id, which matters where ids are sensitive.
-    cites_ids: ClassVar[bool] = False
-    # The name under which the R package DCC reports this detector.
-    detector: ClassVar[str | None] = None
 
     @property
     def type(self) -> str:
@@ -78,14 +70,74 @@ class Check(
         return False
 
     @property
+    def cell(self) -> str | None:
+        """The column of a bound rule's findings; None if they are on whole records."""
+        return None
+
+    def expressions(self) -> tuple[Expression, ...]:
+        return tuple(
+            value for value in msgspec.structs.astuple(self) if isinstance(value, Expression)
+        )
+
+    def side_files(self) -> tuple[SideFile, ...]:
+        return tuple(
+            value for value in msgspec.structs.astuple(self) if isinstance(value, SideFile)
+        )
+
+    def columns(self) -> tuple[str, ...]:
+        """Every column that a bound rule reads."""
+        values = [getattr(self, key) or () for key in self.column_keys]
+        values += [expression.columns() for expression in self.expressions()]
+        return tuple(
+            dict.fromkeys(
+                n for value in values for n in ([value] if isinstance(value, str) else value)
+            )
+        )
+
+    def describe(self) -> str:
+        """What it finds, in a few words for a report."""
+        return self.type.replace("_", " ")
+
+    def summarise(self, batch: Batch, context: Context) -> pa.Table:
+        """What `fit` needs of this batch. See `Summaries` for a column called `position`."""
+        return pa.table({})
+
+    def fit(self, summaries: Summaries) -> Any:
+        return None
+
+    def conclude(self, fitted: Any) -> Iterable[Conclusions]:
+        """Findings on groups or on the table, which come after those on records."""
+        return ()
+
+
+class Check(Rule, frozen=True, kw_only=True):
+    """A check names its columns and evaluates one batch at a time. It changes nothing.
+
+    A cross-record check also has `summarise`, for each partition, and `fit`, whose result reaches
+    `evaluate`. What `fit` gives must not depend on where the partitions are cut.
+    """
+
+    action: Annotated[Action | None, doc("What to do about a finding.")] = None
+    when: Annotated[Condition | None, doc("Check only the records for which this is true.")] = None
+
+    # Whether findings come with a value for `repair`.
+    suggests: ClassVar[bool] = False
+    # Whether it runs before the step's other checks, to tell them what was not administered.
+    prepares: ClassVar[bool] = False
+    # Whether its evidence may hold a record id, which matters where ids are sensitive.
+    cites_ids: ClassVar[bool] = False
+    # The name under which the R package DCC reports this detector.
+    detector: ClassVar[str | None] = None
+
+    @property
     def follows(self) -> tuple[str, ...]:
         """The checks of the same step whose findings this one reads."""
         return ()
 
     @property
-    def cell(self) -> str | None:
-        """The column of a bound check's findings; None if they are on whole records."""
-        return None
+    def scope(self) -> Condition | None:
+        """The records that it is limited to."""
+        return None if self.prepares else self.when
 
     def but(self, **changes: Any) -> Self:
         return msgspec.structs.replace(self, **changes)
@@ -109,37 +161,6 @@ class Check(
                 changes[key] = keyed(key, value.bind, dictionary, bound.cell)
         return [self.but(**changes)]
 
-    def expressions(self) -> tuple[Expression, ...]:
-        return tuple(
-            value for value in msgspec.structs.astuple(self) if isinstance(value, Expression)
-        )
-
-    def side_files(self) -> tuple[SideFile, ...]:
-        return tuple(
-            value for value in msgspec.structs.astuple(self) if isinstance(value, SideFile)
-        )
-
-    def columns(self) -> tuple[str, ...]:
-        """Every column that a bound check reads."""
-        values = [getattr(self, key) or () for key in self.column_keys]
-        values += [expression.columns() for expression in self.expressions()]
-        return tuple(
-            dict.fromkeys(
-                n for value in values for n in ([value] if isinstance(value, str) else value)
-            )
-        )
-
-    def describe(self) -> str:
-        """What it finds, in a few words for a report."""
-        return self.type.replace("_", " ")
-
-    def summarise(self, batch: Batch, context: Context) -> pa.Table:
-        """What `fit` needs of this batch. See `Summaries` for a column called `position`."""
-        return pa.table({})
-
-    def fit(self, summaries: Summaries) -> Any:
-        return None
-
     def evaluate(self, batch: Batch, context: Context) -> Iterable[Yield]:
         return ()
 
@@ -150,10 +171,6 @@ class Check(
     def saved_fit(self, fitted: Any) -> bytes | None:
         """The fit as JSON for the run folder, where a later wave can reuse it."""
         return None
-
-    def conclude(self, fitted: Any) -> Iterable[Conclusions]:
-        """Findings on groups or on the table, which come after those on records."""
-        return ()
 
 
 class CellCheck(Check, frozen=True, kw_only=True):

@@ -41,10 +41,6 @@ class Hits(_Findings):
     suggestions: pa.Array | None = None
     # The findings that rest on taking a token such as `NA` as missing.
     doubtful: Mask | None = None
-    # The name of an action without an argument, to be taken instead of the check's.
-    action: str | None = None
-    # Text for the audit log's `method`, such as a reviewer's reason.
-    methods: pa.Array | None = None
 
 
 @dataclass(kw_only=True, slots=True)
@@ -70,23 +66,6 @@ class NotAdministered:
     mask: Mask
 
 
-@dataclass(slots=True)
-class Explained:
-    """Why these cells of a column are missing, where the cells no longer show it."""
-
-    variable: str
-    places: Ints
-    reasons: pa.Array
-
-
-@dataclass(slots=True)
-class Produced:
-    """The values of a column that the step adds."""
-
-    variable: str
-    values: pa.Array
-
-
 @dataclass(frozen=True)
 class Measure:
     """The figure by which a detector judges each record, for a chart. NaN where there is none."""
@@ -99,7 +78,7 @@ class Measure:
     high: float | None = None
 
 
-Yield: TypeAlias = Hits | Unjudged | NotAdministered | Explained | Produced
+Yield: TypeAlias = Hits | Unjudged | NotAdministered
 
 
 def on_cells(

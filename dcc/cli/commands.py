@@ -19,6 +19,7 @@ from dcc.cli.options import (
 )
 from dcc.cli.terminal import fields, finish, say, showing_progress
 from dcc.reports.language import LANGUAGES
+from dcc.table import Table
 
 _MOST_WARNINGS = 10
 _FORMATS = "as .xlsx, .csv, .jsonl or .parquet"
@@ -46,7 +47,7 @@ def _with_file(result: object, out: str | None) -> object:
     return f"{result}\n\nWritten to {out}." if out else result
 
 
-def _warn(dataset: dcc.Dataset) -> None:
+def _warn(dataset: Table) -> None:
     warnings = [
         note
         for note in dataset.layout_diagnostics
@@ -101,7 +102,7 @@ def detect(data: str, rules: str, out: str | None, **options: Any) -> None:
     with findings_file(out) as write, showing_progress() as progress:
         found = dcc.detect(data, rules, progress=progress, **options)
         write(found)
-    _warn(found.detections[0].dataset)
+    _warn(found.detections[0].table)
     finish(_with_file(found, out), _document(found, out=out), found.ok)
 
 

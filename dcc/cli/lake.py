@@ -147,7 +147,7 @@ def _commit(
 @json_option
 def load(catalog: str, table: str, file: str, data_path: str | None, **options: Any) -> None:
     """Append FILE to TABLE, and commit if the checks pass."""
-    from dcc.engine.api import open_dataset
+    from dcc.engine import open_dataset
     from dcc.model.options import ReadOptions
     from dcc.ruleset import load as loader
 

@@ -1,176 +1,327 @@
-"""Detection for one step: evaluate, fit, and evaluate what needed the fit."""
+"""Runs one step's checks and transforms over the chunks, in at most two passes.
+
+The first pass runs what needs only its own record, and summarises for the rest. After the fits, the
+second pass runs the rest.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from dcc.checks.base import Check
-from dcc.checks.results import Conclusions
-from dcc.engine import found as found_tables
-from dcc.engine import ids
-from dcc.engine.aggregates import compute_aggregates
-from dcc.engine.dataset import Dataset
-from dcc.engine.evaluation import Work, first_pass, second_pass
-from dcc.engine.found import Found
-from dcc.engine.pieces import Edit
-from dcc.engine.settling import settling
-from dcc.engine.stages import Stage
-from dcc.expr.expression import Expression
+from dcc.checks.base import Check, Context
+from dcc.checks.results import Conclusions, Hits, Measure, NotAdministered, Unjudged, unreadable_in
+from dcc.engine import findings
+from dcc.engine.bind import BoundStep, Unit
+from dcc.engine.findings import ChunkFindings, Entry, Mode
+from dcc.engine.fit import fit_aggregates, start_fit
+from dcc.engine.ids import NO_FAULTS, IdFaults, IdHashes, id_faults
+from dcc.engine.infer import inferring
+from dcc.expr.evaluator import judge
 from dcc.expr.syntax import Call
-from dcc.model.arrays import Ints
+from dcc.model import arrays
+from dcc.model.arrays import Ints, Mask
+from dcc.model.batch import Batch
 from dcc.model.dictionary import Dictionary
 from dcc.model.lazy import lazy
-from dcc.runtime.summaries import Summaries
+from dcc.runtime.store import Store, Stored, by_key, store_by_key
 from dcc.runtime.workers import Runtime
+from dcc.steps.base import Effect, Explained, NewValues, Transform
+from dcc.table import OpenChunk, Patch, Table, cell_rows
 
 
-@dataclass(frozen=True)
+class Detector(NamedTuple):
+    """A check with all that it needs to measure records once more, for a chart."""
+
+    # The number of its step, and the columns that it saw there.
+    step: int
+    dictionary: Dictionary
+    unit: Unit
+    context: Context
+
+    def measure(self, batch: Batch) -> Measure | None:
+        assert isinstance(self.unit.rule, Check)
+        batch = _in_scope(self.unit, batch, self.context.aggregates)[0]
+        return (
+            self.unit.rule.measure(batch, self.context) if batch.size else Measure("", np.empty(0))
+        )
+
+
+@dataclass(frozen=True, eq=False)
 class Detection:
     """The findings of one step."""
 
-    stage: Stage
-    # The step's input, scanned and with its spellings settled; and its schema as it was given.
-    dataset: Dataset
+    step: BoundStep
+    # The step's input, scanned and with its formats inferred; and its dictionary before that.
+    table: Table
     given: Dictionary
-    # One per partition, and a last one for findings without a row.
-    found: Sequence[Found]
-    edits: Sequence[Edit]
-    id_faults: ids.IdFaults
+    # One per chunk, and a last one for findings without a row.
+    found: Sequence[ChunkFindings]
+    # Per chunk, the new columns and the marks on missing cells. Planning adds the changes.
+    patches: Sequence[Patch]
+    id_faults: IdFaults
     aggregates: Mapping[Call, float]
     # By the number of the unit.
     fitted: Mapping[int, Any]
 
     @lazy
-    def counts(self) -> Ints:
-        """Findings per check and severity."""
+    def severities(self) -> Ints:
+        """Findings per rule and severity."""
         return reduce(np.add, (found.counts for found in self.found))
 
     @lazy
     def evaluated(self) -> Ints:
-        """How many records each check evaluated; for one on several columns, in the fullest."""
+        """How many records each rule evaluated; for one on several columns, in the fullest."""
         per_unit = np.sum([found.evaluated for found in self.found], axis=0)
-        per_check = np.zeros(len(self.stage.checks), np.int64)
-        np.maximum.at(
-            per_check, np.array([unit.index for unit in self.stage.units], np.intp), per_unit
-        )
-        return per_check
+        per_rule = np.zeros(len(self.step.rules), np.int64)
+        np.maximum.at(per_rule, np.array([u.index for u in self.step.units], np.intp), per_unit)
+        return per_rule
+
+    def detector(self, index: int) -> Detector:
+        """The first unit of the check at that place."""
+        number = next(n for n, unit in enumerate(self.step.units) if unit.index == index)
+        context = Context(self.aggregates, self.fitted.get(number))
+        return Detector(self.step.number, self.table.dictionary, self.step.units[number], context)
 
 
-def detect_step(
-    dataset: Dataset,
-    stage: Stage,
+def detect(
+    step: BoundStep,
+    table: Table,
     runtime: Runtime,
-    id_faults: ids.IdFaults | None = None,
-    later: Sequence[Stage] = (),
+    known_ids: IdFaults | None = None,
+    later: Sequence[BoundStep] = (),
 ) -> Detection:
-    """`id_faults` saves looking at the ids again, where no step has changed them.
-
-    The columns that the `later` steps read are kept for them.
-    """
-    if not dataset.dictionary.id_keys:
-        id_faults = ids.NO_FAULTS
-    return settling(
-        partial(_detect, stage, later, dataset.dictionary, runtime, id_faults),
-        dataset,
-        stage.columns,
-        runtime,
-    )
-
-
-def _fit(check: Check, summaries: Summaries) -> tuple[Any, list[Conclusions]]:
-    fitted = check.fit(summaries)
-    return fitted, list(check.conclude(fitted))
-
-
-def _read_by_action(expression: Expression, check: Check, dictionary: Dictionary) -> list[str]:
-    """The columns for which the planner will open the partition."""
-    cell = check.cell or ""
-    written = (cell if name == "value" else name for name in expression.columns())
-    names = {found for name in written for found in dictionary.matches(name)}
-    # It finds a cell's own text among the findings.
-    is_own = names == {cell} and dictionary[cell].holds_text and not expression.aggregates()
-    return [] if is_own else sorted(names)
-
-
-def _read_again(stage: Stage, later: Sequence[Stage]) -> list[int]:
-    """The keys of the columns that the second pass, the planner and later steps will ask for."""
-    keys = []
-    for step in (stage, *later):
-        dictionary = step.before
-        checks = [unit.check for unit in step.units if unit.late or step is not stage]
-        names = [
-            *(name for check in checks for name in check.columns()),
-            *(dictionary.id_names if checks else ()),
-        ]
-        for check in (unit.check for unit in step.units):
-            for expression in check.action.expressions() if check.action else ():
-                names += _read_by_action(expression, check, dictionary)
-        keys += [dictionary[name].key for name in names]
-    return keys
+    """`known_ids` saves looking at the ids again. What the `later` steps read is cached for them."""
+    known_ids = known_ids if table.dictionary.id_keys else NO_FAULTS
+    attempt = partial(_detect, step, _read_again(step, later), table.dictionary, known_ids, runtime)
+    return inferring(attempt, table, step.columns, runtime)
 
 
 def _detect(
-    stage: Stage,
-    later: Sequence[Stage],
+    step: BoundStep,
+    read_again: Sequence[int],
     given: Dictionary,
+    ids: IdFaults | None,
     runtime: Runtime,
-    id_faults: ids.IdFaults | None,
-    dataset: Dataset,
+    table: Table,
 ) -> Detection:
-    store, units = runtime.store, stage.units
-    aggregates = compute_aggregates(
-        dataset, (e for unit in units for e in unit.check.expressions()), runtime
-    )
-    cached = dataset.worth_keeping(_read_again(stage, later))
-    work = Work(stage, aggregates, store, cached, hashes_ids=id_faults is None)
-    results = list(dataset.map(runtime, "Checking", partial(first_pass, work)))
-    dataset = dataset.with_caches([result.cache for result in results], store)
-    pieces = dataset.pieces()
-
+    store, units = runtime.store, step.units
+    aggregates = fit_aggregates((e for u in units for e in u.rule.expressions()), table, runtime)
+    work = _Work(step, aggregates, store, table.worth_keeping(read_again), hashes_ids=ids is None)
+    results = list(table.map(runtime, "Checking", partial(_first_pass, work)))
+    table = table.with_caches([result.cache for result in results], store)
     fits = {
-        number: runtime.submit(
-            _fit,
-            unit.check,
-            Summaries(
-                [(r.summaries[number], p.first_row) for r, p in zip(results, pieces, strict=True)],
-                store,
-            ),
-        )
+        number: start_fit(unit.rule, [r.summaries[number] for r in results], table, runtime)
         for number, unit in enumerate(units)
-        if unit.check.cross_record
+        if unit.rule.cross_record
     }
-    if id_faults is None:
-        hashes = [result.id_hashes for result in results if result.id_hashes]
-        id_faults = ids.confirm(
-            dataset, hashes, runtime.submit(ids.suspect_hashes, hashes, store).result(), runtime
-        )
-    fitted = {number: future.result()[0] for number, future in fits.items()}
+    if ids is None:
+        ids = id_faults(table, runtime, [r.id_hashes for r in results if r.id_hashes])
+    fitted = {number: fit.result() for number, fit in fits.items()}
     # The summaries have served, and their memory is better spent on findings.
-    results = [result._replace(summaries={}, id_hashes=None) for result in results]
-    conclusions = [
-        (units[n].index, units[n].check, found)
-        for n, future in fits.items()
-        for found in future.result()[1]
-    ]
+    results = [_Evaluated(result.found, result.patch) for result in results]
     if any(unit.late for unit in units):
-        results = list(
-            dataset.map(runtime, "Comparing records", partial(second_pass, work, fitted), results)
-        )
-    rowless = found_tables.on_no_record(conclusions, dataset.dictionary)
-    last = found_tables.keep([rowless], len(stage.checks), np.zeros(len(units), np.int64), store)
-    found = [*(result.found for result in results), last]
-    return Detection(
-        stage,
-        dataset,
-        given,
-        found,
-        [result.edit for result in results],
-        id_faults,
-        aggregates,
-        fitted,
+        task = partial(_second_pass, work, fitted)
+        results = list(table.map(runtime, "Comparing records", task, results))
+    rowless = runtime.call(_conclude, work, fitted, table.dictionary)
+    found, patches = [*(r.found for r in results), rowless], [r.patch for r in results]
+    return Detection(step, table, given, found, patches, ids, aggregates, fitted)
+
+
+def _read_again(step: BoundStep, later: Sequence[BoundStep]) -> list[int]:
+    """The keys of the columns that the second pass, the planner and later steps will ask for."""
+    keys = []
+    for each in (step, *later):
+        rules = [unit.rule for unit in each.units if unit.late or each is not step]
+        names = [name for rule in rules for name in rule.columns()]
+        names += each.before.id_names if rules else ()
+        for unit in each.units:
+            names += _read_by_action(unit, each)
+        keys += [each.before[name].key for name in names]
+    return keys
+
+
+def _read_by_action(unit: Unit, step: BoundStep) -> Iterator[str]:
+    """The columns for which the planner will open the chunk."""
+    action, cell = step.actions[unit.index], unit.rule.cell or ""
+    for expression in action.expressions() if action else ():
+        written = (cell if name == "value" else name for name in expression.columns())
+        names = {found for name in written for found in step.before.matches(name)}
+        # It finds a cell's own text among the findings.
+        if names != {cell} or not step.before[cell].holds_text or expression.aggregates():
+            yield from sorted(names)
+
+
+@dataclass(frozen=True)
+class _Work:
+    """What all tasks of a step share."""
+
+    step: BoundStep
+    aggregates: Mapping[Call, float]
+    store: Store
+    # The keys of the columns to cache for later passes.
+    cached: tuple[int, ...]
+    hashes_ids: bool
+
+
+class _Evaluated(NamedTuple):
+    found: ChunkFindings
+    patch: Patch
+    summaries: Mapping[int, Stored] = {}
+    cache: Stored | None = None
+    id_hashes: Stored | None = None
+
+
+def _first_pass(work: _Work, opened: OpenChunk) -> _Evaluated:
+    evaluation, context, store = (
+        _Evaluation(work, opened.batch),
+        Context(work.aggregates),
+        work.store,
     )
+    summaries = {}
+    for number, unit in sorted(enumerate(work.step.units), key=lambda pair: not pair[1].early):
+        if unit.rule.cross_record:
+            batch = _in_scope(unit, opened.batch, work.aggregates)[0]
+            summaries[number] = store.put(unit.rule.summarise(batch, context))
+        elif not unit.late:
+            evaluation.run(number)
+    # Hashing reads all the ids, from which the findings then take theirs.
+    id_hashes = store.put(IdHashes().summarise(opened.batch, context)) if work.hashes_ids else None
+    cache = opened.cache(work.cached, store)
+    return evaluation.finish()._replace(summaries=summaries, cache=cache, id_hashes=id_hashes)
+
+
+def _second_pass(
+    work: _Work, fitted: Mapping[int, Any], opened: OpenChunk, earlier: _Evaluated
+) -> _Evaluated:
+    evaluation = _Evaluation(work, opened.batch, earlier)
+    for number, unit in enumerate(work.step.units):
+        if unit.late:
+            evaluation.run(number, fitted.get(number))
+    return evaluation.finish()
+
+
+def _conclude(work: _Work, fitted: Mapping[int, Any], dictionary: Dictionary) -> ChunkFindings:
+    units = work.step.units
+    conclusions: list[tuple[Unit, Conclusions]] = [
+        (units[n], found) for n, fit in fitted.items() for found in units[n].rule.conclude(fit)
+    ]
+    table, evaluated = (
+        findings.on_no_record(conclusions, dictionary),
+        np.zeros(len(units), np.int64),
+    )
+    return findings.stored([table], len(work.step.rules), evaluated, work.store)
+
+
+def _in_scope(
+    unit: Unit, batch: Batch, aggregates: Mapping[Call, float]
+) -> tuple[Batch, Iterable[Hits], Mask | None]:
+    """The records that `when` lets through, its own findings, and its doubts about tokens."""
+    if unit.condition is None:
+        return batch, (), None
+    verdict = judge(unit.condition, batch, aggregates)
+    places = np.flatnonzero(verdict.holds)
+    doubtful = None if verdict.doubtful is None else verdict.doubtful[places]
+    return batch.take(places), unreadable_in(batch, verdict.unreadable), doubtful
+
+
+class _Evaluation:
+    """Collects what the units yield for one batch."""
+
+    def __init__(self, work: _Work, batch: Batch, earlier: _Evaluated | None = None) -> None:
+        self.work, self.batch, patch = work, batch, earlier.patch if earlier else Patch()
+        self.entries: list[Entry] = []
+        self.evaluated = (
+            earlier.found.evaluated.copy() if earlier else np.zeros(len(work.step.units), np.int64)
+        )
+        self.tables = [earlier.found.stored.get()] if earlier else []
+        self.added = by_key(patch.added)
+        self.explained = [patch.explained.get()] if patch.explained else []
+        self.marks: dict[int, Mask] = {}
+        for key, marks in by_key(patch.not_administered).items():
+            self._mark(key, arrays.to_mask(marks))
+
+    def _mark(self, key: int, mask: Mask) -> None:
+        self.marks[key] = mask | self.marks.get(key, False)
+        overlay = self.batch.overlay
+        known = {**overlay.not_administered, key: mask | overlay.not_administered.get(key, False)}
+        self.batch.overlay = replace(overlay, not_administered=known)
+
+    def run(self, number: int, fitted: Any = None) -> None:
+        rule, context = self.work.step.units[number].rule, Context(self.work.aggregates, fitted)
+        if isinstance(rule, Check):
+            return self._check(number, rule, context)
+        assert isinstance(rule, Transform)
+        self.evaluated[number] = self.batch.size
+        for effect in rule.apply(self.batch, context):
+            self._collect(number, self.batch, effect)
+        return None
+
+    def _check(self, number: int, check: Check, context: Context) -> None:
+        unit = self.work.step.units[number]
+        batch, unreadable, doubtful = _in_scope(unit, self.batch, context.aggregates)
+        self.evaluated[number] = batch.size
+        # A check of several columns has a unit for each, but its `when` reports a cell once.
+        before = self.work.step.units[number - 1] if number else None
+        if not before or (before.index, before.condition) != (unit.index, unit.condition):
+            for hits in unreadable:
+                self._collect(number, self.batch, hits)
+        if check.follows:
+            # A record that it finds only by way of doubtful findings is doubtful too.
+            unsure = np.ones(batch.size, bool)
+            certain = replace(context, found=partial(self._found_by, batch, doubts=False))
+            for result in check.evaluate(batch, certain):
+                if isinstance(result, Hits):
+                    unsure[result.places] = False
+            doubtful = unsure if doubtful is None else unsure | doubtful
+        for result in check.evaluate(batch, replace(context, found=partial(self._found_by, batch))):
+            if doubtful is not None and isinstance(result, Hits):
+                own = False if result.doubtful is None else result.doubtful
+                result.doubtful = doubtful[result.places] | own
+            self._collect(number, batch, result)
+
+    def _collect(self, number: int, batch: Batch, result: Effect) -> None:
+        step = self.work.step
+        match result:
+            case Hits(places=places) if len(places):
+                self.entries.append(Entry(step.units[number], batch.positions_of(places), result))
+            case Unjudged(count):
+                self.evaluated[number] -= count
+            case NotAdministered(name, mask):
+                if batch.size < batch.span:
+                    places, mask = np.flatnonzero(mask), np.zeros(batch.span, bool)
+                    mask[batch.positions_of(places)] = True
+                self._mark(step.key_of(name), mask)
+            case Explained(name, places, reasons) if len(places):
+                keys = np.full(len(places), step.key_of(name))
+                self.explained.append(cell_rows(batch.positions_of(places), keys, reasons))
+            case NewValues(name, values):
+                if batch.size < batch.span:
+                    positions = batch.positions_of(np.arange(batch.size))
+                    values = arrays.scatter(values, positions, batch.span)
+                self.added[step.key_of(name)] = values
+
+    def _found_by(self, batch: Batch, check_id: str, doubts: bool = True) -> Mask:
+        index, mask = self.work.step.ids.index(check_id), np.zeros(batch.span, bool)
+        for table in self.tables:
+            rule, position, mode = (arrays.to_numpy(table[n]) for n in ("rule", "position", "mode"))
+            counts = (mode == Mode.ACTIONABLE) | ((mode == Mode.DOUBTFUL) & doubts)
+            mask[position[(rule == index) & counts]] = True
+        for entry in self.entries:
+            if entry.unit.index == index and entry.found.actionable:
+                unsure = None if doubts else getattr(entry.found, "doubtful", None)
+                mask[entry.positions if unsure is None else entry.positions[~unsure]] = True
+        return mask[batch.positions_of(np.arange(batch.size))]
+
+    def finish(self) -> _Evaluated:
+        store, rules = self.work.store, len(self.work.step.rules)
+        tables = [*self.tables, findings.on_records(self.entries, self.batch)]
+        marks = {key: arrays.from_numpy(mask) for key, mask in self.marks.items()}
+        explained = store.put(pa.concat_tables(self.explained)) if self.explained else None
+        patch = Patch(None, store_by_key(store, self.added), store_by_key(store, marks), explained)
+        return _Evaluated(findings.stored(tables, rules, self.evaluated, store), patch)

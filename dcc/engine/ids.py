@@ -9,17 +9,18 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from dcc.engine.dataset import Dataset
-from dcc.engine.pieces import Opened
+from dcc.checks.base import Context
+from dcc.engine.fit import start_fit, summarise
+from dcc.errors import plural
 from dcc.model import arrays
 from dcc.model.arrays import Ints
 from dcc.model.batch import Batch
-from dcc.model.keys import hash_texts
-from dcc.runtime.store import Store, Stored
+from dcc.model.keys import count_earlier, hash_texts, repeated_hashes
+from dcc.model.masking import quoted_value
+from dcc.runtime.store import Stored
 from dcc.runtime.summaries import Summaries
 from dcc.runtime.workers import Runtime
-
-_MISSING = hash_texts(arrays.texts([""]))
+from dcc.table import OpenChunk, Table
 
 
 class IdFaults(NamedTuple):
@@ -33,53 +34,62 @@ class IdFaults(NamedTuple):
 NO_FAULTS = IdFaults(np.empty(0, np.int64), arrays.texts([]), np.empty(0, np.int64))
 
 
-def hash_ids(batch: Batch, store: Store) -> Stored:
-    return store.put(pa.table({"hash": arrays.from_numpy(hash_texts(batch.ids))}))
+class IdHashes:
+    """Fits the hashes that occur twice, or that stand for a missing id."""
 
+    def summarise(self, batch: Batch, context: Context) -> pa.Table:
+        return pa.table({"hash": arrays.from_numpy(hash_texts(batch.ids))})
 
-def _hash_piece(store: Store, opened: Opened) -> Stored:
-    return hash_ids(opened.batch, store)
-
-
-def suspect_hashes(hashes: Sequence[Stored], store: Store) -> Ints:
-    """The hashes that occur twice, or stand for a missing id."""
-    suspects = []
-    for bucket in Summaries([(stored, 0) for stored in hashes], store).buckets("hash"):
-        ordered = np.concatenate(
-            [np.empty(0, np.uint64), *map(arrays.to_numpy, bucket["hash"].chunks)]
-        )
-        ordered.sort()
-        suspects += [
-            ordered[1:][ordered[1:] == ordered[:-1]],
-            _MISSING[arrays.locate(ordered, _MISSING)[1]],
+    def fit(self, summaries: Summaries) -> Ints:
+        missing = hash_texts(arrays.texts([""]))
+        suspects = [
+            repeated_hashes(map(arrays.to_numpy, bucket["hash"].chunks))
+            for bucket in summaries.buckets("hash")
         ]
-    return np.unique(np.concatenate(suspects)) if any(map(len, suspects)) else suspects[0]
+        if any((arrays.to_numpy(part["hash"]) == missing).any() for part in summaries):
+            suspects.append(missing)
+        return np.sort(np.concatenate(suspects))
 
 
-def _suspects(suspects: Ints, opened: Opened, hashes: Stored) -> tuple[Ints, pa.Array]:
+def _suspects(suspects: Ints, opened: OpenChunk, hashes: Stored) -> tuple[Ints, pa.Array]:
     places = np.flatnonzero(arrays.locate(suspects, arrays.to_numpy(hashes.get()["hash"]))[1])
     if not len(places):
         return NO_FAULTS.rows, NO_FAULTS.ids
     return opened.batch.rows[places], opened.batch.ids_at(places)
 
 
-def confirm(
-    dataset: Dataset, hashes: Sequence[Stored], suspects: Ints, runtime: Runtime
-) -> IdFaults:
-    """Compares the ids themselves, of only those records whose hash is suspect."""
-    if not len(suspects):
+def id_faults(table: Table, runtime: Runtime, hashes: Sequence[Stored] = ()) -> IdFaults:
+    """Compares the ids themselves only where the hash is suspect. `hashes` saves a pass."""
+    hashes = hashes or summarise([IdHashes()], table, runtime)[0]
+    if not len(suspects := start_fit(IdHashes(), hashes, table, runtime).result()):
         return NO_FAULTS
-    rows, texts = zip(
-        *dataset.map(runtime, "Comparing ids", partial(_suspects, suspects), hashes), strict=True
-    )
+    parts = table.map(runtime, "Comparing ids", partial(_suspects, suspects), hashes)
+    rows, texts = zip(*parts, strict=True)
     ids = pa.concat_arrays(texts)
-    earlier = arrays.occurrence(arrays.encode(ids)[0])
+    earlier = count_earlier(ids)
     faulty = np.flatnonzero((earlier > 0) | ~arrays.present(ids))
     return IdFaults(np.concatenate(rows)[faulty], arrays.take(ids, faulty), earlier[faulty])
 
 
-def id_faults(dataset: Dataset, runtime: Runtime) -> IdFaults:
-    hashes = list(dataset.map(runtime, "Comparing ids", partial(_hash_piece, runtime.store)))
-    return confirm(
-        dataset, hashes, runtime.submit(suspect_hashes, hashes, runtime.store).result(), runtime
-    )
+def id_problems(table: Table, runtime: Runtime) -> list[str]:
+    """What is wrong with the ids of the cleaned data, each with the rule that would mend it."""
+    faults, names = id_faults(table, runtime), table.dictionary.id_names
+    listed, hidden = ", ".join(names), table.dictionary.is_sensitive(names)
+    has_id, problems = arrays.present(faults.ids), []
+    if len(missing := faults.rows[~has_id]):
+        problems.append(
+            f"the id ({listed}) is missing in {plural(len(missing), 'kept record')}, such as row "
+            f"{', '.join(map(str, missing[:3]))}. Fill it in, or exclude them:\n"
+            f"- {{id: NO_ID, type: required, variables: [{listed}], action: exclude}}"
+        )
+    if len(repeated := np.flatnonzero(has_id)):
+        examples = "; ".join(
+            f"{quoted_value(faults.ids[i].as_py(), hidden)} (row {faults.rows[i]})"
+            for i in repeated[:3]
+        )
+        problems.append(
+            f"the id ({listed}) is repeated in {plural(len(repeated), 'kept record')}, "
+            f"such as {examples}. Choose another id_var, or keep one of each:\n"
+            f"- {{id: DUPLICATE, type: unique, variables: [{listed}], keep: first, action: exclude}}"
+        )
+    return problems

@@ -1,131 +1,110 @@
-"""Plans one step: from findings and actions to a patch, or to the list of its faults."""
+"""Plans one step: gives each finding its fate, and lists all that is wrong with the plan."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from datetime import datetime
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 
-from dcc.actions import Action, CellAction, Repair
-from dcc.engine.aggregates import compute_aggregates
-from dcc.engine.dataset import Dataset
-from dcc.engine.decisions import Decided, Policy, decide, reconsider
+from dcc.actions import CellAction, Repair
+from dcc.checks.base import Check
+from dcc.engine.bind import BoundStep, Job
+from dcc.engine.decide import EXAMPLES, ChunkPlan, PlanFault, Policy, decide, reconsider
 from dcc.engine.detect import Detection
-from dcc.engine.faults import merged
-from dcc.engine.masking import sensitive_after, sensitive_checks
-from dcc.engine.settling import carried_over, settling
-from dcc.engine.stages import with_sensitive
-from dcc.errors import RuleError
+from dcc.engine.fit import fit_aggregates
+from dcc.engine.infer import inferring
+from dcc.engine.sensitivity import sensitive_checks
+from dcc.errors import RuleError, plural
 from dcc.model.arrays import Ints
-from dcc.model.findings import SEVERITIES, Status
+from dcc.model.dictionary import Dictionary
+from dcc.model.findings import Status
 from dcc.model.lazy import lazy
-from dcc.ruleset.model import Ruleset
 from dcc.runtime.workers import Runtime
-from dcc.steps.base import Reshape
+from dcc.table import Table
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
-    """One application of a ruleset, with all that is needed to repeat it."""
-
-    ruleset: Ruleset
-    id_var: tuple[str, ...]
-    actions: Mapping[str, Action]
-    timestamp: datetime
-
-
-@dataclass(frozen=True, eq=False)
-class Outcome:
+class Outcome(Detection):
     """A step's findings, each with its fate."""
 
     job: Job
-    detection: Detection
-    # Per check.
-    actions: Sequence[Action | None]
-    # One beside each of the detection's `found`.
-    decided: Sequence[Decided]
+    # One beside each of `found`.
+    plans: Sequence[ChunkPlan]
+    # The step's input with any further formats that the actions needed.
+    planned: Table
+    # What is wrong with the plan, in words. Unless it is empty, nothing may be applied.
+    problems: Sequence[str]
 
     @lazy
-    def counts(self) -> Ints:
-        """Findings per check and status."""
-        return reduce(np.add, (decided.counts for decided in self.decided))
+    def statuses(self) -> Ints:
+        """Findings per rule and status."""
+        return reduce(np.add, (plan.counts for plan in self.plans))
 
     @property
     def excluded(self) -> int:
-        return int(self.counts[:, Status.excluded].sum())
+        return int(self.statuses[:, Status.excluded].sum())
 
     @lazy
     def changed(self) -> Counter[int]:
         """Changed cells per column key."""
         total = Counter[int]()
-        for decided in self.decided:
-            total.update(decided.changed)
+        for plan in self.plans:
+            total.update(plan.changed)
         return total
 
 
-def plan_step(detection: Detection, job: Job, runtime: Runtime) -> tuple[Dataset, list[str]]:
-    """The step's output, which only describes the changes, and the plan's faults."""
-    stage, dictionary = detection.stage, detection.dataset.dictionary
-    actions = [
-        job.actions.get(check.id) if written else check.action
-        for check, written in zip(stage.checks, stage.written, strict=True)
-    ]
-    bound, problems = _bind_actions(detection, actions)
-    usable = [None if index in problems else action for index, action in enumerate(actions)]
+def plan(detection: Detection, job: Job, past: Sequence[Outcome], runtime: Runtime) -> Outcome:
+    """The findings may have been made under other actions than the job's."""
+    step, dictionary = detection.step.with_actions(job.actions), detection.table.dictionary
+    bound, unusable = _bind_actions(step, dictionary)
+    actions = [None if index in unusable else action for index, action in enumerate(step.actions)]
     expressions = [expression for action in bound.values() for expression in action.expressions()]
-    sensitive = sensitive_checks(stage, actions, dictionary.sensitive)
-    past = detection.dataset.history
-    reviews = [o.detection.found for o in past if o.detection.stage.step.reviews]
-    reviewed = [[found[n] for found in reviews] for n in range(len(detection.edits))]
+    sensitive = sensitive_checks(step, dictionary.sensitive)
+    *found, rowless = detection.found
+    reviews = [outcome.found for outcome in past if outcome.step.definition.reviews]
+    reviewed = [[review[number] for review in reviews] for number in range(len(found))]
 
-    def attempt(dataset: Dataset) -> tuple[Dataset, list[Decided]]:
-        aggregates = compute_aggregates(dataset, expressions, runtime, detection.aggregates)
-        policy = Policy(
-            stage, dataset.dictionary, usable, bound, aggregates, sensitive, runtime.store
+    def attempt(table: Table) -> tuple[Table, list[ChunkPlan]]:
+        figures = fit_aggregates(expressions, table, runtime, detection.aggregates)
+        policy = Policy(step, table.dictionary, actions, bound, figures, sensitive, runtime.store)
+        plans = table.map(
+            runtime, "Planning", partial(decide, policy), found, detection.patches, reviewed
         )
-        *per_piece, rowless = detection.found
-        decided = list(
-            dataset.map(
-                runtime, "Planning", partial(decide, policy), per_piece, detection.edits, reviewed
-            )
-        )
-        return dataset, [*decided, runtime.call(decide, policy, None, rowless)]
+        return table, [*plans, runtime.call(decide, policy, None, rowless)]
 
     used = {name for expression in expressions for name in expression.columns()}
-    dataset, decided = settling(attempt, detection.dataset, used, runtime)
-    faults = [(index, message) for index, message in problems.items()] + merged(
-        [f for d in decided for f in d.faults]
-    )
-    messages = [
-        f"{job.ruleset.place_of(stage.checks[index], stage.step)._replace(owner=f'check {stage.checks[index].id}', key='')}: {message}"
-        for index, message in sorted(faults)
-    ]
-    pieces = [
-        piece.edited(edit._replace(patch=choice.patch))
-        for piece, edit, choice in zip(dataset.pieces(), detection.edits, decided, strict=False)
-    ]
-    outcome = Outcome(job, detection, actions, decided)
-    after = _proven(outcome).apply(carried_over(dataset.dictionary, detection.given))
-    after = with_sensitive(after, sensitive_after(stage, actions, dictionary.sensitive))
-    if stage.step.reviews:
-        past = tuple(_reconsidered(earlier, detection, runtime) for earlier in past)
-    return replace(
-        dataset.with_pieces(pieces, runtime.store), dictionary=after, history=(*past, outcome)
-    ), messages
+    table, plans = inferring(attempt, detection.table, used, runtime)
+    faults = [*unusable.items(), *_merged(fault for each in plans for fault in each.faults)]
+    problems = []
+    for index, message in sorted(faults):
+        place = job.ruleset.place_of(step.rules[index], step.definition)
+        problems.append(f"{place._replace(owner=f'check {step.ids[index]}', key='')}: {message}")
+    detected: dict[str, Any] = {f.name: getattr(detection, f.name) for f in fields(Detection)}
+    detected["step"] = step
+    return Outcome(**detected, job=job, plans=plans, planned=table, problems=problems)
+
+
+def after_review(outcome: Outcome, review: Detection, runtime: Runtime) -> Outcome:
+    """An earlier step's outcome, with the findings settled that a later review keeps."""
+    if not outcome.statuses[:, [Status.flagged, Status.unhandled]].any():
+        return outcome
+    task = partial(reconsider, outcome.step, runtime.store)
+    items = list(zip(outcome.plans, review.found, strict=True))
+    return replace(outcome, plans=list(runtime.map("Planning", task, items)))
 
 
 def _bind_actions(
-    detection: Detection, actions: Sequence[Action | None]
+    step: BoundStep, dictionary: Dictionary
 ) -> tuple[dict[tuple[int, int], CellAction], dict[int, str]]:
     """Cell actions bound to their columns, and the faults that show before any finding."""
-    dictionary, bound, problems = detection.dataset.dictionary, {}, {}
-    for unit in detection.stage.units:
-        action, check = actions[unit.index], unit.check
-        if not isinstance(action, CellAction):
+    bound, problems = {}, {}
+    for unit in step.units:
+        action, check = step.actions[unit.index], unit.rule
+        if not (isinstance(action, CellAction) and isinstance(check, Check)):
             continue
         if isinstance(action, Repair) and not check.suggests:
             problems[unit.index] = (
@@ -138,33 +117,24 @@ def _bind_actions(
             except RuleError as error:
                 problems[unit.index] = f"action {action.name}: {error.message}"
         elif not check.suggests:
-            advice = "Use flag or exclude" + (
-                ", or give the check a `variable`." if hasattr(check, "variable") else "."
-            )
+            more = ", or give the check a `variable`" if hasattr(check, "variable") else ""
             problems[unit.index] = (
                 f"{action.name} changes a cell, but this check's findings are on whole records. "
-                f"{advice}"
+                f"Use flag or exclude{more}."
             )
     return bound, problems
 
 
-def _reconsidered(outcome: Outcome, review: Detection, runtime: Runtime) -> Outcome:
-    """An earlier step's outcome, with the findings settled that a review keeps."""
-    if not outcome.counts[:, [Status.flagged, Status.unhandled]].any():
-        return outcome
-    items = list(zip(outcome.detection.found, outcome.decided, review.found, strict=True))
-    task = partial(reconsider, outcome.detection.stage, store=runtime.store)
-    return replace(outcome, decided=list(runtime.map("Planning", task, items)))
-
-
-def _proven(outcome: Outcome) -> Reshape:
-    """The step's change of columns, without the type of a column in which some cells lack it."""
-    reshape, checks = outcome.detection.stage.reshape, outcome.detection.stage.checks
-    failed = outcome.detection.counts[:, SEVERITIES.index("fail")]
-    untrue = {check.id for check, count in zip(checks, failed, strict=True) if count}
-    untyped = {
-        name: {**reshape.describe[name], "declared_type": None}
-        for name, check_id in reshape.typed_by.items()
-        if check_id in untrue
-    }
-    return replace(reshape, describe={**reshape.describe, **untyped})
+def _merged(faults: Iterable[PlanFault]) -> Iterator[tuple[int, str]]:
+    """A rule and a message for each kind of fault, however many chunks have it."""
+    kinds: dict[tuple[int, str, str], list[PlanFault]] = {}
+    for fault in faults:
+        kinds.setdefault(fault[:3], []).append(fault)
+    for (rule, problem, advice), parts in kinds.items():
+        distinct: dict[str, str] = {}
+        for value, place in (example for part in parts for example in part.examples):
+            example = f"{value} ({place})" if value and place else value or place
+            distinct.setdefault(value or place, example)
+        examples = "; ".join(list(distinct.values())[: 2 * EXAMPLES])
+        count = plural(sum(part.findings for part in parts), "finding")
+        yield rule, f"{problem} ({count}), such as {examples}. {advice}"

@@ -1,42 +1,53 @@
-"""What `detect`, `plan` and `execute` give back."""
+"""What the engine gives back: Findings after detection, and a Plan after planning."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dcc.engine import ledger
+from dcc.checks.base import Check, listing
+from dcc.engine.audit_log import Page, column_changes, pages
+from dcc.engine.bind import BoundStep
 from dcc.engine.dataset import Dataset
-from dcc.engine.decisions import KEPT
+from dcc.engine.decide import ChunkPlan
 from dcc.engine.detect import Detection
-from dcc.engine.found import Found, severity_codes
-from dcc.engine.masking import sensitive_after, step_mask
-from dcc.engine.missing import count_missing
-from dcc.engine.pieces import Opened, overlay_of
+from dcc.engine.findings import severity_codes
 from dcc.engine.plan import Outcome
-from dcc.engine.sequence import Prepared
-from dcc.engine.summary import Summary, summarise
+from dcc.engine.sensitivity import sensitive_after, step_masks
 from dcc.model import arrays
 from dcc.model.findings import (
-    AUDIT_SCHEMA,
     DISPOSITIONS_SCHEMA,
+    FAIL,
     FINDINGS_SCHEMA,
-    SEVERITIES,
+    CheckSummary,
+    Log,
+    Reason,
     Status,
+    Summary,
+    concatenated,
 )
 from dcc.model.lazy import lazy
-from dcc.model.masking import StepMask
+from dcc.model.masking import StepMask, masked
+from dcc.model.provenance import Diagnostic
 from dcc.ruleset.model import Ruleset
-from dcc.runtime.store import Stored
-from dcc.runtime.workers import Runtime
+from dcc.runtime.workers import current_runtime
+from dcc.table import Chunk, overlay_of
 
-_FAIL = SEVERITIES.index("fail")
+# The metrics that give values away, where the others only count cells.
+_TELLING = ("mean", "sd", "min", "max")
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A dataset under a ruleset's read options and ids, with the steps bound to its columns."""
+
+    dataset: Dataset
+    steps: Sequence[BoundStep]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,20 +63,25 @@ class Findings:
 
     def tables(self) -> Iterator[pa.Table]:
         """The findings in order, in tables of bounded size."""
-        return (page.findings for detection in self.detections for page in ledger.pages(detection))
+        return (page.findings for detection in self.detections for page in pages(detection))
+
+    def shown(self, most_per_check: int | None = None) -> Iterator[pa.Table]:
+        """`tables` with sensitive values masked; or only each check's first few findings."""
+        found = (page for each in self.detections for page in pages(each, most_per_check))
+        return (masked(page.findings, self.masks) for page in found)
 
     @lazy
     def table(self) -> pa.Table:
         """One row per finding, in order of step, check and row."""
-        return ledger.joined(self.tables(), FINDINGS_SCHEMA)
+        return concatenated(self.tables(), FINDINGS_SCHEMA)
 
     @property
     def n_rows(self) -> int:
-        return self.detections[0].dataset.n_rows
+        return Dataset.of(self.detections[0].table, self.given.history).n_rows
 
     @property
     def n_chunks(self) -> int:
-        return len(self.detections[0].dataset.pieces())
+        return len(self.detections[0].table.chunks())
 
     @property
     def backend(self) -> str:
@@ -74,18 +90,14 @@ class Findings:
     @lazy
     def masks(self) -> dict[int, StepMask]:
         last = self.detections[-1]
-        keys = sensitive_after(
-            last.stage, [c.action for c in last.stage.checks], last.dataset.dictionary.sensitive
-        )
-        return {
-            d.stage.number: step_mask(d.stage, [c.action for c in d.stage.checks], keys)
-            for d in self.detections
-        }
+        keys = sensitive_after(last.step, last.table.dictionary.sensitive)
+        return step_masks((detection.step for detection in self.detections), keys)
 
     @lazy
     def summary(self) -> Summary:
-        failing = sum(int(detection.counts[:, _FAIL].sum()) for detection in self.detections)
-        return summarise(self.detections, self.masks, self.n_rows, failing)
+        checks = [row for each in self.detections for row in _check_summaries(each, self.masks)]
+        failing = sum(int(detection.severities[:, FAIL].sum()) for detection in self.detections)
+        return Summary.of(checks, self.n_rows, failing)
 
     @property
     def ok(self) -> bool:
@@ -107,139 +119,150 @@ class Findings:
         return str(self.summary)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Plan:
     """What the actions would do, validated as a whole."""
 
-    output: Dataset
+    def __init__(self, output: Dataset) -> None:
+        self.output = output
 
     @property
     def outcomes(self) -> Sequence[Outcome]:
         return self.output.history
 
+    def pages(self, most_per_check: int | None = None) -> Iterator[Page]:
+        return (page for outcome in self.outcomes for page in pages(outcome, most_per_check))
+
+    @property
+    def diagnostics(self) -> Sequence[Diagnostic]:
+        """What the reader decided, and what the cleaned file's format does not keep."""
+        return self.output.layout_diagnostics
+
+    def log(self, name: Log, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        """The rows of the findings or of the audit log in order, a bounded number at a time."""
+        blocks = self.logs([name], self.diagnostics)
+        return (block.select(columns) if columns else block for _, block in blocks)
+
+    def logs(
+        self, names: Sequence[Log], notes: Sequence[Diagnostic]
+    ) -> Iterator[tuple[Log, pa.Table]]:
+        # Both come from the same pages, which a writer of both need build only once.
+        for outcome in self.outcomes:
+            for page in pages(outcome):
+                yield from ((n, page.audit if n is Log.audit else page.dispositions) for n in names)
+            if Log.audit in names:
+                yield Log.audit, column_changes(outcome, notes)
+
     @lazy
     def dispositions(self) -> pa.Table:
         """Every finding with its `action`, `status` and `reason`."""
-        pages = (page for outcome in self.outcomes for page in ledger.pages(outcome))
-        return ledger.joined((page.dispositions for page in pages), DISPOSITIONS_SCHEMA)
+        return concatenated(self.log(Log.findings), DISPOSITIONS_SCHEMA)
 
     @lazy
     def table(self) -> pa.Table:
         """The dispositions with each changed cell's `new_value`."""
-        pages = (page for outcome in self.outcomes for page in ledger.pages(outcome))
         schema = DISPOSITIONS_SCHEMA.append(pa.field("new_value", pa.string()))
-        return ledger.joined((page.with_new_values for page in pages), schema)
+        return concatenated((page.with_new_values for page in self.pages()), schema)
 
     @property
     def unhandled(self) -> pa.Table:
         """The findings that no action dealt with."""
-        return self.dispositions.filter(
-            pc.equal(self.dispositions["status"], Status.unhandled.name)
-        )
+        return self.dispositions.filter(pc.field("status") == Status.unhandled.name)
 
     @lazy
     def masks(self) -> dict[int, StepMask]:
-        keys = self.output.dictionary.sensitive
-        return {
-            o.detection.stage.number: step_mask(o.detection.stage, o.actions, keys)
-            for o in self.outcomes
-        }
+        return step_masks((o.step for o in self.outcomes), self.output.dictionary.sensitive)
 
     @lazy
     def summary(self) -> Summary:
-        failing = 0
-        for outcome in self.outcomes:
-            if outcome.detection.counts[:, _FAIL].any():
-                *found, rowless = outcome.detection.found
-                decided = [choice.stored for choice in outcome.decided[:-1]]
-                task = partial(_failures_left, outcome.detection.stage.number - 1)
-                failing += sum(self.output.map(Runtime(), "Counting", task, found, decided)) + int(
-                    rowless.counts[:, _FAIL].sum()
-                )
-        return summarise(
-            self.outcomes, self.masks, self.output.source_rows, failing, _reviewed(self.outcomes)
-        )
+        failing, reviewed = current_runtime().call(_open_counts, self.output)
+        checks = [row for each in self.outcomes for row in _check_summaries(each, self.masks)]
+        return Summary.of(checks, self.output.source_rows, failing, reviewed, planned=True)
 
     @property
     def ok(self) -> bool:
         """Whether no `fail` finding is left in the cleaned data. A flagged one is left."""
         return not self.summary.failing
 
-    def __repr__(self) -> str:
-        return f"Plan, not applied. {self.summary}".replace("fail left in", "fail would be left in")
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Result(Plan):
-    """The cleaned data with its evidence. Passing `cleaned` on adds to the same audit log."""
-
-    @property
-    def cleaned(self) -> Dataset:
-        return self.output
-
-    @lazy
-    def audit(self) -> pa.Table:
-        """One row for each changed cell, excluded record, flag and change of columns."""
-        return ledger.joined(ledger.audit_pages(self.outcomes), AUDIT_SCHEMA)
-
     @property
     def metrics(self) -> dict[str, float]:
         """Each `metric` check's figure by its id, unless it is undefined or sensitive."""
-        return _metrics([outcome.detection for outcome in self.outcomes], self.masks)
-
-    @lazy
-    def missing(self) -> pa.Table:
-        """The missing cells of the cleaned data, counted: `variable`, `reason` and `cells`."""
-        return count_missing(self.output, Runtime())
+        return _metrics(self.outcomes, self.masks)
 
     def __repr__(self) -> str:
-        return str(self.summary)
+        return f"Plan, not applied. {self.summary.text(applied=False)}"
 
 
-def adopt_summary(result: Result, summary: Summary) -> None:
-    """Spares `result` the counting, which a worker or its twin has done already."""
-    object.__setattr__(result, "summary", summary)
+def _check_summaries(found: Detection, masks: Mapping[int, StepMask]) -> Iterator[CheckSummary]:
+    step = found.step
+    for index, (rule, action) in enumerate(zip(step.rules, step.actions, strict=True)):
+        units, variables, description = step.units_of[index], "", ""
+        if units:
+            variables = listing([unit.cell for unit in units if unit.cell] or units[0].columns(), 4)
+        # A rule about a sensitive column may quote its values.
+        if units and rule.id not in masks[step.number].checks:
+            scoped = isinstance(rule, Check) and rule.scope
+            description = units[0].describe() + (f", where {scoped}" if scoped else "")
+        counts = found.statuses[index] if isinstance(found, Outcome) else ()
+        yield CheckSummary(
+            step=step.number,
+            id=rule.id,
+            type=rule.type,
+            label=rule.label,
+            variables=variables,
+            description=description,
+            severity=rule.severity,
+            action=action.name if action else None,
+            evaluated=int(found.evaluated[index]),
+            findings=int(found.severities[index].sum()),
+            statuses={s.name: int(count) for s, count in zip(Status, counts, strict=False)},
+        )
 
 
-def _metrics(detections: Sequence[Detection], masks: dict[int, StepMask]) -> dict[str, float]:
+def _metrics(detections: Sequence[Detection], masks: Mapping[int, StepMask]) -> dict[str, float]:
     """A check on several columns gives a figure for each, named `<id>_<column>`."""
     figures = {}
     for detection in detections:
-        stage = detection.stage
-        for number, unit in enumerate(stage.units):
-            check: Any = unit.check
+        step = detection.step
+        for number, unit in enumerate(step.units):
+            check: Any = unit.rule
             if check.type != "metric" or (value := detection.fitted[number].value) is None:
                 continue
-            if check.id in masks[stage.number].checks and check.of in ("mean", "sd", "min", "max"):
-                continue
-            several = len(stage.units_of[unit.index]) > 1
-            figures[f"{check.id}_{check.variable}" if several else check.id] = value
+            if check.id not in masks[step.number].checks or check.of not in _TELLING:
+                several = len(step.units_of[unit.index]) > 1
+                figures[f"{check.id}_{check.variable}" if several else check.id] = value
     return figures
 
 
-def _reviewed(outcomes: Sequence[Outcome]) -> int:
-    reviews = [outcome for outcome in outcomes if outcome.detection.stage.step.reviews]
+def _open_counts(output: Dataset) -> tuple[int, int]:
+    """The `fail` findings left in the cleaned data, and the flags that need no further look."""
+    failing = 0
+    for number, outcome in enumerate(output.history):
+        if outcome.severities[:, FAIL].any():
+            pairs = zip(output.chunks(), outcome.plans, strict=False)
+            failing += sum(_failures_left(number, chunk, plan) for chunk, plan in pairs)
+            failing += int(outcome.found[-1].counts[:, FAIL].sum())
     # A corrections step flags nothing but its `keep` decisions.
-    count = sum(int(outcome.counts[:, Status.flagged].sum()) for outcome in reviews)
-    for decided in (decided for outcome in outcomes for decided in outcome.decided if count):
-        status, reason = _fates(decided.stored)
-        count += int(np.count_nonzero((status == Status.flagged) & (reason == KEPT)))
-    return count
+    reviews = [outcome for outcome in output.history if outcome.step.definition.reviews]
+    reviewed = sum(int(outcome.statuses[:, Status.flagged].sum()) for outcome in reviews)
+    for plan in (plan for outcome in output.history for plan in outcome.plans if reviewed):
+        status, reason = _fates(plan)
+        reviewed += int(np.count_nonzero((status == Status.flagged) & (reason == Reason.kept)))
+    return failing, reviewed
 
 
-def _fates(decided: Stored) -> tuple[arrays.Ints, arrays.Ints]:
-    table = decided.get()
+def _fates(plan: ChunkPlan) -> tuple[arrays.Ints, arrays.Ints]:
+    table = plan.fates.get()
     return arrays.to_numpy(table["status"]), arrays.to_numpy(table["reason"])
 
 
-def _failures_left(step: int, opened: Opened, found: Found, decided: Stored) -> int:
+def _failures_left(step: int, chunk: Chunk, plan: ChunkPlan) -> int:
     """A step's `fail` findings that no review kept, no exclusion removed and no change settled."""
-    table = found.stored.get()
-    status, reason = _fates(decided)
-    is_open = (status > Status.excluded) & (reason != KEPT)
-    left = np.flatnonzero((severity_codes(table) == _FAIL) & is_open)
+    table, (status, reason) = plan.found.stored.get(), _fates(plan)
+    is_open = (status > Status.excluded) & (reason != Reason.kept)
+    if not len(left := np.flatnonzero((severity_codes(table) == FAIL) & is_open)):
+        return 0
     positions, keys = (arrays.to_numpy(table[name])[left] for name in ("position", "key"))
-    later = overlay_of(opened.piece.edits[step:])
+    later = overlay_of(chunk.patches[step:])
     settled = arrays.locate(later.excluded, positions)[1]
     for key, (changed, _) in later.changed.items():
         settled |= (keys == key) & arrays.locate(changed, positions)[1]

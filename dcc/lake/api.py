@@ -11,12 +11,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
 
-from dcc.audit.manifests import Manifest
-from dcc.audit.recording import as_result
-from dcc.engine import api as engine
-from dcc.engine.api import IdVar, id_names
-from dcc.engine.dataset import Dataset
-from dcc.engine.results import Result
+from dcc.audit.manifest import Manifest
+from dcc.audit.run import Result, as_result
+from dcc.engine import Dataset, IdVar, clean, id_names, open_dataset
 from dcc.errors import DccError, InputError, ReplayError, plural
 from dcc.lake import audit_tables, update, views
 from dcc.lake.append import append_rows
@@ -144,7 +141,7 @@ class Lake:
             if session.in_transaction:
                 raise InputError("a table is read at a snapshot, so end the transaction first.")
             source = LakeSource(session, session.find_table(name), session.snapshot)
-        return Dataset.of(source, source.options)
+        return open_dataset(source, source.options)
 
     def ruleset(self, table: str, schema: str = "checks") -> Ruleset:
         """The views that read a table, as checks of severity `fail` whose ids are their names."""
@@ -176,11 +173,9 @@ class Lake:
         with self._reading():
             name = TableName.parse(table) if create else session.find_table(table)
         ruleset = None if rules is None else load_rules(rules)
-        dataset = engine.open_dataset(data, read_options(options), ruleset)
-        if ruleset is not None:
-            dataset = engine.clean(
-                dataset, ruleset, id_var, None, None, runtime or Runtime()
-            ).cleaned
+        with runtime or Runtime() as running:
+            dataset = open_dataset(data, read_options(options), ruleset)
+            dataset = dataset if ruleset is None else clean(dataset, ruleset, running, id_var)
         if dataset.history:
             result = Result(dataset)
         absent: list[str] = []
@@ -212,8 +207,9 @@ class Lake:
         """Detect, plan and `apply` in one go. Without `rules`, the table's views are the rules."""
         ruleset = self.ruleset(table, schema) if rules is None else load_rules(rules)
         data = self.table(table)
-        result = engine.clean(data, ruleset, id_var, actions, None, runtime or Runtime())
-        return self.apply(result, schema=schema, **terms)
+        with runtime or Runtime() as running:
+            result = Result(clean(data, ruleset, running, id_var, actions))
+            return self.apply(result, schema=schema, **terms)
 
     def apply(
         self,

@@ -8,13 +8,12 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from dcc.engine.dataset import Dataset
+from dcc.engine import Dataset
 from dcc.errors import InputError, plural, suggest
 from dcc.lake.session import Session, TableName, quoted
 from dcc.model.dictionary import fold
-from dcc.model.display import clipped
+from dcc.model.masking import quoted_value
 from dcc.model.options import TypeName
-from dcc.model.values.cells import MASKED
 
 _EXACT = re.compile(r"U?(?:TINY|SMALL|BIG|HUGE)INT|U?INTEGER|DECIMAL\(\d+,(\d+)\)")
 # How text is read for a column of each type. Other types take what the text looks like.
@@ -98,9 +97,7 @@ def append_rows(session: Session, table: TableName, dataset: Dataset, create: bo
                 f"WHERE {_lossy_cast(column, given, types[name])}"
             )[0]
             if count:
-                shown = (
-                    MASKED if dataset.dictionary.is_sensitive([own]) else repr(clipped(example, 60))
-                )
+                shown = quoted_value(example, dataset.dictionary.is_sensitive([own]))
                 problems.append(
                     f"column '{name}' is {types[name]}, "
                     f"which cannot hold {plural(count, 'value')}, such as {shown}."

@@ -5,13 +5,11 @@ from __future__ import annotations
 import msgspec
 import pyarrow as pa
 
-from dcc.engine import ledger
-from dcc.engine.results import Result
+from dcc.audit.run import Result
 from dcc.errors import InputError
 from dcc.lake.session import Session, TableName
 from dcc.model import arrays
 from dcc.model.arrays import Ints
-from dcc.model.findings import AUDIT_SCHEMA
 
 FORMAT_VERSION = 1
 AUDIT, CLEANINGS, COMMITS = (TableName("dcc", name) for name in ("audit", "cleanings", "commits"))
@@ -70,7 +68,7 @@ def record(session: Session, table: TableName, result: Result, rowids: Ints | No
     # Commits are never retried, so this one is the next snapshot or none.
     snapshot = None if (base := session.snapshot) is None else base + 1
     dictionary = result.cleaned.dictionary
-    first = result.outcomes[0].detection.dataset.dictionary
+    first = result.outcomes[0].table.dictionary
     cleaning = Cleaning(
         format_version=FORMAT_VERSION,
         table_name=str(table),
@@ -88,7 +86,7 @@ def record(session: Session, table: TableName, result: Result, rowids: Ints | No
         pa.Table.from_pylist([msgspec.structs.asdict(cleaning)], _CLEANINGS)
     ) as row:
         _append(session, CLEANINGS, f"FROM {row}")
-    audit = ledger.joined(ledger.audit_pages(result.outcomes), AUDIT_SCHEMA)
+    audit = result.audit
     rows = arrays.single(audit["row"])
     places = arrays.from_numpy(arrays.to_numpy(rows) - 1, arrays.present(rows))
     known = (

@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import pyarrow as pa
 
-from dcc.engine.results import Result
+from dcc.audit.run import Result
 from dcc.errors import DccError, InputError, RuleError, plural
 from dcc.lake import audit_tables
 from dcc.lake.session import CONFLICT, Session

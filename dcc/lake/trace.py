@@ -16,8 +16,8 @@ from dcc.model import arrays
 from dcc.model.dictionary import Column, Dictionary, fold
 from dcc.model.display import printable, text_table
 from dcc.model.keys import join_key, split_key
+from dcc.model.masking import shown
 from dcc.model.values import typed_text
-from dcc.model.values.cells import MASKED
 
 Event = dict[str, Any]
 _REASON = ("check_id", "action", "method")
@@ -55,8 +55,8 @@ class LakeTrace:
             secret += (
                 ["old_value", "new_value"] if fold(change["variable"] or "") in self.hidden else []
             )
-            change.update({key: MASKED for key in secret if change[key] is not None})
-        record = MASKED if self.hidden_id else self.record_id
+            change.update({key: shown(change[key], True) for key in secret})
+        record = shown(self.record_id, self.hidden_id)
         about = {"table": self.table, "record_id": record, "variable": self.variable}
         return about | {"since_snapshot": self.since, "changes": changes}
 

@@ -9,15 +9,15 @@ from typing import TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from dcc.engine.dataset import Dataset
-from dcc.engine.pieces import overlay_of
-from dcc.engine.results import Result
+from dcc.audit.run import Result
+from dcc.engine import Dataset
 from dcc.errors import PlanError
 from dcc.lake.session import Session, quoted
 from dcc.lake.source import LakeSource
 from dcc.model import arrays
 from dcc.model.arrays import Ints
 from dcc.model.values import typed_text
+from dcc.table import overlay_of
 
 # The row ids of some cells of a column, and their new values.
 NewValues: TypeAlias = tuple[Ints, pa.Array]
@@ -74,8 +74,8 @@ def _patch(source: LakeSource, cleaned: Dataset) -> tuple[Ints, dict[str, NewVal
     """The excluded row ids, and the changes to the table's own columns in the other rows."""
     excluded: list[Ints] = []
     parts: dict[int, list[NewValues]] = {}
-    for piece in cleaned.pieces():
-        overlay, rowids = overlay_of(piece.edits), source.rowids[piece.first_row - 1 :]
+    for chunk in cleaned.chunks():
+        overlay, rowids = overlay_of(chunk.patches), source.rowids[chunk.first_row - 1 :]
         excluded.append(rowids[overlay.excluded])
         for key, (positions, text) in overlay.changed.items():
             kept = np.flatnonzero(~arrays.locate(overlay.excluded, positions)[1])

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from dcc.errors import RuleError, suggest
 from dcc.lake.session import Session, TableName, literal, quoted
-from dcc.model.values.cells import MASKED
+from dcc.model.masking import MASKED
 
 RESULTS = pa.schema({"check": pa.string(), "label": pa.string(), "n_fail": pa.int64()})
 NO_SCHEMA = "CHECKS_NOT_FOUND"

@@ -12,11 +12,19 @@ from typing import Any, Literal, TypeAlias
 import msgspec
 import pyarrow as pa
 
-from dcc.errors import RuleError, suggest
+from dcc.errors import InputError, RuleError, suggest
 from dcc.model.arrays import has_text
-from dcc.model.options import TypeName
+from dcc.model.options import ReadOptions, TypeName
+from dcc.model.values.dates import date_pattern
 
 MAX_COLUMNS = 50_000
+# The attribute of a Column that each read option sets.
+_DECLARED_BY = {
+    "missing": "missing",
+    "decimal": "decimal",
+    "date_format": "date_format",
+    "types": "declared_type",
+}
 
 # What the rest of the file says about decimal marks. A semicolon alone leaves us `unsure`.
 # A `machine` spelled the column's numbers, as in JSON or a workbook, so no option can change them.
@@ -95,7 +103,7 @@ def distinct_names(names: Sequence[str]) -> list[str]:
 
 @dataclass(frozen=True)
 class Dictionary:
-    """The columns of a dataset at one step."""
+    """What each column of a table means, at one step."""
 
     columns: tuple[Column, ...]
     next_key: int
@@ -103,8 +111,10 @@ class Dictionary:
     sensitive: frozenset[int] = field(default_factory=frozenset)
     # Cells near the top of the file, folded, with the `skip` under which each would be a name.
     elsewhere: Mapping[str, int] = field(default_factory=dict, compare=False, repr=False)
+    # Whether a record may have been taken for the header, so that no message may list the names.
+    names_may_be_values: bool = False
     # In a file of one column an empty row is a record, so a table that comes down to one is
-    # written without them. Run folders of format 1 have them all the same.
+    # written without them.
     keeps_empty_rows: bool = False
 
     def drops_empty_rows(self, width: int) -> bool:
@@ -154,6 +164,31 @@ class Dictionary:
         """This schema with some columns described anew."""
         return replace(self, columns=tuple((self.by_key | {c.key: c for c in changed}).values()))
 
+    def with_options(self, options: ReadOptions) -> Dictionary:
+        """This dictionary with what the read options declare about the meaning of cells."""
+        declared = self
+        for option, attribute in _DECLARED_BY.items():
+            if (given := getattr(options, option)) is None:
+                continue
+            try:
+                settings = self._per_column(given)
+                for written in set(settings.values()) if option == "date_format" else ():
+                    date_pattern(written)
+            except RuleError as error:
+                raise InputError(f"read option `{option}`: {error.message}", error.code) from None
+            # A typed column's numbers have no format.
+            declared = declared.updated(
+                column.but(**{attribute: settings[column.name]})
+                for column in map(declared.__getitem__, settings)
+                if option != "decimal" or (column.holds_text and column.locale != "machine")
+            )
+        return declared
+
+    def _per_column(self, given: Any) -> dict[str, Any]:
+        if not isinstance(given, Mapping):
+            return dict.fromkeys(self.names, given)
+        return {name: value for key, value in given.items() for name in self.expand([key])}
+
     def matches(self, name: str) -> list[str]:
         """The columns that `name` may mean."""
         if name in self:
@@ -168,7 +203,8 @@ class Dictionary:
         if found:
             message = f"'{name}' could mean any of {', '.join(found)}. Spell it as the header does."
             raise RuleError(message, "COLUMN_AMBIGUOUS")
-        hint = suggest(name, self.names, "columns")
+        hint = suggest(name, self.names, None if self.names_may_be_values else "columns")
+        hint = hint or "Check the header." * self.names_may_be_values
         if (skip := self.elsewhere.get(fold(name))) is not None:
             hint = f"Line {skip + 1} has such a cell; if that is the header, set the read option `skip` to {skip}."
         raise RuleError(f"the data has no column '{name}'. {hint}", "COLUMN_UNKNOWN")

@@ -1,14 +1,23 @@
-"""The public tables: findings, dispositions and the audit log."""
+"""What a finding is: its tables, its status and reason, and the summary that counts them."""
 
 from __future__ import annotations
 
-from enum import IntEnum
+from collections.abc import Iterable, Sequence
+from enum import Enum, IntEnum
 from typing import Literal, TypeAlias
 
+import msgspec
 import pyarrow as pa
+
+from dcc.errors import plural
+from dcc.model.display import text_table
 
 Severity: TypeAlias = Literal["info", "warn", "fail"]
 SEVERITIES: tuple[Severity, ...] = ("info", "warn", "fail")
+FAIL = SEVERITIES.index("fail")
+# The code of a reviewer's decision to keep a value.
+KEPT = "KEPT"
+_CHECKS_SHOWN = 25
 
 
 class Status(IntEnum):
@@ -19,6 +28,37 @@ class Status(IntEnum):
     flagged = 2
     skipped = 3
     unhandled = 4
+
+
+class Reason(IntEnum):
+    """Why a finding was skipped or left unhandled, or why a flag needs no further look."""
+
+    no_action = 0
+    unreadable = 1
+    no_value = 2
+    no_change = 3
+    kept = 4
+    already_excluded = 5
+    already_changed = 6
+
+    @property
+    def template(self) -> str:
+        """Its text in the findings table, where `{check}` is the check that came first."""
+        return _REASONS[self]
+
+    def wording(self, check: str = "") -> str:
+        return self.template.replace("{check}", check)
+
+
+_REASONS = {
+    Reason.no_action: "the check has no action",
+    Reason.unreadable: "the check could not read this cell, so its action does not apply",
+    Reason.no_value: "the action has no value for this cell",
+    Reason.no_change: "the cell already holds this value",
+    Reason.kept: "kept in review",
+    Reason.already_excluded: "already excluded by {check}",
+    Reason.already_changed: "already changed by {check}",
+}
 
 
 def _text(*names: str) -> list[tuple[str, pa.DataType]]:
@@ -50,3 +90,104 @@ VOLATILE = ("timestamp", "dcc_version")
 RENAME, DROP, ADD = "rename", "drop", "add"
 # An audit row for what the cleaned file's format does not keep, and the diagnostic behind it.
 LOSE, FORMAT_LOSS = "lose", "FORMAT_LOSS"
+
+
+class Log(Enum):
+    """The two tables that say what a run found and did."""
+
+    findings = "findings"
+    audit = "audit"
+
+    @property
+    def schema(self) -> pa.Schema:
+        return AUDIT_SCHEMA if self is Log.audit else DISPOSITIONS_SCHEMA
+
+    @property
+    def file(self) -> str:
+        return f"{self.name}.parquet"
+
+
+def concatenated(parts: Iterable[pa.Table], schema: pa.Schema) -> pa.Table:
+    return pa.concat_tables([part for part in parts if part.num_rows] or [schema.empty_table()])
+
+
+class CheckSummary(msgspec.Struct, frozen=True, kw_only=True):
+    step: int
+    id: str
+    type: str
+    label: str | None
+    variables: str
+    description: str
+    severity: str
+    action: str | None
+    evaluated: int
+    findings: int
+    # Findings by status; empty before there is a plan.
+    statuses: dict[str, int]
+
+    def count(self, status: Status) -> int:
+        return self.statuses.get(status.name, 0)
+
+
+class Summary(msgspec.Struct, frozen=True, kw_only=True):
+    # The terminal, JSON, the manifest and the report all show these figures.
+    records: int
+    findings: int
+    # The `fail` findings; after cleaning, those that are left in the cleaned data.
+    failing: int
+    statuses: dict[str, int]
+    checks: tuple[CheckSummary, ...]
+    # Flagged findings that need no further look: `keep` decisions, and the flags that they keep.
+    reviewed: int = 0
+
+    @classmethod
+    def of(
+        cls,
+        checks: Sequence[CheckSummary],
+        records: int,
+        failing: int,
+        reviewed: int = 0,
+        planned: bool = False,
+    ) -> Summary:
+        return cls(
+            records=records,
+            findings=sum(check.findings for check in checks),
+            failing=failing,
+            statuses={s.name: sum(c.count(s) for c in checks) for s in Status if planned},
+            checks=tuple(checks),
+            reviewed=reviewed,
+        )
+
+    def count(self, status: Status) -> int:
+        return self.statuses.get(status.name, 0)
+
+    @property
+    def excluded(self) -> int:
+        return self.count(Status.excluded)
+
+    @property
+    def kept(self) -> int:
+        return self.records - self.excluded
+
+    def text(self, applied: bool = True) -> str:
+        lines = [f"{plural(self.findings, 'finding')} in {plural(self.records, 'record')}."]
+        if self.statuses:
+            changed = plural(self.count(Status.changed), "cell")
+            lines[0] += f" {self.kept:,} kept, {self.excluded:,} excluded; {changed} changed."
+        found = [check for check in self.checks if check.findings]
+        used = [status for status, count in self.statuses.items() if count]
+        if rows := [
+            [c.id, c.type, c.severity, c.findings, *(c.statuses[s] or None for s in used)]
+            for c in found[:_CHECKS_SHOWN]
+        ]:
+            lines += ["", text_table(["check", "type", "severity", "findings", *used], rows, 40)]
+        if more := len(found[_CHECKS_SHOWN:]):
+            lines.append(f"... and {plural(more, 'more check')} with findings.")
+        if self.failing:
+            left = f" {'left' if applied else 'would be left'} in the cleaned data"
+            count = plural(self.failing, "finding")
+            lines += ["", f"FAIL: {count} of severity fail{left if self.statuses else ''}."]
+        return "\n".join(lines)
+
+    def __str__(self) -> str:
+        return self.text()

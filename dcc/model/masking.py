@@ -1,8 +1,9 @@
-"""Hides sensitive values in findings and audit rows that are about to be shown."""
+"""The one place that hides sensitive values: in messages, and in tables about to be shown."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import TypeVar
 
 import msgspec
 import numpy as np
@@ -10,7 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dcc.model import arrays
-from dcc.model.values.cells import MASKED
+from dcc.model.arrays import Mask
+from dcc.model.display import clipped
+
+T = TypeVar("T", str, str | None)
+MASKED = "***"
 
 
 class StepMask(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -19,6 +24,20 @@ class StepMask(msgspec.Struct, frozen=True, omit_defaults=True):
     ids: bool = False
     variables: tuple[str, ...] = ()
     checks: tuple[str, ...] = ()
+
+
+def shown(text: T, sensitive: bool) -> T | str:
+    """None stays, since that a value is missing is no secret."""
+    return MASKED if sensitive and text is not None else text
+
+
+def quoted_value(value: str, sensitive: bool) -> str:
+    """A value for a message."""
+    return shown(repr(clipped(value, 60)), sensitive)
+
+
+def shown_cells(text: pa.Array, sensitive: Mask | bool) -> pa.Array:
+    return pc.if_else(arrays.from_numpy(sensitive & arrays.present(text)), MASKED, text)
 
 
 def masked(table: pa.Table, masks: Mapping[int, StepMask]) -> pa.Table:
@@ -46,7 +65,6 @@ def masked(table: pa.Table, masks: Mapping[int, StepMask]) -> pa.Table:
     }
     for name, where in hidden.items():
         if name in table.column_names:
-            column = arrays.single(table[name])
-            column = pc.if_else(arrays.from_numpy(where & arrays.present(column)), MASKED, column)
+            column = shown_cells(arrays.single(table[name]), where)
             table = table.set_column(table.column_names.index(name), name, column)
     return table

@@ -12,8 +12,9 @@ NOT_ADMINISTERED = "not administered"
 OMITTED = "omitted"
 CLEARED = "cleared"
 NOT_COMPUTED = "not computed"
-# In the audit log's `method`, this comes before the reason of a missing code that was emptied.
-CODE_EMPTIED = "codebook: missing, "
+# The code of a finding on a missing code that was emptied. Its audit row's `method` is CODE_EMPTIED
+# and then the reason, which a run folder stores nowhere else.
+MISSING_CODE, CODE_EMPTIED = "MISSING_CODE", "codebook: missing, "
 
 
 def declared(code: str, reason: str | None = None) -> str:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from urllib.parse import unquote
 
-from dcc.model.values.cells import MASKED
+from dcc.model.masking import MASKED
 
 URI = re.compile(
     r"(?P<scheme>[a-zA-Z][a-zA-Z0-9+.-]+)://(?:(?P<login>[^?]*?:[^?]*|[^/?]*)@)?"

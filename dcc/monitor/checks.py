@@ -17,12 +17,12 @@ from dcc.checks.registry import check_class
 from dcc.checks.results import Hits
 from dcc.errors import plural, suggest
 from dcc.formats.encoding import canonical_encoding
-from dcc.model import arrays
+from dcc.model import arrays, masking
 from dcc.model.arrays import Ints, Mask
 from dcc.model.batch import Batch, Overlay
 from dcc.model.dictionary import Dictionary
 from dcc.model.display import clipped
-from dcc.model.values.cells import MASKED, TOKENS
+from dcc.model.values.cells import TOKENS
 from dcc.monitor.config import Config, Folder, load_config
 from dcc.monitor.deliveries import layout
 from dcc.monitor.keys import ColumnRules, DatasetKeys
@@ -188,7 +188,7 @@ def _summaries(delivery: Delivery) -> Iterator[CheckVerdict]:
         yield _type_check(delivery, name)
         if stats.type == "numeric" and delivery.columns[name].counts.numbers:
             shown = ", ".join(
-                f"{key} {MASKED if name in delivery.hidden else f'{value:.6g}'}"
+                f"{key} {masking.shown(f'{value:.6g}', name in delivery.hidden)}"
                 for key in ("min", "max", "mean", "sd")
                 if (value := getattr(stats, key)) is not None
             )

@@ -9,8 +9,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from dcc.engine.api import open_dataset
-from dcc.engine.dataset import Dataset
+from dcc.engine import Dataset, open_dataset
 from dcc.errors import InputError, RuleError
 from dcc.formats.blob import Blob
 from dcc.formats.encoding import resolve_encoding

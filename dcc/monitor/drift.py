@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from dcc.engine.api import run_time
+from dcc.engine import run_time
 from dcc.errors import InputError, plural
 from dcc.history import Row, Transaction, reading
 from dcc.model.display import printable, text_table

@@ -9,14 +9,13 @@ from typing import Literal, NamedTuple, TypeAlias
 import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask
 from dcc.model.display import clipped, printable
 from dcc.model.findings import FINDINGS_SCHEMA
 from dcc.model.keys import join_keys
-from dcc.model.values.cells import MASKED
+from dcc.model.masking import shown_cells
 from dcc.monitor.scan import Delivery, ScannedPart, ValueCounts
 
 MOST_EXAMPLES = 5
@@ -96,7 +95,7 @@ class FailingRows:
             ]
             shown = join_keys(texts) if texts else pa.nulls(len(found), arrays.TEXT)
             if self.delivery.hidden.intersection(self.names):
-                shown = pc.if_else(shown.is_valid(), MASKED, shown)
+                shown = shown_cells(shown, True)
             yield found + part.first_row, shown
 
     def examples(self) -> str:

@@ -17,13 +17,12 @@ import msgspec
 import pyarrow as pa
 
 from dcc import history
-from dcc.engine import ledger
-from dcc.engine.api import run_time
+from dcc.engine import run_time
 from dcc.errors import DccWarning, InputError, PlanError, RuleError, plural
 from dcc.formats.blob import Blob
 from dcc.history import Row
 from dcc.model.display import printable, text_table
-from dcc.model.findings import FINDINGS_SCHEMA
+from dcc.model.findings import FINDINGS_SCHEMA, concatenated
 from dcc.model.lazy import lazy
 from dcc.monitor import pages, snapshots
 from dcc.monitor.checks import (
@@ -33,7 +32,7 @@ from dcc.monitor.checks import (
     encoding_check,
     quality_checks,
 )
-from dcc.monitor.config import Config, Folder, refuse_errors, validate
+from dcc.monitor.config import Config, Folder, Validation, refuse_errors, validate
 from dcc.monitor.deliveries import find_deliveries, read_delivery
 from dcc.monitor.results import (
     RESULTS,
@@ -97,7 +96,7 @@ class MonitorRun:
     @lazy
     def findings(self) -> pa.Table:
         """Every row that made a check fail or warn, with its value unless sensitive."""
-        return ledger.joined(self.finding_tables(), FINDINGS_SCHEMA)
+        return concatenated(self.finding_tables(), FINDINGS_SCHEMA)
 
     def __repr__(self) -> str:
         row, counts = self.snapshot.row, self.counts
@@ -193,10 +192,19 @@ def run_check(
     """
     config, validation = validate(name, config_dir)
     refuse_errors(validation.findings)
-    keys, now = config.keys, run_time()
-    with history.reading(keys.snapshot_db):
+    with history.reading(config.keys.snapshot_db):
         pass  # A history that cannot be used is refused before the work.
-    runtime = Runtime(chunk_size=chunk_size, threads=threads, progress=progress)
+    with Runtime(chunk_size=chunk_size, threads=threads, progress=progress) as runtime:
+        run = _check(name, config, validation, report, runtime)
+    if run.report_path and open_report:
+        pages.show(run.report_path)
+    return run
+
+
+def _check(
+    name: str, config: Config, validation: Validation, report: bool, runtime: Runtime
+) -> MonitorRun:
+    keys, now = config.keys, run_time()
     current, previous, _ = find_deliveries(keys)
     verdicts = [
         verdict("VC-01", None, "WARN", str(finding), finding.key or None)
@@ -233,10 +241,7 @@ def run_check(
     )
     number = snapshots.save(snapshot, config, [found.result for found in verdicts], custom)
     run = MonitorRun(replace(snapshot, row={"id": number, **row}), verdicts)
-    path = _report(run, config, old, now) if report else None
-    if path and open_report:
-        pages.show(path)
-    return replace(run, report_path=path)
+    return replace(run, report_path=_report(run, config, old, now) if report else None)
 
 
 def _custom_results(path: str, delivery: Delivery) -> list[CheckResult]:
@@ -285,7 +290,7 @@ def _with_sensitive(rules: Ruleset, delivery: Delivery) -> Ruleset:
 
 def _clean(delivery: Delivery, rules: Ruleset, folder: Path, timestamp: datetime) -> _Cleaned:
     """Rules that do not fit this delivery fail it; they do not cost it its snapshot."""
-    from dcc.jobs.cleaning import run
+    from dcc.api.jobs import run
 
     runtime = delivery.scan.runtime
     try:

@@ -17,8 +17,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dcc.engine.dataset import Dataset
-from dcc.engine.pieces import Opened
+from dcc.engine import Dataset
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask, regroup
 from dcc.model.dictionary import Column
@@ -42,6 +41,7 @@ from dcc.monitor.statistics import (
 from dcc.runtime.store import Store, Stored
 from dcc.runtime.summaries import Summaries
 from dcc.runtime.workers import Runtime
+from dcc.table import OpenChunk
 
 DATE_SHAPES = {
     "%Y-%m-%d": r"^\d{4}-\d\d-\d\d$",
@@ -195,7 +195,7 @@ def _encode(cells: Cells) -> tuple[Ints, pa.Array]:
     return codes, pa.concat_arrays([digit_texts(), texts])
 
 
-def _summarise(store: Store, with_rows: bool, opened: Opened) -> tuple[Stored, Ints, Stored]:
+def _summarise(store: Store, with_rows: bool, opened: OpenChunk) -> tuple[Stored, Ints, Stored]:
     coded, texts, counts = [], [], []
     for column in opened.dictionary:
         codes, distinct = _encode(opened.block.cells(column))
@@ -218,7 +218,7 @@ def scan(dataset: Dataset, runtime: Runtime, with_rows: bool = True) -> Delivery
     found = list(dataset.map(runtime, "Reading", partial(_summarise, runtime.store, with_rows)))
     parts = [
         ScannedPart(piece.first_row, piece.size or 0, *stored)
-        for piece, stored in zip(dataset.pieces(), found, strict=True)
+        for piece, stored in zip(dataset.chunks(), found, strict=True)
     ]
     return DeliveryScan(dataset, parts, runtime)
 

@@ -70,7 +70,7 @@ def _clean(request: StepRequest, rules: str) -> Attempt:
     return _publish(
         finished,
         folder=request.out,
-        path=str(finished.folder / str(finished.manifest.tables["cleaned"].file)),
+        path=str(Path(finished, finished.manifest.tables["cleaned"].file)),
         changed=finished.summary.statuses["changed"],
         excluded=finished.summary.excluded,
     )

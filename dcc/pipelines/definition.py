@@ -25,9 +25,9 @@ from dcc.checks import Fault
 from dcc.errors import InputError, RuleError, suggest
 from dcc.history import DEFAULT_FILE
 from dcc.model.lazy import lazy
+from dcc.model.masking import shown
 from dcc.model.options import ReadOptions
 from dcc.model.secrets import without_addresses
-from dcc.model.values.cells import MASKED
 from dcc.ruleset.convert import Converter, Place
 from dcc.ruleset.document import MAX_BYTES, parse_yaml
 from dcc.runtime.output import UNFINISHED
@@ -190,7 +190,7 @@ def expand_variables(
     template = Template(text)
     if unset := [name for name in template.get_identifiers() if name not in env]:
         # In a password or a token, what follows a `$` may be the rest of it.
-        name = MASKED if secret and text.strip("${}") != unset[0] else unset[0]
+        name = shown(unset[0], secret and text.strip("${}") != unset[0])
         message = f"the environment variable {name} is not set. For a plain `$`, write `$$`."
         raise InputError(message, "OPTION")
     return template.safe_substitute(env)

@@ -17,15 +17,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dcc.engine.dataset import Dataset
-from dcc.engine.pieces import Opened
-from dcc.engine.settling import settling
+from dcc.engine import inferring
 from dcc.errors import InputError
 from dcc.model import arrays
 from dcc.model.dictionary import Column
 from dcc.model.values.cells import Cells
 from dcc.model.values.numbers import EXACT_FLOATS, matching
 from dcc.runtime.workers import Runtime
+from dcc.table import OpenChunk, Table
 
 _MOST_WORDS = 1000
 # Of a column with more distinct numbers than twice this, only so many at each end are kept.
@@ -139,7 +138,7 @@ def _plain(number: float) -> float:
     return int(number) if abs(number) < EXACT_FLOATS and number == int(number) else number
 
 
-def _of_partition(opened: Opened) -> list[Profile]:
+def _of_partition(opened: OpenChunk) -> list[Profile]:
     return [
         _profile(opened.batch[column.name]) for column in opened.dictionary if _has_values(column)
     ]
@@ -153,19 +152,19 @@ def _has_values(column: Column) -> bool:
     )
 
 
-def profile_columns(dataset: Dataset, runtime: Runtime) -> list[Profile]:
+def profile_columns(dataset: Table, runtime: Runtime) -> list[Profile]:
     """A profile of each column of text or numbers, in the table's order."""
 
-    def work(settled: Dataset) -> list[Profile]:
-        totals = [Profile(column.name) for column in settled.dictionary if _has_values(column)]
-        for parts in settled.map(runtime, "Profiling", _of_partition):
+    def work(inferred: Table) -> list[Profile]:
+        totals = [Profile(column.name) for column in inferred.dictionary if _has_values(column)]
+        for parts in inferred.map(runtime, "Profiling", _of_partition):
             for total, part in zip(totals, parts, strict=True):
                 total.add(part)
         return [
             Profile(total.name, doubt=total.doubt) if total.doubt else total for total in totals
         ]
 
-    return settling(work, dataset, dataset.columns, runtime)
+    return inferring(work, dataset, dataset.columns, runtime)
 
 
 def value_counts(profiles: Iterable[Profile]) -> Counter[Any]:

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
-from dcc.engine.dataset import Dataset
-from dcc.engine.ids import id_faults
+from dcc.engine import Dataset, id_faults
 from dcc.profiling.columns import Profile, answers
 from dcc.runtime.workers import Runtime
 

@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from dcc.checks.base import listing
-from dcc.engine.api import open_dataset
-from dcc.engine.dataset import Dataset
+from dcc.engine import Dataset, open_dataset
 from dcc.errors import InputError, plural
 from dcc.model.dictionary import distinct_names
 from dcc.model.display import printable
@@ -82,7 +81,7 @@ def init(
     options, which go into the rule file.
     """
     runtime = Runtime(chunk_size=chunk_size, threads=threads, progress=progress)
-    with nullcontext() if out is None else staged(out) as draft:
+    with nullcontext() if out is None else staged(out) as draft, runtime:
         dataset = open_dataset(data, read_options(options)).chunked(chunk_size)
         starter = _propose(dataset, None if out is None else Path(out), runtime)
         if draft is not None:

@@ -9,14 +9,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from dcc.audit.intact import refuse_if_altered
-from dcc.audit.logs import SCHEMAS, log_blocks
-from dcc.audit.manifests import Manifest, load_manifest
+from dcc.audit.run import Run, open_run
 from dcc.errors import InputError, suggest
 from dcc.formats.base import NamedTable
 from dcc.formats.registry import export_file
 from dcc.model import arrays
-from dcc.model.findings import Status
+from dcc.model.findings import Log, Status
 from dcc.model.masking import masked
 
 FORMAT_VERSION = 1
@@ -25,8 +23,9 @@ _TIME = "%Y-%m-%dT%H:%M:%SZ"
 
 
 def export(run: Any, out: str | os.PathLike[str], tables: str | Sequence[str] = TABLES) -> Path:
-    """Write a run folder's `summary`, `checks`, `findings` and `log`, with sensitive values masked.
+    """Write a run's `summary`, `checks`, `findings` and `log`, with sensitive values masked.
 
+    `run` is a Run or a run folder.
     The extension of `out` names the format: `.xlsx` has a sheet for each table; `.csv`, `.jsonl`
     and `.parquet` say in a `table` column which one a row is from. An existing file is never
     replaced.
@@ -36,21 +35,21 @@ def export(run: Any, out: str | os.PathLike[str], tables: str | Sequence[str] = 
         raise InputError(
             f"there is no table '{unknown}'. {suggest(unknown, TABLES, 'tables')}", "OPTION"
         )
-    manifest = load_manifest(run)
+    opened = open_run(run)
     with export_file(out) as write:
-        refuse_if_altered(manifest, SCHEMAS)
+        opened.refuse_if_altered(log.name for log in Log)
         parts = {
-            "summary": NamedTable.of("summary", _summary(manifest)),
-            "checks": NamedTable.of("checks", _checks(manifest)),
-            "findings": _log_part("findings", manifest, "findings"),
-            "log": _log_part("log", manifest, "audit"),
+            "summary": NamedTable.of("summary", _summary(opened)),
+            "checks": NamedTable.of("checks", _checks(opened)),
+            "findings": _log_part("findings", opened, Log.findings),
+            "log": _log_part("log", opened, Log.audit),
         }
         write([parts[name] for name in names])
     return Path(out)
 
 
-def _summary(manifest: Manifest) -> pa.Table:
-    summary = manifest.summary
+def _summary(run: Run) -> pa.Table:
+    manifest, summary = run.manifest, run.summary
     facts = {
         "export_version": FORMAT_VERSION,
         "records": summary.records,
@@ -60,9 +59,9 @@ def _summary(manifest: Manifest) -> pa.Table:
         **{f"findings_{status}": count for status, count in summary.statuses.items()},
         "log_rows": manifest.tables["audit"].rows,
         "masked_columns": ", ".join(
-            dict.fromkeys(name for mask in manifest.masks.values() for name in mask.variables)
+            dict.fromkeys(name for mask in run.masks.values() for name in mask.variables)
         ),
-        "timestamp": manifest.jobs[-1].timestamp.strftime(_TIME),
+        "timestamp": run.timestamp.strftime(_TIME),
         "dcc_version": manifest.versions.get("dcc"),
         "input": manifest.input_name,
         "input_hash": manifest.input.digest,
@@ -74,8 +73,8 @@ def _summary(manifest: Manifest) -> pa.Table:
     return pa.table({"name": list(facts), "value": arrays.texts(values)})
 
 
-def _checks(manifest: Manifest) -> pa.Table:
-    checks = manifest.summary.checks
+def _checks(run: Run) -> pa.Table:
+    checks = run.summary.checks
 
     def numbers(values: Iterator[int]) -> pa.Array:
         return pa.array(list(values), pa.int64())
@@ -88,12 +87,12 @@ def _checks(manifest: Manifest) -> pa.Table:
             **{name: arrays.texts([getattr(c, name) or None for c in checks]) for name in texts},
             "evaluated": numbers(check.evaluated for check in checks),
             "findings": numbers(check.findings for check in checks),
-            **{s.name: numbers(c.statuses.get(s.name, 0) for c in checks) for s in Status},
+            **{s.name: numbers(c.count(s) for c in checks) for s in Status},
         }
     )
 
 
-def _log_part(name: str, manifest: Manifest, table: str) -> NamedTable:
+def _log_part(name: str, run: Run, log: Log) -> NamedTable:
     def shown(block: pa.Table) -> pa.Table:
         if "timestamp" in block.column_names:
             codes, moments = arrays.encode(arrays.single(block["timestamp"]))
@@ -104,8 +103,6 @@ def _log_part(name: str, manifest: Manifest, table: str) -> NamedTable:
                 codes,
             )
             block = block.set_column(block.column_names.index("timestamp"), "timestamp", text)
-        return masked(block, manifest.masks)
+        return masked(block, run.masks)
 
-    return NamedTable(
-        name, shown(SCHEMAS[table].empty_table()).schema, map(shown, log_blocks(manifest, table))
-    )
+    return NamedTable(name, shown(log.schema.empty_table()).schema, map(shown, run.log(log)))

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from dcc.engine import ledger
-from dcc.engine.detect import Detection
-from dcc.engine.results import Findings, Plan
+from dcc.engine import Detection, Findings, Plan
 from dcc.errors import plural
 from dcc.formats.base import NamedTable
 from dcc.formats.registry import export_suffix, target_for
 from dcc.model.display import clipped, printable, text_table
-from dcc.model.findings import FINDINGS_SCHEMA, SEVERITIES
+from dcc.model.findings import FAIL, FINDINGS_SCHEMA, Status
 from dcc.model.masking import masked
 from dcc.runtime.output import staged
 
@@ -37,8 +35,9 @@ def findings_file(path: str | os.PathLike[str] | None) -> Iterator[Callable[[Fin
         if suffix == ".xml":
             draft.write_bytes(_junit(found))
         else:
-            blocks = (masked(table, found.masks) for table in found.tables())
-            target_for(suffix).export(draft, [NamedTable("findings", FINDINGS_SCHEMA, blocks)])
+            target_for(suffix).export(
+                draft, [NamedTable("findings", FINDINGS_SCHEMA, found.shown())]
+            )
 
     with staged(path) as draft:
         yield write
@@ -46,16 +45,19 @@ def findings_file(path: str | os.PathLike[str] | None) -> Iterator[Callable[[Fin
 
 def plan_examples(plan: Plan) -> tuple[str, list[dict[str, Any]]]:
     """The first changes and exclusions of each check, as text and as rows."""
-    pages = (page for outcome in plan.outcomes for page in ledger.pages(outcome, 3))
-    rows = [row for page in pages for row in masked(page.with_new_values, plan.masks).to_pylist()]
-    rows = [row for row in rows if row["status"] in ("changed", "excluded")][:_MOST_EXAMPLES]
+    rows = [
+        row
+        for page in plan.pages(3)
+        for row in masked(page.with_new_values, plan.masks).to_pylist()
+    ]
+    rows = [row for row in rows if Status[row["status"]] <= Status.excluded][:_MOST_EXAMPLES]
     lines = [
         [
             row["check_id"],
             row["record_id"],
             row["variable"],
             f"{row['value'] or '(missing)'} -> {row['new_value'] or '(missing)'}"
-            if row["status"] == "changed"
+            if row["status"] == Status.changed.name
             else f"exclude: {row['evidence']}",
         ]
         for row in rows
@@ -69,21 +71,22 @@ def _xml_text(text: str) -> str:
     return printable(text).replace("\ufffe", "").replace("\uffff", "")
 
 
-def _junit_examples(found: Findings, detection: Detection) -> dict[str, list[str]]:
+def _junit_examples(found: Findings) -> dict[tuple[int, str], list[str]]:
     lines = defaultdict(list)
-    for page in ledger.pages(detection, _MOST_EXAMPLES):
-        for row in masked(page.findings, found.masks).to_pylist():
-            where = ", ".join(filter(None, [row["record_id"], row["variable"]])) or "the table"
-            lines[row["check_id"]].append(clipped(f"{where}: {row['evidence']}", 500))
+    for row in (row for table in found.shown(_MOST_EXAMPLES) for row in table.to_pylist()):
+        where = ", ".join(filter(None, [row["record_id"], row["variable"]])) or "the table"
+        lines[row["step"], row["check_id"]].append(clipped(f"{where}: {row['evidence']}", 500))
     return lines
 
 
-def _junit_suite(found: Findings, detection: Detection) -> Element:
+def _junit_suite(
+    found: Findings, detection: Detection, examples: Mapping[tuple[int, str], list[str]]
+) -> Element:
     from xml.etree.ElementTree import Element, SubElement
 
-    step, examples = detection.stage.number, _junit_examples(found, detection)
+    step = detection.step.number
     checks = [check for check in found.summary.checks if check.step == step]
-    failing = detection.counts[:, SEVERITIES.index("fail")]
+    failing = detection.severities[:, FAIL]
     suite = Element("testsuite", name=f"dcc step {step}", tests=str(len(checks)), errors="0")
     suite.set("failures", str((failing > 0).sum()))
     for check, failures in zip(checks, failing, strict=True):
@@ -94,8 +97,8 @@ def _junit_suite(found: Findings, detection: Detection) -> Element:
             continue
         heading = f"{plural(check.findings, 'finding')} in {plural(check.evaluated, 'record')}"
         heading = _xml_text(": ".join(filter(None, [heading, check.label or check.description])))
-        lines = [heading, *examples[check.id]]
-        if more := check.findings - len(examples[check.id]):
+        lines = [heading, *examples[step, check.id]]
+        if more := check.findings - len(examples[step, check.id]):
             lines.append(f"... and {more:,} more.")
         # Only `fail` findings fail a case, as only they set the exit status.
         detail = (
@@ -112,7 +115,8 @@ def _junit(found: Findings) -> bytes:
     from xml.etree import ElementTree
 
     root = ElementTree.Element("testsuites", name="dcc")
-    root.extend([_junit_suite(found, detection) for detection in found.detections])
+    examples = _junit_examples(found)
+    root.extend([_junit_suite(found, detection, examples) for detection in found.detections])
     for count in ("tests", "failures"):
         root.set(count, str(sum(int(suite.attrib[count]) for suite in root)))
     ElementTree.indent(root)

@@ -12,7 +12,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from dcc.checks.base import Check, figure
+from dcc.checks.base import Rule, figure
 from dcc.errors import plural
 from dcc.model.display import clipped, printable
 from dcc.reports import charts
@@ -102,6 +102,6 @@ def _description(check_type: str, say: Language) -> jinja2.Template:
     return environment.from_string(say.checks[check_type], {"terms": say.terms})
 
 
-def translated_description(check: Check, say: Language) -> str | None:
+def translated_description(check: Rule, say: Language) -> str | None:
     """What a bound check finds. None if the language has no template for its type."""
     return _description(check.type, say).render(check=check) if check.type in say.checks else None

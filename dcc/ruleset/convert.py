@@ -20,8 +20,7 @@ from dcc.checks.registry import Plugin, find_check
 from dcc.errors import DccError, RuleError, suggest
 from dcc.model.provenance import SideFile
 from dcc.model.values.numbers import typed_number
-from dcc.steps.base import Step
-from dcc.steps.registry import step_class
+from dcc.steps.base import Step, step_class
 
 _BAD: Any = object()
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}

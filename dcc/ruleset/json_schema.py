@@ -11,8 +11,7 @@ from dcc.actions import ACTIONS, Action
 from dcc.checks.base import Check
 from dcc.checks.registry import CHECKS, check_class, installed
 from dcc.ruleset.model import RuleFile
-from dcc.steps.base import Step
-from dcc.steps.registry import STEPS, step_class
+from dcc.steps.base import STEPS, Step, step_class
 
 Json: TypeAlias = dict[str, Any]
 

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import msgspec
 
 from dcc.actions import Action
-from dcc.checks.base import Check, Fault, Names
+from dcc.checks.base import Check, Fault, Names, Rule
 from dcc.checks.registry import Plugin
 from dcc.errors import plural
 from dcc.model.lazy import lazy
@@ -103,7 +103,7 @@ class Ruleset:
         # Without defaults, so that a key added by a later release leaves the hash alone.
         return hashlib.sha256(json.dumps([self.to_dict(defaults=False), used]).encode()).hexdigest()
 
-    def place_of(self, *candidates: Check | Step) -> Place:
+    def place_of(self, *candidates: Rule | Step) -> Place:
         """The place of the first of these that is in a rule file."""
         return next(
             (self.places[id(c)] for c in candidates if id(c) in self.places), Place(self.name)

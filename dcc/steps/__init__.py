@@ -1,1 +1,1 @@
-"""The kinds of step. Each compiles to checks and a change of columns."""
+"""The kinds of step. Each compiles to checks or transforms, and a change of columns."""

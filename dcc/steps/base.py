@@ -1,29 +1,78 @@
-"""What every step has in common. A step is checks with their actions, then a change of columns."""
+"""What a step is: its checks or transforms, and then a change of columns."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Annotated, ClassVar
+from pkgutil import resolve_name
+from typing import Annotated, ClassVar, TypeAlias
 
 import msgspec
+import pyarrow as pa
 
-from dcc.checks.base import Check, Fault
-from dcc.errors import RuleError
+from dcc.actions import Action
+from dcc.checks.base import Check, Context, Fault, Rule
+from dcc.checks.results import Hits, Yield
+from dcc.errors import RuleError, suggest
+from dcc.model import arrays
+from dcc.model.arrays import Ints
+from dcc.model.batch import Batch
 from dcc.model.dictionary import Column, Dictionary, fold
 from dcc.model.options import doc
+from dcc.model.values.cells import Cells
+from dcc.model.values.coded import EMPTY
+from dcc.model.values.dates import ISO
+from dcc.model.values.formats import PLAIN
+
+
+@dataclass(kw_only=True, slots=True)
+class Changes(Hits):
+    """Cells to change or records to exclude. They are planned and logged as findings are."""
+
+    # An action without an argument. `Repair` writes the `suggestions`.
+    action: type[Action]
+    # Text for the audit log's `method`, such as a reviewer's reason.
+    methods: pa.Array
+
+
+@dataclass(slots=True)
+class NewValues:
+    """The values of a column that the step adds."""
+
+    variable: str
+    values: pa.Array
+
+
+@dataclass(slots=True)
+class Explained:
+    """Why these cells of a column are missing, where the cells no longer show it."""
+
+    variable: str
+    places: Ints
+    reasons: pa.Array
+
+
+Effect: TypeAlias = Changes | NewValues | Explained | Yield
+
+
+class Transform(Rule, frozen=True, kw_only=True):
+    """Makes or changes columns. Its step builds it for known columns, so it needs no binding."""
+
+    def apply(self, batch: Batch, context: Context) -> Iterable[Effect]:
+        """What it makes of a batch, and `Hits` for the cells that it can make nothing of."""
+        return ()
 
 
 @dataclass(frozen=True)
 class NewColumn:
-    """A column that one of the step's checks fills, by yielding `Produced`; dcc sets its key."""
+    """A column that one of the step's transforms fills with `NewValues`; dcc sets its key."""
 
     column: Column
     # The columns that it is computed from, and how: for `trace` and the audit log.
     inputs: tuple[str, ...]
     method: str
-    # The id of the check that fills it.
-    check_id: str
+    # The id of the transform that fills it.
+    made_by: str
     # For a column of copied cells: by each value of its first input, the input that is copied.
     copies: Mapping[str, str] = field(default_factory=dict)
 
@@ -37,7 +86,7 @@ class Reshape:
     add: tuple[NewColumn, ...] = ()
     # New values for attributes of a Column, such as its label.
     describe: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
-    # For a column that is given a type, the id of the check that finds the cells of another.
+    # For a column that is given a type, the id of the transform that finds the cells of another.
     typed_by: Mapping[str, str] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
@@ -78,7 +127,7 @@ class Reshape:
 
 @dataclass(frozen=True)
 class Compiled:
-    checks: tuple[Check, ...]
+    rules: tuple[Rule, ...]
     reshape: Reshape = Reshape()
 
 
@@ -88,7 +137,7 @@ class Outline:
 
     # The source's, and then those after each step.
     schemas: Sequence[Dictionary]
-    # By check id.
+    # By rule id.
     seen_by: Mapping[str, Dictionary]
 
 
@@ -112,10 +161,10 @@ class Step(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
         """What the step comes to on these columns. `number` counts steps from 1, for making ids."""
         return Compiled(self.declared_checks())
 
-    def checks_within(
+    def rules_within(
         self, outline: Outline, dictionary: Dictionary, number: int
-    ) -> tuple[Check, ...]:
-        """Further checks, which can be made only once every step's columns are known."""
+    ) -> tuple[Rule, ...]:
+        """Further rules, which can be made only once every step's columns are known."""
         return ()
 
 
@@ -130,3 +179,49 @@ class Checks(Step, frozen=True, kw_only=True):
 
     def declared_checks(self) -> tuple[Check, ...]:
         return self.checks
+
+
+_DIGITS = arrays.texts([*map(str, range(EMPTY)), None])
+
+
+def keep_subjects(keys: Ints, check_ids: pa.Array | str, values: pa.Array) -> pa.Array:
+    """What a `keep` is about, within its record. Without a check id, it is about every check."""
+    return arrays.concat(arrays.number_text(keys), "\0", check_ids, "\0", Cells.of(values).key)
+
+
+def distinct(cells: Cells) -> tuple[Ints, Cells]:
+    """Answers repeat, so a transform reads each once: a code per cell, and the distinct cells."""
+    column = cells.column
+    if not column.holds_text:
+        column = column.but(stored_as=None, decimal=PLAIN, date_format=ISO)
+    if cells.only_digits:
+        codes, texts = cells.numbers.values, _DIGITS
+    else:
+        codes, texts = arrays.encode(cells.stored if cells.is_typed_number else cells.raw)
+        texts = Cells.of(texts).raw
+    found = Cells.of(texts, column)
+    found.sensitive = cells.sensitive
+    return codes, found
+
+
+CORRECTIONS = "corrections"
+# A kind's module is imported when a rule file first names it.
+STEPS = {
+    "checks": "dcc.steps.base:Checks",
+    "codebook": "dcc.steps.codebook:Codebook",
+    CORRECTIONS: "dcc.steps.corrections:Corrections",
+    "derive": "dcc.steps.derive:Derive",
+    "map_forms": "dcc.steps.forms:MapForms",
+    "missing_reasons": "dcc.steps.derive:MissingReasons",
+    "score": "dcc.steps.score:Score",
+}
+
+
+def step_class(keys: Collection[str]) -> type[Step]:
+    """The kind of the step that is written with these keys."""
+    kinds = [key for key in keys if key in STEPS]
+    if len(kinds) != 1:
+        hint = "" if kinds else suggest(str(next(iter(keys), "")), STEPS, "kinds")
+        raise RuleError(f"a step must be of exactly one kind. {hint}".strip())
+    found: type[Step] = resolve_name(STEPS[kinds[0]])
+    return found

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar
 
 import msgspec
 import numpy as np
@@ -12,22 +12,22 @@ import pyarrow.compute as pc
 from msgspec import Meta
 
 from dcc.actions import Recode, Repair, SetNa, Targets
-from dcc.checks.base import Check, Context, Fault, listing
-from dcc.checks.results import Explained, Hits, Yield, on_cells
+from dcc.checks.base import Context, Fault, listing
+from dcc.checks.results import on_cells
 from dcc.errors import RuleError
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask
 from dcc.model.batch import Batch
 from dcc.model.dictionary import Dictionary
-from dcc.model.missing import CODE_EMPTIED, declared
+from dcc.model.missing import CODE_EMPTIED, MISSING_CODE, declared
 from dcc.model.options import TypeName, doc
-from dcc.model.values.cells import Cells, normalise
-from dcc.steps.base import Compiled, Reshape, Step
-from dcc.steps.distinct import distinct
-from dcc.steps.respelling import respelled
+from dcc.model.values.cells import Cells, booleans, normalise
+from dcc.model.values.dates import DAY, date_text
+from dcc.model.values.numbers import EXACT_FLOATS, matching, plain_format
+from dcc.steps.base import Changes, Compiled, Effect, Explained, Reshape, Step, Transform, distinct
 
 
-class Entry(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class CodebookEntry(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """What the codebook says of one column, or of each in a span or pattern."""
 
     missing: Annotated[
@@ -48,7 +48,7 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
         return self.missing if isinstance(self.missing, dict) else dict.fromkeys(self.missing or ())
 
     def faults(self) -> Iterator[Fault]:
-        if self.drop and self != Entry(drop=True):
+        if self.drop and self != CodebookEntry(drop=True):
             yield "drop", "a dropped column takes no other key"
         old = [normalise(value) for value in self.recode or ()]
         if len(set(old)) < len(old):
@@ -56,7 +56,7 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
         if set(old) & set(map(normalise, self.codes)):
             yield "recode", "a value is also listed under `missing`. Keep one of the two."
 
-    def over(self, earlier: Entry) -> Entry:
+    def over(self, earlier: CodebookEntry) -> CodebookEntry:
         """Both entries for one column. Their maps add up; otherwise this one's keys stand."""
         merged: dict[str, Any] = {
             key: getattr(earlier, key) if value is None else value
@@ -70,24 +70,20 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
             "value_labels": (earlier.value_labels or {}) | (self.value_labels or {}) or None,
             "drop": self.drop or earlier.drop,
         }
-        return Entry(**merged)
+        return CodebookEntry(**merged)
 
 
-class Coding(Check, frozen=True, kw_only=True, tag="codebook"):
+class Coding(Transform, frozen=True, kw_only=True, tag="codebook"):
     """Gives each cell of one column at most one change: emptied, or recoded and then typed."""
 
     variable: str
-    entry: Entry
+    entry: CodebookEntry
 
     column_keys: ClassVar[tuple[str, ...]] = ("variable",)
-    suggests: ClassVar[bool] = True
 
     @property
     def cell(self) -> str:
         return self.variable
-
-    def bind(self, dictionary: Dictionary) -> list[Self]:
-        return [self]
 
     def describe(self) -> str:
         entry = self.entry
@@ -98,7 +94,7 @@ class Coding(Check, frozen=True, kw_only=True, tag="codebook"):
         ]
         return "; ".join(str(part) for part in parts if part)
 
-    def evaluate(self, batch: Batch, context: Context) -> Iterator[Yield]:
+    def apply(self, batch: Batch, context: Context) -> Iterator[Effect]:
         cells, entry = batch[self.variable], self.entry
         codes, values = distinct(cells)
         which = np.full(values.size, -1)
@@ -107,11 +103,19 @@ class Coding(Check, frozen=True, kw_only=True, tag="codebook"):
         is_code = which >= 0
         if len(places := _places(is_code, codes)):
             reasons = arrays.texts([declared(*pair) for pair in entry.codes.items()])
-            hits = self._hits(values, codes, places, "MISSING_CODE", SetNa.name)
-            why = arrays.take(reasons, which[codes[places]])
-            hits.evidence = arrays.concat("value ", hits.values, " is a missing code, ", why)
-            hits.methods = arrays.concat(CODE_EMPTIED, why)
-            yield hits
+            why, old = (
+                arrays.take(reasons, which[codes[places]]),
+                arrays.take(values.raw, codes[places]),
+            )
+            yield Changes(
+                places=places,
+                code=MISSING_CODE,
+                evidence=arrays.concat("value ", old, " is a missing code, ", why),
+                variable=self.variable,
+                values=old,
+                action=SetNa,
+                methods=arrays.concat(CODE_EMPTIED, why),
+            )
             yield Explained(self.variable, places, why)
 
         text, recoded = arrays.only(values.raw, ~is_code), np.zeros(values.size, bool)
@@ -124,7 +128,7 @@ class Coding(Check, frozen=True, kw_only=True, tag="codebook"):
         if entry.type:
             typed = Cells.of(text, values.column)
             typed.sensitive = cells.sensitive
-            plain, wrong = respelled(typed, entry.type)
+            plain, wrong = _reformatted(typed, entry.type)
             if cells.column.holds_text or entry.type == "boolean":
                 text = plain
             if wrong.any():
@@ -135,20 +139,19 @@ class Coding(Check, frozen=True, kw_only=True, tag="codebook"):
         differs = ~is_code & ~arrays.same_text(text, values.raw)
         for kind, code, where in (("recode", "RECODED", recoded), ("type", "RESPELLED", ~recoded)):
             if len(places := _places(differs & where, codes)):
-                hits = self._hits(values, codes, places, code, Repair.name)
-                hits.suggestions = arrays.take(text.fill_null(""), codes[places])
                 evidence = arrays.concat(
                     "value ", values.raw, " becomes ", text.fill_null("missing")
                 )
-                hits.evidence = arrays.take(evidence, codes[places])
-                hits.methods = pa.repeat(arrays.literal(f"codebook: {kind}"), len(places))
-                yield hits
-
-    def _hits(self, values: Cells, codes: Ints, places: Ints, code: str, action: str) -> Hits:
-        old = arrays.take(values.raw, codes[places])
-        return Hits(
-            places=places, code=code, evidence="", variable=self.variable, values=old, action=action
-        )
+                yield Changes(
+                    places=places,
+                    code=code,
+                    evidence=arrays.take(evidence, codes[places]),
+                    variable=self.variable,
+                    values=arrays.take(values.raw, codes[places]),
+                    suggestions=arrays.take(text.fill_null(""), codes[places]),
+                    action=Repair,
+                    methods=pa.repeat(arrays.literal(f"codebook: {kind}"), len(places)),
+                )
 
 
 def _places(chosen: Mask, codes: Ints) -> Ints:
@@ -159,15 +162,15 @@ class Codebook(Step, frozen=True, kw_only=True):
     """Empties missing codes, recodes, types, renames, drops and labels columns."""
 
     codebook: Annotated[
-        dict[str, Entry],
+        dict[str, CodebookEntry],
         Meta(min_length=1),
         doc("Each column, span (`q1:q9`) or pattern (`q*`), and what holds for it."),
     ]
 
     kind: ClassVar[str] = "codebook"
 
-    def _entries(self, dictionary: Dictionary) -> dict[str, Entry]:
-        entries: dict[str, Entry] = {}
+    def _entries(self, dictionary: Dictionary) -> dict[str, CodebookEntry]:
+        entries: dict[str, CodebookEntry] = {}
         problems, codes = [], set[str]()
         for written, entry in self.codebook.items():
             try:
@@ -187,7 +190,7 @@ class Codebook(Step, frozen=True, kw_only=True):
     def compile(self, dictionary: Dictionary, number: int) -> Compiled:
         entries = self._entries(dictionary)
         kept = {name: entry for name, entry in entries.items() if not entry.drop}
-        checks = {
+        codings = {
             name: Coding(id=f"codebook{number}.{name}", severity="info", variable=name, entry=entry)
             for name, entry in kept.items()
             if entry.codes or entry.recode or entry.type
@@ -203,6 +206,42 @@ class Codebook(Step, frozen=True, kw_only=True):
                 name: {key: value for key, value in given.items() if value is not None}
                 for name, given in described.items()
             },
-            typed_by={name: checks[name].id for name, entry in kept.items() if entry.type},
+            typed_by={name: codings[name].id for name, entry in kept.items() if entry.type},
         )
-        return Compiled(tuple(checks.values()), reshape)
+        return Compiled(tuple(codings.values()), reshape)
+
+
+def _reformatted(cells: Cells, kind: TypeName) -> tuple[pa.Array, Mask]:
+    """Each cell's text in the plain format of that type, and the cells that are no such value, which stay."""
+    if kind == "text":
+        return cells.raw, np.zeros(cells.size, bool)
+    if kind == "number":
+        # `10.50` says more than `10.5`, and the decimal mark is the file's.
+        plain, valid = cells.raw, cells.numbers.valid
+    elif kind == "integer":
+        plain, valid = _integers(cells)
+    elif kind == "boolean":
+        true, valid, _ = booleans(cells)
+        plain = arrays.from_numpy(true).cast(arrays.TEXT)
+    else:
+        moments, valid, _ = cells.dates
+        valid = valid & (moments % DAY == 0) if kind == "date" else valid
+        plain = date_text(moments, valid)
+        if kind == "datetime":
+            # One in ISO form already would lose its time zone.
+            is_iso = arrays.from_numpy(matching(cells.text, r"^\d{4}-\d\d-\d\d"))
+            plain = pc.if_else(is_iso, cells.raw, plain)
+    return pc.if_else(arrays.from_numpy(valid), plain, cells.raw), ~valid & ~cells.missing
+
+
+def _integers(cells: Cells) -> tuple[pa.Array, Mask]:
+    numbers = cells.numbers.floats()
+    whole = (np.floor(numbers) == numbers) & (np.abs(numbers) < 2**63)
+    exact = np.abs(numbers) < EXACT_FLOATS
+    plain = arrays.number_text(np.where(whole & exact, numbers, 0))
+    if (whole & ~exact).any():
+        # A float cannot hold these, so they keep their digits.
+        digits = plain_format(cells.text, cells.column.decimal)
+        whole &= exact | matching(digits, r"^-?\d+$")
+        plain = pc.if_else(arrays.from_numpy(exact), plain, digits)
+    return plain, whole

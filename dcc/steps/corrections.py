@@ -4,51 +4,47 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath
-from typing import Annotated, ClassVar, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dcc.actions import Exclude, Flag, Repair
-from dcc.checks.base import Check, Context
-from dcc.checks.results import Conclusions, Hits, Unjudged, Yield
+from dcc.actions import Action, Exclude, Flag, Repair
+from dcc.checks.base import Context, Rule
+from dcc.checks.results import Conclusions, Hits, Unjudged
 from dcc.errors import plural
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask, from_numpy, take
 from dcc.model.batch import Batch
 from dcc.model.dictionary import Dictionary
+from dcc.model.findings import KEPT
 from dcc.model.options import doc
 from dcc.model.provenance import SideFile
 from dcc.model.values.formats import writes_comma
 from dcc.model.values.numbers import matching
 from dcc.runtime.summaries import Summaries
-from dcc.steps.base import Outline, Step
+from dcc.steps.base import CORRECTIONS, Changes, Effect, Outline, Step, Transform, keep_subjects
 from dcc.steps.sheet import (
     CORRECT,
     DECISIONS,
     EXCLUDE,
     KEEP,
     NO_COLUMN,
-    Sheet,
+    ReviewSheet,
     comparable,
     fingerprints,
     read_sheet,
 )
 
-KEPT, STALE = "KEPT", "STALE_DECISION"
+STALE = "STALE_DECISION"
 # In this order, so that a record that is excluded is not also corrected.
-_EFFECTS = {
-    EXCLUDE: ("EXCLUDED", Exclude.name),
-    CORRECT: ("CORRECTED", Repair.name),
-    KEEP: (KEPT, Flag.name),
+_EFFECTS: dict[int, tuple[str, type[Action]]] = {
+    EXCLUDE: ("EXCLUDED", Exclude),
+    CORRECT: ("CORRECTED", Repair),
+    KEEP: (KEPT, Flag),
 }
 _COMMA_NUMBER = r"^-?\d+,\d+$"
-
-
-def subjects(keys: Ints, check_ids: pa.Array | str, values: pa.Array) -> pa.Array:
-    """What a `keep` is about, within its record. Without a check id, it is about every check."""
-    return arrays.concat(arrays.number_text(keys), "\0", check_ids, "\0", comparable(values))
 
 
 class Matches(NamedTuple):
@@ -61,24 +57,20 @@ class Matches(NamedTuple):
     absent: Ints
 
 
-class Decisions(Check, frozen=True, kw_only=True, tag="corrections"):
+class Decisions(Transform, frozen=True, kw_only=True, tag="corrections"):
     """One finding for each line: what it did, or why it is stale."""
 
     file: SideFile
-    sheet: Sheet
+    sheet: ReviewSheet
     source: Dictionary
     variables: tuple[str, ...]
 
     default_dimension: ClassVar[str] = "accuracy"
     column_keys: ClassVar[tuple[str, ...]] = ("variables",)
-    suggests: ClassVar[bool] = True
 
     @property
     def cross_record(self) -> bool:
         return True
-
-    def bind(self, dictionary: Dictionary) -> list[Self]:
-        return [self]
 
     def describe(self) -> str:
         return f"{plural(len(self.sheet.row), 'decision')} from {self._name}"
@@ -140,7 +132,7 @@ class Decisions(Check, frozen=True, kw_only=True, tag="corrections"):
             severity="fail",
         )
 
-    def evaluate(self, batch: Batch, context: Context) -> Iterator[Yield]:
+    def apply(self, batch: Batch, context: Context) -> Iterator[Effect]:
         sheet, matches = self.sheet, context.fitted
         start, stop = np.searchsorted(matches.rows, [batch.first_row, batch.first_row + batch.span])
         lines = matches.lines[start:stop]
@@ -178,34 +170,35 @@ class Decisions(Check, frozen=True, kw_only=True, tag="corrections"):
         other_value = ~arrays.same_text(comparable(now), comparable(old))
         stale = other_value | other_record
 
-        def hits(where: Ints, code: str, *after: str | pa.Array) -> Hits:
-            return Hits(
-                places=places[where],
-                code=code,
-                evidence=self._cited(lines[where], *after),
+        def about(where: Ints, code: str, *after: str | pa.Array) -> dict[str, Any]:
+            return {
+                "places": places[where],
+                "code": code,
+                "evidence": self._cited(lines[where], *after),
                 # A `keep` may be about a column that another step sees, and this one does not.
-                variable=None if column is None else column.name,
-                values=None if column is None else take(now, where),
-            )
+                "variable": None if column is None else column.name,
+                "values": None if column is None else take(now, where),
+            }
 
         for turn, (decision, (code, action)) in enumerate(_EFFECTS.items()):
             where = np.flatnonzero((sheet.decision[lines] == decision) & ~stale)
-            applied = hits(where, code)
-            applied.action, applied.methods = action, take(sheet.method, lines[where])
+            methods = take(sheet.method, lines[where])
+            applied = Changes(**about(where, code), action=action, methods=methods)
             if decision == CORRECT:
                 applied.suggestions = take(new, where)
             elif decision == KEEP:
                 checks = take(sheet.check_id, lines[where])
-                applied.suggestions = subjects(sheet.key[lines[where]], checks, take(now, where))
+                applied.suggestions = keep_subjects(
+                    sheet.key[lines[where]], checks, take(now, where)
+                )
             yield turn, applied
         where = np.flatnonzero(other_value)
         was, is_ = (take(text, where).fill_null("(empty)") for text in (old, now))
         for refused in (
-            hits(where, STALE, ": it was about the value ", was, ", but the cell holds ", is_),
-            hits(np.flatnonzero(stale & ~other_value), STALE, ": the record has changed since"),
+            about(where, STALE, ": it was about the value ", was, ", but the cell holds ", is_),
+            about(np.flatnonzero(stale & ~other_value), STALE, ": the record has changed since"),
         ):
-            refused.severity = "fail"
-            yield len(_EFFECTS), refused
+            yield len(_EFFECTS), Hits(**refused, severity="fail")
 
 
 def _with_point(text: pa.Array, where: Mask) -> pa.Array:
@@ -222,12 +215,12 @@ class Corrections(Step, frozen=True, kw_only=True):
         doc("A table of `record_id`, `variable`, `old_value`, `decision`, `new_value` and more."),
     ]
 
-    kind: ClassVar[str] = "corrections"
+    kind: ClassVar[str] = CORRECTIONS
     reviews: ClassVar[bool] = True
 
-    def checks_within(
+    def rules_within(
         self, outline: Outline, dictionary: Dictionary, number: int
-    ) -> tuple[Check, ...]:
+    ) -> tuple[Rule, ...]:
         sheet = read_sheet(self.corrections, dictionary, outline)
         keys = set(np.unique(sheet.key).tolist()) - {NO_COLUMN}
         return (

@@ -1,4 +1,4 @@
-"""New columns from expressions."""
+"""Columns computed from others: by expressions, or to say why cells are missing."""
 
 from __future__ import annotations
 
@@ -6,14 +6,14 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, ClassVar
 
 import numpy as np
 import pyarrow as pa
 from msgspec import Meta
 
-from dcc.checks.base import Check, Context, keyed
-from dcc.checks.results import Explained, Produced, Yield, unreadable_in
+from dcc.checks.base import Context, Names, keyed
+from dcc.checks.results import unreadable_in
 from dcc.errors import RuleError
 from dcc.expr.evaluator import Evaluator
 from dcc.expr.expression import Expression
@@ -22,11 +22,20 @@ from dcc.expr.syntax import Call, Constant, Kind, Name, Node, call, walk
 from dcc.model import arrays
 from dcc.model.batch import Batch
 from dcc.model.dictionary import Column, Dictionary
-from dcc.model.missing import NOT_COMPUTED
+from dcc.model.missing import NOT_COMPUTED, why_missing
 from dcc.model.options import doc
 from dcc.model.values import typed_text
 from dcc.model.values.numbers import matching
-from dcc.steps.base import Compiled, NewColumn, Reshape, Step
+from dcc.steps.base import (
+    Compiled,
+    Effect,
+    Explained,
+    NewColumn,
+    NewValues,
+    Reshape,
+    Step,
+    Transform,
+)
 
 _TYPES = {Kind.NUMBER: pa.float64(), Kind.BOOLEAN: pa.bool_()}
 # These can give an infinity, which a column holds as missing.
@@ -35,7 +44,7 @@ _KEEP_WHOLE_DAYS = {"+", "-", "date", "min", "max", "if_else", "coalesce", "is_m
 _MOST_NODES, _MOST_DEPTH = 20_000, 200
 
 
-class Derivation(Check, frozen=True, kw_only=True, tag="derive"):
+class Derivation(Transform, frozen=True, kw_only=True, tag="derive"):
     """Fills one new column, and finds the cells that its expression cannot read."""
 
     name: str
@@ -43,13 +52,10 @@ class Derivation(Check, frozen=True, kw_only=True, tag="derive"):
     # None for text.
     storage: pa.DataType | None
 
-    def bind(self, dictionary: Dictionary) -> list[Self]:
-        return [self]
-
     def describe(self) -> str:
         return f"{self.name} = {self.expr}"
 
-    def evaluate(self, batch: Batch, context: Context) -> Iterator[Yield]:
+    def apply(self, batch: Batch, context: Context) -> Iterator[Effect]:
         evaluator, kind = Evaluator(batch, context.aggregates), self.expr.kind
         result = evaluator.read(self.expr.tree, kind if kind in _TYPES else Kind.TEXT)
         if kind is Kind.NUMBER:
@@ -59,7 +65,7 @@ class Derivation(Check, frozen=True, kw_only=True, tag="derive"):
             if self.storage is not None and pa.types.is_floating(self.storage):
                 result = arrays.only(result, ~matching(result, "^-?inf$"))
             result = result if self.storage is None else typed_text.from_text(result, self.storage)
-        yield Produced(self.name, result)
+        yield NewValues(self.name, result)
         if result.null_count:
             places = np.flatnonzero(~arrays.present(result))
             yield Explained(self.name, places, pa.repeat(arrays.literal(NOT_COMPUTED), len(places)))
@@ -127,17 +133,56 @@ class Derive(Step, frozen=True, kw_only=True):
     kind: ClassVar[str] = "derive"
 
     def compile(self, dictionary: Dictionary, number: int) -> Compiled:
-        checks, added = [], []
+        derivations, added = [], []
         known, earlier = dictionary, dict[str, Node]()
         for name, written in self.derive.items():
             expression = keyed(name, _expanded, keyed(name, written.bind, known), earlier)
             storage = _storage(expression, dictionary)
-            checks.append(
+            derivations.append(
                 Derivation(id=f"derive{number}.{name}", name=name, expr=expression, storage=storage)
             )
             field = None if storage is None else pa.field(name, storage)
             column = Column(key=-1, name=name, stored_as=field)
-            added.append(NewColumn(column, expression.columns(), expression.text, checks[-1].id))
+            added.append(
+                NewColumn(column, expression.columns(), expression.text, derivations[-1].id)
+            )
             known = replace(known, columns=(*known.columns, column))
             earlier[name] = _as_stored(expression)
-        return Compiled(tuple(checks), Reshape(add=tuple(added)))
+        return Compiled(tuple(derivations), Reshape(add=tuple(added)))
+
+
+_SUFFIX = "_missing"
+
+
+class ReasonColumns(Transform, frozen=True, kw_only=True, tag="missing_reasons"):
+    """Fills a column of reasons for each of its own."""
+
+    variables: tuple[str, ...]
+
+    column_keys: ClassVar[tuple[str, ...]] = ("variables",)
+
+    def describe(self) -> str:
+        return "why each missing cell is missing"
+
+    def apply(self, batch: Batch, context: Context) -> Iterator[Effect]:
+        for name in self.variables:
+            yield NewValues(name + _SUFFIX, why_missing(batch, name))
+
+
+class MissingReasons(Step, frozen=True, kw_only=True):
+    """Adds `NAME_missing` for some columns, which says why each missing cell is missing."""
+
+    missing_reasons: Annotated[Names, doc("The columns, with spans and patterns.")]
+
+    kind: ClassVar[str] = "missing_reasons"
+
+    def compile(self, dictionary: Dictionary, number: int) -> Compiled:
+        names = dictionary.expand(self.missing_reasons)
+        reasons = ReasonColumns(id=f"missing_reasons{number}", variables=names)
+        added = tuple(
+            NewColumn(
+                Column(key=-1, name=name + _SUFFIX), (name,), f"why {name} is missing", reasons.id
+            )
+            for name in names
+        )
+        return Compiled((reasons,), Reshape(add=added))

@@ -4,22 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePosixPath
-from typing import Annotated, Any, ClassVar, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dcc.checks.base import Check, Context, keyed, listing
-from dcc.checks.results import (
-    Conclusions,
-    Explained,
-    Hits,
-    NotAdministered,
-    Produced,
-    Yield,
-    on_cells,
-)
+from dcc.checks.base import Check, Context, Rule, keyed, listing
+from dcc.checks.results import Conclusions, Hits, NotAdministered, on_cells
 from dcc.errors import plural
 from dcc.formats.side_table import SideTable
 from dcc.model import arrays
@@ -32,8 +24,17 @@ from dcc.model.options import doc
 from dcc.model.provenance import SideFile
 from dcc.model.values.cells import Cells
 from dcc.steps import side_columns
-from dcc.steps.base import Compiled, NewColumn, Reshape, Step
-from dcc.steps.distinct import distinct
+from dcc.steps.base import (
+    Compiled,
+    Effect,
+    Explained,
+    NewColumn,
+    NewValues,
+    Reshape,
+    Step,
+    Transform,
+    distinct,
+)
 
 _CODES = ("missing", "codes", "code_range")
 _SHARED = (*_CODES, "label", "value_labels", "decimal", "date_format", "declared_type")
@@ -50,7 +51,7 @@ class Master(NamedTuple):
     sources: tuple[str | None, ...]
 
 
-class FormMapping(Check, frozen=True, kw_only=True, tag="map_forms"):
+class FormMapping(Transform, frozen=True, kw_only=True, tag="map_forms"):
     """Fills the master items, and finds unknown forms and answers that the map leaves behind."""
 
     file: SideFile
@@ -60,9 +61,6 @@ class FormMapping(Check, frozen=True, kw_only=True, tag="map_forms"):
     # The source columns that the step drops.
     dropped: tuple[str, ...]
 
-    def bind(self, dictionary: Dictionary) -> list[Self]:
-        return [self]
-
     def columns(self) -> tuple[str, ...]:
         sources = (name for master in self.masters for name in master.sources if name)
         return tuple(dict.fromkeys([self.form_var, *sources]))
@@ -70,7 +68,7 @@ class FormMapping(Check, frozen=True, kw_only=True, tag="map_forms"):
     def describe(self) -> str:
         return f"{plural(len(self.forms), 'form')} mapped to {plural(len(self.masters), 'item')} by {PurePosixPath(self.file.name).name}"
 
-    def evaluate(self, batch: Batch, context: Context) -> Iterator[Yield]:
+    def apply(self, batch: Batch, context: Context) -> Iterator[Effect]:
         count = len(self.forms)
         codes, written = distinct(batch[self.form_var])
         known = pc.index_in(form_keys(written.text), form_keys(arrays.texts(self.forms)))
@@ -99,7 +97,7 @@ class FormMapping(Check, frozen=True, kw_only=True, tag="map_forms"):
                     yield hits
 
 
-def _gathered(batch: Batch, master: Master, groups: Sequence[Ints]) -> Iterator[Yield]:
+def _gathered(batch: Batch, master: Master, groups: Sequence[Ints]) -> Iterator[Effect]:
     """One master item. `groups` holds the places of each form's records, and last of the others."""
     column, skipped = master.column, np.zeros(batch.size, bool)
     # Each record's place among the parts, which start with a null for the records without a source.
@@ -116,7 +114,7 @@ def _gathered(batch: Batch, master: Master, groups: Sequence[Ints]) -> Iterator[
         if is_explained(batch, name):
             reasons = arrays.take(why_missing(batch, name, None), places)
             yield Explained(column.name, places[arrays.present(reasons)], reasons.drop_null())
-    yield Produced(column.name, arrays.take(pa.concat_arrays(parts), index))
+    yield NewValues(column.name, arrays.take(pa.concat_arrays(parts), index))
     if skipped.any():
         yield NotAdministered(column.name, skipped)
 
@@ -202,7 +200,7 @@ class MapForms(Step, frozen=True, kw_only=True):
 
         form_of, master_of = (arrays.encode(keys)[0] for keys in (form_keys(written), folded))
         forms = [written[row].as_py() for row in np.unique(form_of, return_index=True)[1]]
-        check_id, items, added = f"map_forms{number}", [], []
+        own_id, items, added = f"map_forms{number}", [], []
         for item in range(master_of.max() + 1):
             rows = np.flatnonzero(master_of == item)
             by_form = {int(form_of[row]): name for row in rows if (name := sources[row])}
@@ -214,10 +212,10 @@ class MapForms(Step, frozen=True, kw_only=True):
             method = ", ".join(f"{name} on form {form}" for form, name in copies.items())
             method = (method or "no source") + (" (anchor)" if anchors[rows].any() else "")
             inputs = tuple(dict.fromkeys([form_var, *copies.values()]))
-            added.append(NewColumn(column, inputs, method, check_id, copies))
-        checks: list[Check] = [
+            added.append(NewColumn(column, inputs, method, own_id, copies))
+        rules: list[Rule] = [
             FormMapping(
-                id=check_id,
+                id=own_id,
                 severity="fail",
                 file=self.map_forms,
                 form_var=form_var,
@@ -232,9 +230,9 @@ class MapForms(Step, frozen=True, kw_only=True):
             for row, name in enumerate(sources)
             if name is None
         ):
-            checks.append(
+            rules.append(
                 AbsentSources(
-                    id=f"{check_id}.sources", severity="fail", file=self.map_forms, evidence=absent
+                    id=f"{own_id}.sources", severity="fail", file=self.map_forms, evidence=absent
                 )
             )
-        return Compiled(tuple(checks), Reshape(drop=dropped, add=tuple(added)))
+        return Compiled(tuple(rules), Reshape(drop=dropped, add=tuple(added)))

@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
-from typing import Annotated, ClassVar, Literal, NamedTuple, Self, TypeAlias
+from typing import Annotated, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dcc.checks.base import Check, Context
-from dcc.checks.results import NotAdministered, Produced, Yield
+from dcc.checks.base import Context
+from dcc.checks.results import NotAdministered
 from dcc.errors import plural
 from dcc.formats.side_table import SideTable
 from dcc.model import arrays
@@ -25,8 +25,16 @@ from dcc.model.provenance import SideFile
 from dcc.model.values.cells import Cells
 from dcc.model.values.numbers import typed_number
 from dcc.steps import side_columns
-from dcc.steps.base import Compiled, NewColumn, Reshape, Step
-from dcc.steps.distinct import distinct
+from dcc.steps.base import (
+    Compiled,
+    Effect,
+    NewColumn,
+    NewValues,
+    Reshape,
+    Step,
+    Transform,
+    distinct,
+)
 
 OmitPolicy: TypeAlias = Literal["zero", "na"]
 TOTAL = "total_score"
@@ -71,15 +79,12 @@ def _picks(text: str, by_letter: bool) -> set[str]:
     return set(parts[0] if by_letter and len(parts) == 1 else parts)
 
 
-class Scoring(Check, frozen=True, kw_only=True, tag="score"):
-    """Finds nothing. It fills the score of each item, and their total."""
+class Scoring(Transform, frozen=True, kw_only=True, tag="score"):
+    """Fills the score of each item, and their total."""
 
     file: SideFile
     items: tuple[Item, ...]
     omit_policy: OmitPolicy
-
-    def bind(self, dictionary: Dictionary) -> list[Self]:
-        return [self]
 
     def columns(self) -> tuple[str, ...]:
         return tuple(item.name for item in self.items)
@@ -87,7 +92,7 @@ class Scoring(Check, frozen=True, kw_only=True, tag="score"):
     def describe(self) -> str:
         return f"{plural(len(self.items), 'item')} scored by {PurePosixPath(self.file.name).name}"
 
-    def evaluate(self, batch: Batch, context: Context) -> Iterator[Yield]:
+    def apply(self, batch: Batch, context: Context) -> Iterator[Effect]:
         total, any_scored = np.zeros(batch.size), np.zeros(batch.size, bool)
         for item in self.items:
             points, scored = item.earned(batch[item.name]), np.ones(batch.size, bool)
@@ -100,8 +105,8 @@ class Scoring(Check, frozen=True, kw_only=True, tag="score"):
                 yield NotAdministered(item.column, skipped)
             total += points
             any_scored |= scored
-            yield Produced(item.column, arrays.from_numpy(points, scored))
-        yield Produced(TOTAL, arrays.from_numpy(np.round(total, _DIGITS - 1), any_scored))
+            yield NewValues(item.column, arrays.from_numpy(points, scored))
+        yield NewValues(TOTAL, arrays.from_numpy(np.round(total, _DIGITS - 1), any_scored))
 
 
 def _items(file: SideFile, dictionary: Dictionary) -> list[Item]:
@@ -147,13 +152,13 @@ class Score(Step, frozen=True, kw_only=True):
 
     def compile(self, dictionary: Dictionary, number: int) -> Compiled:
         items = tuple(_items(self.score, dictionary))
-        check = Scoring(
+        scoring = Scoring(
             id=f"score{number}", file=self.score, items=items, omit_policy=self.omit_policy
         )
 
         def new(name: str, inputs: tuple[str, ...], method: str) -> NewColumn:
             column = Column(key=-1, name=name, stored_as=pa.field(name, pa.float64()))
-            return NewColumn(column, inputs, method, check.id)
+            return NewColumn(column, inputs, method, scoring.id)
 
         added = [
             new(
@@ -163,5 +168,5 @@ class Score(Step, frozen=True, kw_only=True):
             )
             for item in items
         ]
-        total = new(TOTAL, check.columns(), f"the sum over {plural(len(items), 'item')}")
-        return Compiled((check,), Reshape(add=(*added, total)))
+        total = new(TOTAL, scoring.columns(), f"the sum over {plural(len(items), 'item')}")
+        return Compiled((scoring,), Reshape(add=(*added, total)))

@@ -27,7 +27,7 @@ CORRECT, KEEP, EXCLUDE = range(len(DECISIONS))
 NO_COLUMN = -1
 
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-# Formulas, and whatever a spreadsheet would take for a number, a date, a time or a truth.
+# Formulas, and whatever a spreadsheet would take for a number, a date, a time or a boolean.
 _ALTERED = (
     r"(?is)^'*([\t\r].*|\s*([=+\-@＝＋－＠].*|true|false|"
     rf"({_MONTH}|[\s.,:/($€£-])*\d({_MONTH}|[ap]m|[\d\s.,:/%()$€£etz+-])*)\s*)$"
@@ -74,7 +74,7 @@ def fingerprints(batch: Batch, source: Dictionary, places: Ints) -> pa.Array:
 
 
 @dataclass(frozen=True)
-class Sheet:
+class ReviewSheet:
     """The lines that hold a decision."""
 
     # Each line's row in the file, from 1.
@@ -94,7 +94,7 @@ class Sheet:
     commas: bool
 
 
-def read_sheet(file: SideFile, dictionary: Dictionary, outline: Outline) -> Sheet:
+def read_sheet(file: SideFile, dictionary: Dictionary, outline: Outline) -> ReviewSheet:
     """Raises one RuleError for all that is wrong with the lines that hold a decision."""
     table = SideTable(file)
     table.require(["record_id", "variable", "old_value", "decision"])
@@ -161,7 +161,7 @@ def read_sheet(file: SideFile, dictionary: Dictionary, outline: Outline) -> Shee
         for column in (record, variable, old, new, check_id, text("fingerprint"), method)
     )
     commas = table.dictionary.columns[0].locale in ("comma", "unsure")
-    return Sheet(
+    return ReviewSheet(
         lines + 1,
         decision[lines],
         record,

@@ -195,7 +195,7 @@ def test_verify_names_an_unlogged_change(name, target, tmp_path):
 def test_a_source_can_be_sent_to_another_process(name, tmp_path):
     path, options = save(name, tmp_path)
     data = dcc.read(path, **options).chunked(3)
-    copies = pickle.loads(pickle.dumps([piece.partition for piece in data.pieces()]))
+    copies = pickle.loads(pickle.dumps([piece.partition for piece in data.chunks()]))
     assert sum(copy.load().size for copy in copies) == 4
     assert pickle.loads(pickle.dumps(data.source)).dictionary.names == TABLE.column_names
 

@@ -9,10 +9,11 @@ import pyarrow.parquet as pq
 from support import forge_hashes
 
 import dcc
-from dcc.audit.logs import SCHEMAS
-from dcc.audit.manifests import load_manifest
-from dcc.audit.proofs import content_hash, open_delivered
+from dcc.audit.folder import open_delivered
+from dcc.audit.manifest import load_manifest
+from dcc.audit.proofs.proof import content_hash
 from dcc.formats.parquet import log_writer
+from dcc.model.findings import Log
 from dcc.runtime.output import Sink
 from dcc.runtime.workers import Runtime
 
@@ -40,14 +41,14 @@ def forge_every_hash(run):
             for file in (job["rule_file"], *job["side_files"]):
                 file["sha256"] = hashlib.sha256((run / file["path"]).read_bytes()).hexdigest()
         for name, record in manifest["tables"].items():
-            if name in SCHEMAS:
-                writer = log_writer(Sink(), SCHEMAS[name])
+            if name in Log.__members__:
+                writer = log_writer(Sink(), Log(name).schema)
                 writer.write(table := pq.read_table(run / record["file"]))
                 record |= {"content_hash": writer.close(), "rows": table.num_rows}
             elif record["file"].endswith(".parquet"):
                 recorded, names = load_manifest(run), pq.read_schema(run / record["file"]).names
                 with suppress(dcc.DccError):
-                    delivered = open_delivered(recorded, name, names)
+                    delivered = open_delivered(recorded, name)
                     record["content_hash"] = content_hash(delivered, recorded, Runtime())
 
 

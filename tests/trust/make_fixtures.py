@@ -20,7 +20,7 @@ from trust.project import MONITOR, TIMESTAMP, make_project, write_files  # noqa:
 
 import dcc  # noqa: E402
 from dcc import monitor  # noqa: E402
-from dcc.audit.manifests import FORMAT_VERSION  # noqa: E402
+from dcc.audit.manifest import FORMAT_VERSION  # noqa: E402
 
 SMALL_RUNS = {
     "ages.csv": "id,age\na,31\nb,NA\nc,200\n",

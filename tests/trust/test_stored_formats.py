@@ -10,7 +10,7 @@ from trust.forging import editing_manifest
 
 import dcc
 from dcc import monitor
-from dcc.audit.manifests import FORMAT_VERSION
+from dcc.audit.manifest import FORMAT_VERSION
 from dcc.history import VERSION
 
 

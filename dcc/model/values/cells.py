@@ -20,6 +20,7 @@ from dcc.model import arrays
 from dcc.model.arrays import Bytes, Ints, Mask, Numbers, only, present, to_mask, to_numpy
 from dcc.model.dictionary import Column
 from dcc.model.lazy import lazy
+from dcc.model.masking import quoted_value
 from dcc.model.values import formats, typed_text
 from dcc.model.values.coded import EMPTY, OTHER, Coded, digit_texts
 from dcc.model.values.dates import ISO, parse_dates
@@ -41,7 +42,6 @@ Comparison: TypeAlias = Callable[[Any, Any], Any]
 T = TypeVar("T")
 
 TOKENS = ("NA", "N/A", "NULL", "NaN", "#N/A")
-MASKED = "***"
 # Spreadsheets in Nordic locales write negative numbers with this.
 _MINUS_SIGN = "\u2212"
 _WITH_POINT = r"^[+-]?[\d.]*\.\d*$"
@@ -333,7 +333,7 @@ class Cells:
 
     def example(self, where: Mask) -> str:
         """The first of these cells, fit to be shown in a message."""
-        return MASKED if self.sensitive else repr(self.text[int(where.argmax())].as_py()[:60])
+        return quoted_value(self.text[int(where.argmax())].as_py(), self.sensitive)
 
     @_by_value
     def dates(self) -> Reading:

@@ -12,11 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from markupsafe import Markup
 
+from dcc.audit.run import Run
 from dcc.checks.results import Measure
-from dcc.engine.results import Result
 from dcc.model import arrays
 from dcc.model.arrays import Numbers
 from dcc.model.dictionary import Column
+from dcc.model.findings import Status
 from dcc.reports import charts
 from dcc.reports.html import clip
 from dcc.reports.language import Language
@@ -220,18 +221,18 @@ def _comparison(
 
 
 def figures(
-    result: Result,
+    run: Run,
     checks: Sequence[CheckRow],
     changed: Sequence[tuple[Column, int]],
     say: Language,
     runtime: Runtime,
 ) -> RunCharts:
-    dictionary = result.output.dictionary
+    dictionary = run.output.dictionary
     # The log masks what a check wrote after reading a sensitive column, so no chart may name it.
     tainted = (
-        row.stage.before[name].key
+        row.step.before[name].key
         for row in checks
-        if row.masked and row.count("changed")
+        if row.masked and row.count(Status.changed)
         for unit in row.units
         for name in unit.columns()
     )
@@ -240,7 +241,7 @@ def figures(
     changed = changed[:MOST_COLUMNS]
     detectors = [row for row in checks if has_measure(row)]
     chosen = most_important([row for row in detectors if not row.masked], MOST_DETECTORS)
-    read = sample(result, chosen, [column for column, _ in changed], runtime)
+    read = sample(run, chosen, [column for column, _ in changed], runtime)
     with np.errstate(all="ignore"):
         pairs = zip(changed, read.columns, strict=True)
         columns = [_comparison(column, cells, pair, say) for (column, cells), pair in pairs]

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
 from dcc._version import __version__
-from dcc.audit import recording
-from dcc.audit.manifests import Manifest
-from dcc.engine.results import Result
-from dcc.engine.summary import Summary
+from dcc.audit.manifest import Manifest
+from dcc.audit.run import Run, open_run
 from dcc.model.dictionary import Column
+from dcc.model.findings import Status, Summary
 from dcc.reports import html
 from dcc.reports.html import clip, percent
 from dcc.reports.language import Language, language
@@ -35,7 +35,7 @@ from dcc.reports.run.tables import (
     step_name,
 )
 from dcc.runtime.output import staged
-from dcc.runtime.workers import Runtime
+from dcc.runtime.workers import Runtime, current_runtime
 
 # The lines of the change log. The other lists get a share of it, and all shrink together
 # until the sections fit. What follows them is bounded by the rest of the 2 MB.
@@ -69,9 +69,9 @@ def _check_tables(
     wanted = [row for row in checks if (row.written or row.summary.findings) and row not in apart]
     shown = most_important(wanted, most)
     steps = [list(rows) for _, rows in groupby(shown, lambda row: row.summary.step)]
-    headed = several_steps or any(row.stage.step.label for row in shown)
+    headed = several_steps or any(row.step.definition.label for row in shown)
     return {
-        "steps": [(step_name(r[0].stage, say) if headed else "", r) for r in steps],
+        "steps": [(step_name(r[0].step, say) if headed else "", r) for r in steps],
         "checks_left_out": len(wanted) - len(shown),
         "many_checks": len(shown) > _CHECKS_WITHOUT_SEARCH,
         "folded": folded,
@@ -95,12 +95,12 @@ def _column_lists(
     return [(heading, items[:each], len(items[each:])) for heading, items in lists[: most // 2]]
 
 
-def prepare(result: Result, lang: str) -> ReportSections:
-    """Nearly all the work of a report. It can run while the tables are being written."""
-    say, runtime, summary = language(lang), Runtime(threads=1), result.summary
-    checks = check_rows(result, say)
-    changed, reshaped = changed_columns(result), column_changes(result, say)
-    drawn = figures(result, checks, changed, say, runtime)
+def draft_report(run: Run, lang: str) -> Callable[[Manifest], bytes]:
+    """Nearly all the work of a report. The function that it gives adds the hashes."""
+    say, runtime, summary = language(lang), current_runtime(), run.summary
+    checks = check_rows(run, say)
+    changed, reshaped = changed_columns(run), column_changes(run, say)
+    drawn = figures(run, checks, changed, say, runtime)
     sections = (
         ("exclusions", "Exclusions", summary.excluded),
         ("checks", "Checks", True),
@@ -115,26 +115,27 @@ def prepare(result: Result, lang: str) -> ReportSections:
         "say": say,
         "summary": summary,
         "headings": dict(links),
-        "flow": exclusions(result, checks, say, runtime),
+        "flow": exclusions(run, checks, say, runtime),
         "figures": drawn,
         "methods": say.sentences(_methods(summary, checks, reshaped, say)),
     }
     most = MOST_LINES
     while True:
         lists = {
-            "log": change_log(result, most, say),
+            "log": change_log(run, most, say),
             "column_lists": _column_lists(changed, reshaped, most, say),
-            **_check_tables(checks, len(result.outcomes) > 1, most // 2, say),
+            **_check_tables(checks, len(run.outcomes) > 1, most // 2, say),
         }
         page = html.render("run_sections.html", most=most, **values, **lists)
         if len(page) <= _MOST_BYTES or most == 1:
             break
         most //= 2
     html.load("run.html")
-    return ReportSections(lang, Markup(page.decode()), links, sum(row.idle for row in checks))
+    idle = sum(row.idle for row in checks)
+    return partial(_finish, ReportSections(lang, Markup(page.decode()), links, idle))
 
 
-def render_report(manifest: Manifest, prepared: ReportSections) -> bytes:
+def _finish(prepared: ReportSections, manifest: Manifest) -> bytes:
     say = language(prepared.lang)
     return html.render(
         "run.html",
@@ -168,14 +169,22 @@ def _hashes(manifest: Manifest, say: Language) -> list[tuple[str, str, str]]:
     return rows + outputs
 
 
-def report(result: Result, path: str | os.PathLike[str] = "report.html", lang: str = "en") -> Path:
-    """Write a self-contained HTML report of a result, in English (`en`) or Chinese (`zh`).
+def report(
+    result: Any,
+    path: str | os.PathLike[str] = "report.html",
+    lang: str = "en",
+    *,
+    data: Any = None,
+    allow_plugins: Collection[str] = (),
+) -> Path:
+    """Write a self-contained HTML report of a run, in English (`en`) or Chinese (`zh`).
 
-    An existing file is never replaced.
+    `result` is a Run or a run folder. The charts need the raw data, so a folder's rules are
+    replayed: `data` and `allow_plugins` are those of `rerun`. An existing file is never replaced.
     """
-    with staged(path) as draft:
-        prepared = prepare(recording.as_result(result), lang)
-        draft.write_bytes(render_report(recording.manifest(result), prepared))
+    with staged(path) as draft, Runtime():
+        run = open_run(result, data, allow_plugins)
+        draft.write_bytes(draft_report(run, lang)(run.manifest))
     return Path(path)
 
 
@@ -188,8 +197,8 @@ class RunVerdict(NamedTuple):
 
 def _verdict(summary: Summary, idle_checks: int, say: Language) -> RunVerdict:
     """The report's first line. `idle_checks` counts the checks that had no record to evaluate."""
-    changed, unhandled = summary.statuses["changed"], summary.statuses["unhandled"]
-    flagged = summary.statuses["flagged"] - summary.reviewed
+    changed, unhandled = summary.count(Status.changed), summary.count(Status.unhandled)
+    flagged = summary.count(Status.flagged) - summary.reviewed
     emptied = summary.records > 0 and not summary.kept
     facts = (
         (summary.failing, "The cleaned data still has {n:finding} of severity fail."),
@@ -218,13 +227,13 @@ def _verdict(summary: Summary, idle_checks: int, say: Language) -> RunVerdict:
 
 def _tiles(summary: Summary, say: Language) -> list[tuple[int, str, str]]:
     """The main figures, each with its name and a note."""
-    flagged = summary.statuses["flagged"] - summary.reviewed
-    unhandled = summary.statuses["unhandled"]
+    flagged = summary.count(Status.flagged) - summary.reviewed
+    unhandled = summary.count(Status.unhandled)
     return [
         (summary.records, say("records in"), say("{n:finding}", n=summary.findings)),
         (summary.kept, say("records kept"), percent(summary.kept, summary.records)),
         (summary.excluded, say("records excluded"), percent(summary.excluded, summary.records)),
-        (summary.statuses["changed"], say("cells changed"), ""),
+        (summary.count(Status.changed), say("cells changed"), ""),
         (
             flagged + unhandled,
             say("findings to review"),
@@ -233,7 +242,7 @@ def _tiles(summary: Summary, say: Language) -> list[tuple[int, str, str]]:
     ]
 
 
-def _criteria(checks: Sequence[CheckRow], status: str, say: Language) -> str:
+def _criteria(checks: Sequence[CheckRow], status: Status, say: Language) -> str:
     """Each check that led to this status, with its count. The counts add up to the total."""
     rows = [row for row in checks if row.count(status)]
     named = most_important(rows, _MOST_CRITERIA)
@@ -254,8 +263,8 @@ def _change_sentences(checks: Sequence[CheckRow], say: Language) -> Iterator[str
         # A step's own check may take another action for each finding.
         groups[sentences.get(row.summary.action if row.written else None, sentences[None])] += [row]
     for sentence, rows in groups.items():
-        if count := sum(row.count("changed") for row in rows):
-            yield say(sentence, n=count, criteria=_criteria(rows, "changed", say))
+        if count := sum(row.count(Status.changed) for row in rows):
+            yield say(sentence, n=count, criteria=_criteria(rows, Status.changed, say))
 
 
 def _methods(
@@ -272,19 +281,19 @@ def _methods(
             "We excluded {n:record} ({share}), counting each under the first criterion that it met: {criteria}.",
             n=summary.excluded,
             share=percent(summary.excluded, summary.records),
-            criteria=_criteria(checks, "excluded", say),
+            criteria=_criteria(checks, Status.excluded, say),
         )
         yield say("This left {n:record}.", n=summary.kept)
     else:
         yield say("No record was excluded.")
     yield from _change_sentences(checks, say)
-    if not summary.statuses["changed"]:
+    if not summary.count(Status.changed):
         yield say("No value was changed.")
     for status, sentence in (
-        ("flagged", "We flagged {n:finding} without changing the data: {criteria}."),
-        ("unhandled", "We took no action on {n:finding}: {criteria}."),
+        (Status.flagged, "We flagged {n:finding} without changing the data: {criteria}."),
+        (Status.unhandled, "We took no action on {n:finding}: {criteria}."),
     ):
-        if count := summary.statuses[status]:
+        if count := summary.count(status):
             yield say(sentence, n=count, criteria=_criteria(checks, status, say))
     reshaped = Counter[str]()
     for change in columns:

@@ -2,25 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from dcc.checks.base import Check, Context
+from dcc.audit.run import Run
+from dcc.checks.base import Check
 from dcc.checks.results import Measure
-from dcc.engine.dataset import Dataset
-from dcc.engine.pieces import Opened, overlay_of
-from dcc.engine.results import Result
-from dcc.engine.settling import settling
-from dcc.engine.stages import Unit
+from dcc.engine import Detector, inferring
 from dcc.errors import DccError
-from dcc.expr.evaluator import judge
-from dcc.expr.syntax import Call
 from dcc.model import arrays
 from dcc.model.arrays import Mask, Numbers
 from dcc.model.batch import Batch, Overlay
@@ -29,6 +24,7 @@ from dcc.model.values.cells import Cells
 from dcc.model.values.formats import FormatUnknown
 from dcc.reports.run.tables import CheckRow
 from dcc.runtime.workers import Runtime
+from dcc.table import OpenChunk, Table, overlay_of
 
 MOST_RECORDS = 50_000
 # A wide table gives fewer records, since a text file is parsed in its full width.
@@ -59,43 +55,17 @@ class ChartSample:
     columns: Sequence[BeforeAfter | None]
 
 
-@dataclass(frozen=True)
-class _Detector:
-    # The number of steps before its own.
-    earlier: int
-    dictionary: Dictionary
-    unit: Unit
-    aggregates: Mapping[Call, float]
-    fitted: Any
-
-
 def has_measure(row: CheckRow) -> bool:
-    return bool(row.units) and type(row.units[0]).measure is not Check.measure
+    check = row.units[0] if row.units else None
+    return isinstance(check, Check) and type(check).measure is not Check.measure
 
 
-def _detector(result: Result, row: CheckRow) -> _Detector:
-    earlier = row.stage.number - 1
-    found = result.outcomes[earlier].detection
-    number, unit = next(pair for pair in enumerate(row.stage.units) if pair[1].index == row.index)
-    return _Detector(
-        earlier, found.dataset.dictionary, unit, found.aggregates, found.fitted.get(number)
-    )
-
-
-def _head(opened: Opened, dictionary: Dictionary, overlay: Overlay, records: int) -> Batch:
-    first_row = opened.piece.first_row
+def _head(opened: OpenChunk, dictionary: Dictionary, overlay: Overlay, records: int) -> Batch:
+    first_row = opened.first_row
     batch = Batch.over(opened.block.cells, dictionary, overlay, first_row, opened.size)
     if first_row + opened.size - 1 <= records:
         return batch
     return batch.take(np.flatnonzero(batch.rows <= records))
-
-
-def _measure(detector: _Detector, batch: Batch) -> Measure | None:
-    if (condition := detector.unit.condition) is not None:
-        batch = batch.take(np.flatnonzero(judge(condition, batch, detector.aggregates).holds))
-    if not batch.size:
-        return Measure("", np.empty(0))
-    return detector.unit.check.measure(batch, Context(detector.aggregates, detector.fitted))
 
 
 def _values(cells: Cells) -> SampledCells:
@@ -112,27 +82,27 @@ def _compare(name: str, before: Batch, after: Batch, records: int) -> BeforeAfte
 
 
 def _read(
-    detectors: Sequence[_Detector],
+    detectors: Sequence[Detector],
     names: Sequence[str],
     raw: Dictionary,
     records: int,
-    opened: Opened,
+    opened: OpenChunk,
 ) -> ChartSample:
-    edits, batches = opened.piece.edits, dict[int, Batch]()
+    patches, batches = opened.chunk.patches, dict[int, Batch]()
     measures: list[Measure | None] = [None] * len(detectors)
     columns: list[BeforeAfter | None] = [None] * len(names)
     for place, detector in enumerate(detectors):
-        if (step := detector.earlier) not in batches:
+        if (step := detector.step - 1) not in batches:
             # A step's checks see its marks of what was not administered, but not its changes.
-            overlay = overlay_of([*edits[:step], edits[step]._replace(patch=None)])
+            overlay = overlay_of([*patches[:step], patches[step]._replace(changes=None)])
             batches[step] = _head(opened, detector.dictionary, overlay, records)
-        # Detection settled all that it had to read. A chart that needs more is left out.
+        # Detection inferred all that it had to read. A chart that needs more is left out.
         with suppress(FormatUnknown, DccError):
-            measures[place] = _measure(detector, batches[step])
+            measures[place] = detector.measure(batches[step])
     before = _head(opened, raw, Overlay(added=opened.overlay.added), records)
     after = _head(opened, opened.dictionary, opened.overlay, records)
     for place, name in enumerate(names):
-        # Numbers whose spelling is ambiguous must not stop a run that never read them.
+        # Numbers whose format is ambiguous must not stop a run that never read them.
         with suppress(DccError):
             columns[place] = _compare(name, before, after, records)
     return ChartSample(records, measures, columns)
@@ -160,26 +130,27 @@ def _joined_column(parts: Sequence[BeforeAfter | None]) -> BeforeAfter | None:
 
 
 def sample(
-    result: Result, checks: Sequence[CheckRow], columns: Sequence[Column], runtime: Runtime
+    run: Run, checks: Sequence[CheckRow], columns: Sequence[Column], runtime: Runtime
 ) -> ChartSample:
     """These detectors' measures, and these columns of the output before and after cleaning."""
-    source = result.output.source.dictionary
+    source = run.output.source.dictionary
     affordable = max(_FEWEST_RECORDS, _MOST_CELLS // len(source) // 1000 * 1000)
-    records = min(result.summary.records, MOST_RECORDS, affordable)
+    records = min(run.summary.records, MOST_RECORDS, affordable)
     if not records or not (checks or columns):
         return ChartSample(records, [None] * len(checks), [None] * len(columns))
-    detectors, names = [_detector(result, row) for row in checks], [c.name for c in columns]
+    detectors = [run.outcomes[row.step.number - 1].detector(row.index) for row in checks]
+    names = [column.name for column in columns]
 
-    def attempt(dataset: Dataset) -> list[ChartSample]:
+    def attempt(table: Table) -> list[ChartSample]:
         # A code that a step declared missing was still a value in the input.
-        raw = dataset.dictionary.updated(
-            dataset.dictionary[c.name].but(codes=source.by_key.get(c.key, c).codes) for c in columns
+        raw = table.dictionary.updated(
+            table.dictionary[c.name].but(codes=source.by_key.get(c.key, c).codes) for c in columns
         )
-        pieces = [p for p in dataset.pieces() if p.size and p.first_row <= records]
+        chunks = [one for one in table.chunks() if one.size and one.first_row <= records]
         task = partial(_read, detectors, names, raw, records)
-        return list(dataset.with_pieces(pieces, runtime.store).map(runtime, "Reporting", task))
+        return list(table.with_chunks(chunks, runtime.store).map(runtime, "Reporting", task))
 
-    parts = settling(attempt, result.output, names, runtime)
+    parts = inferring(attempt, run.output, names, runtime)
     return ChartSample(
         records,
         [_joined_measure(each) for each in zip(*(part.measures for part in parts), strict=True)],

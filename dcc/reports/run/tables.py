@@ -7,29 +7,25 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from dcc.actions import Exclude
-from dcc.checks.base import Check
-from dcc.engine import ledger
-from dcc.engine.found import ACTION_NAMES
-from dcc.engine.pieces import Opened
-from dcc.engine.results import Result
-from dcc.engine.stages import Stage
-from dcc.engine.summary import CheckSummary
-from dcc.model import arrays
+from dcc.audit.run import Run
+from dcc.checks.base import Check, Rule
+from dcc.engine import BoundStep
 from dcc.model.arrays import Ints
 from dcc.model.dictionary import Column, fold
+from dcc.model.findings import CheckSummary, Status
 from dcc.model.masking import masked
 from dcc.reports.html import clip, translated_description
 from dcc.reports.language import Language
-from dcc.runtime.store import Stored
 from dcc.runtime.workers import Runtime
+from dcc.table import OpenChunk
 
 _NAMES_LISTED = 3
 ACTIONS = {
@@ -44,9 +40,8 @@ ACTIONS = {
 # Further reasons count as one, which also bounds the number of combinations.
 _MOST_REASONS = 12
 _MOST_COMBINATIONS = 10
-_EXCLUDE = ACTION_NAMES.index(Exclude.name)
 _LOG_COLUMNS = ["row", "record_id", "check_id", "variable", "status"]
-_LOG_COLUMNS += ["value", "new_value", "reason", "evidence"]
+_LOG_COLUMNS += ["value", "new_value", "evidence"]
 
 
 def label_of(column: Column) -> str:
@@ -59,7 +54,7 @@ def label_of(column: Column) -> str:
 @dataclass(frozen=True, eq=False)
 class CheckRow:
     summary: CheckSummary
-    stage: Stage
+    step: BoundStep
     # Its place among the checks of its step.
     index: int
     # Whether it reads a sensitive column, so that even its rule may quote a value.
@@ -67,16 +62,16 @@ class CheckRow:
     say: Language
 
     @property
-    def units(self) -> Sequence[Check]:
-        return self.stage.units_of[self.index]
+    def units(self) -> Sequence[Rule]:
+        return self.step.units_of[self.index]
 
     @property
     def written(self) -> bool:
-        """False for a check that a step such as `codebook` made."""
-        return bool(self.stage.written[self.index])
+        """False for a rule that a step such as `codebook` made."""
+        return bool(self.step.written[self.index])
 
-    def count(self, status: str) -> int:
-        return self.summary.statuses[status]
+    def count(self, status: Status) -> int:
+        return self.summary.count(status)
 
     @property
     def name(self) -> str:
@@ -84,7 +79,8 @@ class CheckRow:
 
     @property
     def finds_faults(self) -> bool:
-        return self.written and not self.stage.checks[self.index].prepares
+        rule = self.step.rules[self.index]
+        return self.written and isinstance(rule, Check) and not rule.prepares
 
     @property
     def idle(self) -> bool:
@@ -111,7 +107,7 @@ class CheckRow:
     @property
     def column_label(self) -> str:
         """The label of its column, if it has only one."""
-        names, dictionary = self.cells, self.stage.before
+        names, dictionary = self.cells, self.step.before
         return label_of(dictionary[names[0]]) if len(names) == 1 and names[0] in dictionary else ""
 
     @property
@@ -132,9 +128,9 @@ class CheckRow:
         own = translated_description(self.units[0], self.say) if self.units else None
         if own is None:
             return clip(self.summary.description)
-        check = self.stage.checks[self.index]
-        if check.when is not None and not check.prepares:
-            own = self.say("{finds}, where {condition}", finds=own, condition=str(check.when))
+        check = self.step.rules[self.index]
+        if isinstance(check, Check) and check.scope is not None:
+            own = self.say("{finds}, where {condition}", finds=own, condition=str(check.scope))
         return clip(own)
 
     @property
@@ -149,13 +145,13 @@ class CheckRow:
         return f"{self.subject} {self.finds}".strip()
 
 
-def check_rows(result: Result, say: Language) -> list[CheckRow]:
-    summaries, rows = iter(result.summary.checks), []
-    for stage in (outcome.detection.stage for outcome in result.outcomes):
-        hidden = set(result.masks[stage.number].checks)
+def check_rows(run: Run, say: Language) -> list[CheckRow]:
+    summaries, rows = iter(run.summary.checks), []
+    for step in (outcome.step for outcome in run.outcomes):
+        hidden = set(run.masks[step.number].checks)
         rows += [
-            CheckRow(next(summaries), stage, index, check.id in hidden, say)
-            for index, check in enumerate(stage.checks)
+            CheckRow(next(summaries), step, index, check.id in hidden, say)
+            for index, check in enumerate(step.rules)
         ]
     return rows
 
@@ -174,18 +170,18 @@ def most_important(rows: Sequence[CheckRow], most: int) -> list[CheckRow]:
     return [row for row in rows if row in chosen]
 
 
-def step_name(stage: Stage, say: Language) -> str:
-    name = clip(stage.step.label, 100) or say(stage.step.kind)
-    return say("Step {number}: {name}", number=stage.number, name=name)
+def step_name(step: BoundStep, say: Language) -> str:
+    name = clip(step.definition.label, 100) or say(step.definition.kind)
+    return say("Step {number}: {name}", number=step.number, name=name)
 
 
-def changed_columns(result: Result) -> list[tuple[Column, int]]:
+def changed_columns(run: Run) -> list[tuple[Column, int]]:
     """Each column with changed cells, as it was last described; the most changed first."""
     total, columns = Counter[int](), dict[int, Column]()
-    for outcome in result.outcomes:
+    for outcome in run.outcomes:
         total.update(outcome.changed)
-        columns |= outcome.detection.stage.before.by_key
-    columns |= result.output.dictionary.by_key
+        columns |= outcome.step.before.by_key
+    columns |= run.output.dictionary.by_key
     return [(columns[key], total[key]) for key in sorted(total, key=lambda k: (-total[k], k))]
 
 
@@ -197,10 +193,10 @@ class ColumnChange(NamedTuple):
     columns: Sequence[tuple[str, str]]
 
 
-def column_changes(result: Result, say: Language) -> list[ColumnChange]:
+def column_changes(run: Run, say: Language) -> list[ColumnChange]:
     changes = []
-    for stage in (outcome.detection.stage for outcome in result.outcomes):
-        reshape, hidden = stage.reshape, set(result.masks[stage.number].variables)
+    for step in (outcome.step for outcome in run.outcomes):
+        reshape, hidden = step.reshape, set(run.masks[step.number].variables)
         described = reshape.describe.items()
         kinds = {
             "dropped": [(name, "") for name in reshape.drop],
@@ -214,7 +210,7 @@ def column_changes(result: Result, say: Language) -> list[ColumnChange]:
             ],
         }
         changes += [
-            ColumnChange(step_name(stage, say), verb, columns)
+            ColumnChange(step_name(step, say), verb, columns)
             for verb, columns in kinds.items()
             if columns
         ]
@@ -240,51 +236,47 @@ class Exclusions:
 
 
 def _combinations(
-    bits: Sequence[Ints], opened: Opened, steps: Sequence[tuple[Stored, Stored]]
+    bits: Sequence[Ints], opened: OpenChunk, steps: Sequence[Callable[[], tuple[Ints, Ints]]]
 ) -> dict[int, int]:
-    """How many of a partition's records met each set of reasons, written as a sum of bits."""
+    """How many of a chunk's records met each set of reasons, written as a sum of bits."""
     met = np.zeros(opened.size, np.int16)
-    for bit_of_check, (found, decided) in zip(bits, steps, strict=True):
-        excluding = np.flatnonzero(arrays.to_numpy(decided.get()["action"]) == _EXCLUDE)
-        table = found.get()
-        check, position = (arrays.to_numpy(table[n])[excluding] for n in ("check", "position"))
-        np.bitwise_or.at(met, position, bit_of_check[check])
+    for bit_of_check, excluding in zip(bits, steps, strict=True):
+        checks, positions = excluding()
+        np.bitwise_or.at(met, positions, bit_of_check[checks])
     counts = np.bincount(met[met != 0])
     return {int(code): int(counts[code]) for code in np.flatnonzero(counts)}
 
 
-def _count_combinations(
-    result: Result, named: Sequence[CheckRow], runtime: Runtime
-) -> Counter[int]:
+def _count_combinations(run: Run, named: Sequence[CheckRow], runtime: Runtime) -> Counter[int]:
     """Records per set of reasons. Each of `named` has a bit, and other checks share the next."""
-    outcomes = {o.detection.stage.number: o for o in result.outcomes if o.excluded}
-    bits = {n: np.full(len(o.actions), 1 << len(named), np.int16) for n, o in outcomes.items()}
+    outcomes = {o.step.number: o for o in run.outcomes if o.excluded}
+    bits = {n: np.full(len(o.step.rules), 1 << len(named), np.int16) for n, o in outcomes.items()}
     for place, row in enumerate(named):
         bits[row.summary.step][row.index] = 1 << place
     stored = [
-        [(o.detection.found[piece].stored, o.decided[piece].stored) for o in outcomes.values()]
-        for piece in range(len(result.output.pieces()))
+        [o.plans[chunk].excluding for o in outcomes.values()]
+        for chunk in range(len(run.output.chunks()))
     ]
     total, task = Counter[int](), partial(_combinations, list(bits.values()))
-    for counts in result.output.map(runtime, "Reporting", task, stored):
+    for counts in run.output.map(runtime, "Reporting", task, stored):
         total.update(counts)
     return total
 
 
 def _excluding_checks(checks: Sequence[CheckRow]) -> list[CheckRow]:
     """The checks that excluded most, or would have if another had not come first; in order."""
-    steps = {row.summary.step for row in checks if row.count("excluded")}
+    steps = {row.summary.step for row in checks if row.count(Status.excluded)}
     candidates = [
         row
         for row in checks
-        if row.count("excluded")
+        if row.count(Status.excluded)
         or (
             row.summary.step in steps
             and row.summary.action == Exclude.name
-            and row.count("skipped")
+            and row.count(Status.skipped)
         )
     ]
-    largest = set(sorted(candidates, key=lambda row: -row.count("excluded"))[:_MOST_REASONS])
+    largest = set(sorted(candidates, key=lambda row: -row.count(Status.excluded))[:_MOST_REASONS])
     return [row for row in candidates if row in largest]
 
 
@@ -299,18 +291,16 @@ def _commonest_combinations(
     return [*rows, ([], rest)] if rest else rows
 
 
-def exclusions(
-    result: Result, checks: Sequence[CheckRow], say: Language, runtime: Runtime
-) -> Exclusions:
+def exclusions(run: Run, checks: Sequence[CheckRow], say: Language, runtime: Runtime) -> Exclusions:
     """Why records were excluded: by which check first, and how the reasons overlap."""
     if not (named := _excluding_checks(checks)):
         return Exclusions()
-    total, reasons, left = _count_combinations(result, named, runtime), [], result.summary.records
+    total, reasons, left = _count_combinations(run, named, runtime), [], run.summary.records
     names = [*(row.name for row in named), say("Other checks")]
     several_steps = len({row.summary.step for row in named}) > 1
     for place, row in enumerate([*named, None]):
         met = sum(count for code, count in total.items() if code >> place & 1)
-        removed = row.count("excluded") if row else left - result.summary.kept
+        removed = row.count(Status.excluded) if row else left - run.summary.kept
         left -= removed
         notes = [
             say("step {n}", n=row.summary.step) if row and several_steps else "",
@@ -351,44 +341,36 @@ def shown_value(text: str | None, column: Column | None, say: Language) -> str:
     return f"{clip(text, 80)} ({clip(label, 60)})" if label else clip(text, 80)
 
 
-def _reason(say: Language, text: str | None) -> str:
-    for template in ("already excluded by {check}", "already changed by {check}"):
-        if text and text.startswith(opening := template.removesuffix("{check}")):
-            return say(template, check=clip(text.removeprefix(opening), 60))
-    return say(text or "")
-
-
 def _lines_per_check(counts: Sequence[int], most: int) -> int:
     """The largest number of findings per check at which at most `most` are listed in all."""
     fitting = bisect_right(range(most + 1), most, key=lambda n: sum(min(n, c) for c in counts))
     return max(1, fitting - 1)
 
 
-def change_log(result: Result, most: int, say: Language) -> list[ChangeLogLine]:
+def change_log(run: Run, most: int, say: Language) -> list[ChangeLogLine]:
     """The first findings of each check, and all of them if there are at most `most`."""
-    counts = Counter({(c.step, c.id): c.findings for c in result.summary.checks if c.findings})
-    share, reason = _lines_per_check(list(counts.values()), most), cache(partial(_reason, say))
+    counts = Counter({(c.step, c.id): c.findings for c in run.summary.checks if c.findings})
+    share = _lines_per_check(list(counts.values()), most)
     # With more checks than lines, those with the most findings get one each.
     listed = dict(counts.most_common(most))
     entries = []
-    for outcome in result.outcomes:
-        stage = outcome.detection.stage
-        has_ids = bool(outcome.detection.dataset.dictionary.id_keys)
-        for page in ledger.pages(outcome, share):
-            table = masked(page.with_new_values, result.masks)
-            for row, record, check, name, status, old, new, why, evidence in zip(
-                *(table[name].to_pylist() for name in _LOG_COLUMNS), strict=True
-            ):
-                if (stage.number, check) not in listed:
-                    continue
-                if status == "changed":
-                    column = stage.before[name] if name and name in stage.before else None
-                    after = stage.after.by_key.get(column.key) if column else None
-                    old, new = shown_value(old, column, say), shown_value(new, after, say)
-                else:
-                    old = new = ""
-                place = say("row {number}", number=str(row)) if row else ""
-                record, place = (record, place) if has_ids or not row else (place, "")
-                names = clip(record, 60), place, clip(check, 60), clip(name, 60)
-                entries.append(ChangeLogLine(*names, status, old, new, clip(evidence), reason(why)))
+    for page in run.pages(share):
+        step, has_ids = page.detection.step, bool(page.detection.table.dictionary.id_keys)
+        table = masked(page.with_new_values, run.masks)
+        for row, record, check, name, status, old, new, evidence, why in zip(
+            *(table[name].to_pylist() for name in _LOG_COLUMNS), page.reasons(), strict=True
+        ):
+            if (step.number, check) not in listed:
+                continue
+            if status == Status.changed.name:
+                column = step.before[name] if name and name in step.before else None
+                after = step.after.by_key.get(column.key) if column else None
+                old, new = shown_value(old, column, say), shown_value(new, after, say)
+            else:
+                old = new = ""
+            place = say("row {number}", number=str(row)) if row else ""
+            record, place = (record, place) if has_ids or not row else (place, "")
+            names = clip(record, 60), place, clip(check, 60), clip(name, 60)
+            reason = say(why[0].template, check=clip(why[1], 60)) if why else ""
+            entries.append(ChangeLogLine(*names, status, old, new, clip(evidence), reason))
     return entries

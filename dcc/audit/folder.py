@@ -1,0 +1,85 @@
+"""Reads the tables of a run folder."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from dcc.audit.conversion import excludes_to_parquet, target_of
+from dcc.audit.lineage import Lineage
+from dcc.audit.manifest import Manifest
+from dcc.errors import ReplayError
+from dcc.formats.opening import written_options
+from dcc.model.findings import Log
+from dcc.model.options import ReadOptions
+from dcc.runtime.output import file_sha256
+from dcc.table import Table, open_table
+
+
+@contextmanager
+def open_log(manifest: Manifest, log: Log) -> Iterator[pq.ParquetFile]:
+    """Whatever is wrong with the file becomes a ReplayError."""
+    if not manifest.files:
+        message = "this manifest is of a result that was never written, so it has no log."
+        raise ReplayError(message, "RUN_NOT_FOUND")
+    if not manifest.path(log.file).is_file():
+        raise ReplayError(f"{log.file} is missing from the run folder.", "RUN_DAMAGED")
+    try:
+        with pa.OSFile(os.fsencode(manifest.path(log.file))) as file:
+            opened = pq.ParquetFile(file)
+            if not opened.schema_arrow.equals(log.schema):
+                message = f"{log.file} does not have the columns that dcc writes."
+                raise ReplayError(message, "RUN_DAMAGED")
+            yield opened
+    except (pa.ArrowException, OSError) as error:
+        raise ReplayError(f"{log.file} cannot be read: {error}", "RUN_DAMAGED") from error
+
+
+def log_blocks(
+    manifest: Manifest, log: Log, columns: Sequence[str] | None = None
+) -> Iterator[pa.Table]:
+    """The rows in order, a bounded number at a time."""
+    with open_log(manifest, log) as file:
+        for batch in file.iter_batches(columns=columns, use_threads=False):
+            yield pa.Table.from_batches([batch])
+
+
+def matching_rows(
+    manifest: Manifest, log: Log, column: str, values: pa.Array
+) -> Iterator[pa.Table]:
+    """Reads one column, and the others only in the row groups that match."""
+    with open_log(manifest, log) as file:
+        for group in range(file.num_row_groups):
+            found = pc.is_in(
+                file.read_row_group(group, [column], use_threads=False)[column], values
+            )
+            if pc.any(found).as_py():
+                yield file.read_row_group(group).filter(found)
+
+
+def open_delivered(manifest: Manifest, table: str) -> Table:
+    """The `cleaned` or the `excluded` file, read by the layout that it was written in."""
+    pinned, keys = manifest.input.options, {name: key for key, name in enumerate(manifest.columns)}
+    target = target_of(pinned, manifest.output_format)
+    if table == "cleaned":
+        keys = Lineage(manifest.columns, manifest.steps).final
+        pinned = target.read_options if target else pinned
+    elif excludes_to_parquet(pinned, target):
+        pinned = ReadOptions(format="parquet")
+    return open_table(manifest.path(manifest.tables[table].file), written_options(pinned, keys))
+
+
+def refuse_if_altered(manifest: Manifest, tables: Iterable[str]) -> None:
+    """Keeps an altered table from being passed on as the run's own."""
+    if not manifest.files:
+        raise ReplayError("this result was never written to a run folder.", "RUN_NOT_FOUND")
+    for name in (manifest.tables[table].file for table in tables):
+        path = manifest.path(name)
+        if not path.is_file() or file_sha256(path) != manifest.files.get(name):
+            message = f"{path} is missing or has been altered. Run `dcc verify`."
+            raise ReplayError(message, "RUN_DAMAGED")

@@ -1,0 +1,205 @@
+"""The manifest: all that is needed to prove a run, as JSON."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import sys
+from datetime import MAXYEAR, MINYEAR, datetime
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import msgspec
+
+from dcc._version import __version__
+from dcc.errors import ReplayError
+from dcc.formats.blob import spelled
+from dcc.model.findings import Summary
+from dcc.model.masking import StepMask
+from dcc.model.provenance import Diagnostic, Provenance
+
+FORMAT_VERSION = 2
+MANIFEST, REPORT = "manifest.json", "report.html"
+_MOST_BYTES = 256 << 20
+
+
+class RuleFileRecord(msgspec.Struct, frozen=True, kw_only=True):
+    """A rule file, or a file that one refers to."""
+
+    # As the rules call it; where it is, from the manifest's folder; and its SHA-256.
+    name: str
+    path: str
+    sha256: str
+
+
+class JobRecord(msgspec.Struct, frozen=True, kw_only=True):
+    """One application of a ruleset. Passing a result on in Python makes several."""
+
+    ruleset_hash: str
+    timestamp: datetime
+    id_var: tuple[str, ...]
+    rules: dict[str, Any]
+    actions: dict[str, Any]
+    rule_file: RuleFileRecord | None = None
+    side_files: tuple[RuleFileRecord, ...] = ()
+    # The distribution behind each custom check type; its version is among the manifest's.
+    plugins: dict[str, str] = {}
+
+
+class StepRecord(msgspec.Struct, frozen=True, kw_only=True):
+    number: int
+    kind: str
+    label: str | None = None
+    id_columns: tuple[str, ...] = ()
+    dropped: tuple[str, ...] = ()
+    renamed: dict[str, str] = {}
+    # Each new column, with the columns that it was computed from.
+    added: dict[str, tuple[str, ...]] = {}
+    # For a new column of copied cells: by each value of its first input, the input that is copied.
+    copied: dict[str, dict[str, str]] = {}
+    # The decimal marks and date formats that were inferred, by column.
+    spellings: dict[str, str] = {}
+    sensitive: StepMask = StepMask()
+
+
+class TableRecord(msgspec.Struct, frozen=True, kw_only=True):
+    file: str
+    rows: int
+    content_hash: str
+
+
+class Manifest(msgspec.Struct, frozen=True, kw_only=True):
+    """The record of a run. Its paths are relative, so a project folder can be moved."""
+
+    format_version: int
+    # dcc and the libraries whose version can change an output's bytes.
+    versions: dict[str, str]
+    input: Provenance
+    columns: tuple[str, ...]
+    diagnostics: tuple[Diagnostic, ...]
+    jobs: tuple[JobRecord, ...]
+    steps: tuple[StepRecord, ...]
+    summary: Summary
+    # `cleaned`, `excluded`, `findings` and `audit`.
+    tables: dict[str, TableRecord]
+    # The format of the cleaned file, where it is not the input's.
+    output_format: str | None = None
+    # The report's language.
+    language: str = "en"
+    # The SHA-256 of every other file in the run folder; empty for a result that was never written.
+    files: dict[str, str] = {}
+    # Where the paths start from, and the hash of the file that was loaded. Neither is stored.
+    folder: str | msgspec.UnsetType = msgspec.UNSET
+    file_hash: str | msgspec.UnsetType = msgspec.UNSET
+
+    def path(self, relative: str) -> Path:
+        return Path(self.folder or ".", relative)
+
+    @property
+    def input_name(self) -> str | None:
+        """The input's own name, without its folder; None for a table in memory."""
+        return (
+            PurePosixPath(self.input.path).name
+            if self.input.path
+            else self.input.locator.get("table")
+        )
+
+    @property
+    def rule_files(self) -> list[RuleFileRecord]:
+        return [file for job in self.jobs for file in (job.rule_file, *job.side_files) if file]
+
+    def to_json(self) -> bytes:
+        stored = msgspec.structs.replace(self, folder=msgspec.UNSET, file_hash=msgspec.UNSET)
+        return msgspec.json.format(msgspec.json.encode(stored), indent=2) + b"\n"
+
+    @property
+    def sha256(self) -> str:
+        """The SHA-256 of manifest.json, which vouches for everything else in the folder."""
+        return self.file_hash or hashlib.sha256(self.to_json()).hexdigest()
+
+    def __repr__(self) -> str:
+        hashes = "".join(
+            f"\n  {name:<9}{table.content_hash}" for name, table in self.tables.items()
+        )
+        return (
+            f"Manifest of {self.input_name or 'a table in memory'}\n  "
+            f"{'input':<9}{self.input.digest}{hashes}"
+        )
+
+
+def current_versions(*libraries: str) -> dict[str, str]:
+    found = {name: str(sys.modules[name].__version__) for name in ("pyarrow", "numpy")}
+    if libraries:
+        from importlib.metadata import version
+
+        found |= {name: version(name) for name in libraries}
+    return {"dcc": __version__, **found}
+
+
+def relative_path(path: str | os.PathLike[str], folder: str | os.PathLike[str]) -> str:
+    """`path` as seen from `folder`. Links are resolved first, since `..` would follow them."""
+    target = Path(os.path.realpath(Path(path).parent), Path(path).name)
+    try:
+        return spelled(Path(os.path.relpath(target, os.path.realpath(folder))).as_posix())
+    except ValueError:
+        return spelled(target.name)  # On another drive: replay needs `--input`.
+
+
+class _Version(msgspec.Struct):
+    format_version: int
+
+
+def load_manifest(where: Any) -> Manifest:
+    """From a Manifest, a manifest file or a run folder."""
+    if isinstance(where, Manifest):
+        return where
+    if not isinstance(where, str | os.PathLike):
+        raise ReplayError(f"expected a run folder or a manifest, not a {type(where).__name__}.")
+    path = Path(where) / MANIFEST if Path(where).is_dir() else Path(where)
+    if not path.is_file():
+        raise ReplayError(f"{where} is not a run folder: there is no {path}.", "RUN_NOT_FOUND")
+    try:
+        with path.open("rb") as file:
+            text = file.read(_MOST_BYTES)
+        version = msgspec.json.decode(text, type=_Version).format_version
+        if version > FORMAT_VERSION:
+            raise ReplayError(
+                f"{path} has format version {version}, from a later release. Upgrade dcc.",
+                "MANIFEST_VERSION",
+            )
+        if version < FORMAT_VERSION:
+            raise ValueError(f"no release wrote format version {version}")
+        manifest = msgspec.json.decode(text, type=Manifest)
+    except (OSError, ValueError, RecursionError) as error:
+        raise ReplayError(
+            f"{path} is not a readable manifest: {error}.", "MANIFEST_INVALID"
+        ) from None
+    _check_shape(manifest, path)
+    return msgspec.structs.replace(
+        manifest, folder=str(path.absolute().parent), file_hash=hashlib.sha256(text).hexdigest()
+    )
+
+
+def _check_shape(manifest: Manifest, path: Path) -> None:
+    """A folder may come from a stranger, whose manifest must not point outside it."""
+    if manifest.tables.keys() != {"cleaned", "excluded", "findings", "audit"} or not (
+        manifest.jobs and manifest.steps
+    ):
+        raise ReplayError(f"{path} lacks a table, a job or a step.", "MANIFEST_INVALID")
+    # Else the proofs could be shown one file, and the reader another.
+    for table, record in manifest.tables.items():
+        suffix = r"\.parquet" if table in ("findings", "audit") else r"(\.[^/]*)?"
+        if not re.fullmatch(table + suffix, record.file):
+            raise ReplayError(f"{path} has no {table} file.", "MANIFEST_INVALID")
+    if not all(MINYEAR < job.timestamp.year < MAXYEAR for job in manifest.jobs):
+        raise ReplayError(f"{path} has an impossible time.", "MANIFEST_INVALID")
+    for name in (*manifest.files, *(table.file for table in manifest.tables.values())):
+        if (
+            PurePosixPath(name).is_absolute()
+            or ".." in name.split("/")
+            or any(mark in name for mark in "\\:\0")
+        ):
+            raise ReplayError(
+                f"{path} lists '{name}', which is not inside the run folder.", "MANIFEST_INVALID"
+            )

@@ -1,0 +1,120 @@
+"""Names the cells in which a delivered file is not what the raw data and the log add up to."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import zip_longest
+
+import numpy as np
+import pyarrow as pa
+
+from dcc.audit.conversion import Conversion
+from dcc.audit.proofs.apply_log import MOST_NAMED
+from dcc.audit.replay import Problem
+from dcc.errors import plural
+from dcc.model import arrays
+from dcc.model.arrays import Mask, regroup
+from dcc.model.batch import Overlay
+from dcc.model.masking import quoted_value, shown
+from dcc.model.values import typed_text
+from dcc.model.values.cells import Cells
+from dcc.runtime.workers import Runtime
+from dcc.table import OpenChunk, Table
+
+
+def _as_text(
+    names: Sequence[str],
+    excluded: bool,
+    skip_empty: bool,
+    converted: Conversion | None,
+    opened: OpenChunk,
+) -> pa.Table:
+    batch = opened.batch
+    if excluded:
+        batch = opened.batch_under(Overlay()).take(opened.overlay.excluded)
+    stored = [converted.as_read(batch, n) if converted else batch[n].stored for n in names]
+    columns = [typed_text.to_text(one) if arrays.has_text(one.type) else one for one in stored]
+    table = pa.table(
+        [arrays.from_numpy(batch.rows), batch.ids, *columns],
+        [str(n) for n in range(len(names) + 2)],
+    )
+    if skip_empty:
+        # A record emptied by cleaning reads back as an empty row, so neither side counts those.
+        filled = np.logical_or.reduce([arrays.present(Cells.of(one).trimmed) for one in columns])
+        table = table.filter(arrays.from_numpy(filled))
+    return table
+
+
+def _unequal(left: pa.Array, right: pa.Array) -> Mask:
+    if left.type == right.type == arrays.TEXT:
+        return ~arrays.same_text(left, right)
+    unequal = np.zeros(len(left), bool)
+    if not left.equals(right):
+        unequal[next((i for i in range(len(left)) if not left[i].equals(right[i])), 0)] = True
+    return unequal
+
+
+def differences(
+    expected: Table,
+    converted: Conversion | None,
+    delivered: Table,
+    file: str,
+    excluded: bool,
+    runtime: Runtime,
+) -> list[Problem]:
+    """Compares cell by cell. With `excluded`, against the source's excluded records."""
+    names, dictionary = expected.columns, expected.dictionary
+    skip_empty = delivered.source.skips_empty_rows
+    if converted:
+        expected = expected.with_dictionary(converted.dictionary)
+
+    def blocks(dataset: Table, only_excluded: bool) -> Iterator[pa.Table]:
+        task = partial(
+            _as_text, names, only_excluded, skip_empty, converted if dataset is expected else None
+        )
+        return regroup(dataset.map(runtime, "Comparing", task), 16_384)
+
+    def holding(value: pa.Scalar, name: str) -> str:
+        held, hidden = value.as_py(), dictionary.is_sensitive([name])
+        return shown("nothing", hidden) if held is None else quoted_value(str(held), hidden)
+
+    problems: list[Problem] = []
+    counts, differing = np.zeros(2, np.int64), 0
+    for ours, theirs in zip_longest(blocks(expected, excluded), blocks(delivered, False)):
+        sizes = [0 if block is None else block.num_rows for block in (ours, theirs)]
+        counts += sizes
+        cells: list[tuple[int, int]] = []
+        for place in range(len(names) if min(sizes) else 0):
+            unequal = _unequal(
+                *(arrays.single(block.column(place + 2))[: min(sizes)] for block in (ours, theirs))
+            )
+            differing += int(unequal.sum())
+            cells += [(int(index), place) for index in np.flatnonzero(unequal)[:MOST_NAMED]]
+        if sizes[0] > sizes[1] and not cells:
+            cells.append((sizes[1], -1))
+        for index, place in sorted(cells)[: MOST_NAMED - len(problems)]:
+            row, name = ours.column(0)[index].as_py(), names[place] if place >= 0 else None
+            record = shown(
+                ours.column(1)[index].as_py(), dictionary.is_sensitive(dictionary.id_names)
+            )
+            what = " is missing"
+            if name is not None:
+                found, due = (
+                    holding(block.column(place + 2)[index], name) for block in (theirs, ours)
+                )
+                what = f", column {name} holds {found}, but the raw data and the log give {due}"
+            problems.append(
+                Problem(
+                    "output", f"{file}: record {record} (row {row}){what}.", file, row, record, name
+                )
+            )
+    if counts[0] != counts[1]:
+        message = (
+            f"{file} has {plural(int(counts[1]), 'record')}, "
+            f"but the raw data and the log give {counts[0]:,}."
+        )
+        return [Problem("output", message, file), *problems[:1]]
+    if differing > len(problems):
+        problems.append(Problem("output", f"{file}: {differing:,} cells differ in all.", file))
+    return problems

@@ -1,0 +1,103 @@
+"""What `verify` and `rerun` answer, and the comparison of hashes that both make."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable
+from typing import Literal, TypeAlias
+
+import msgspec
+
+from dcc.audit.manifest import MANIFEST, REPORT, Manifest
+from dcc.audit.replay import Problem
+from dcc.audit.write import write_delivered
+from dcc.checks.base import listing
+from dcc.errors import InputError
+from dcc.model.display import printable
+from dcc.runtime.output import file_sha256
+from dcc.runtime.workers import Runtime
+from dcc.table import Table
+
+
+class Proof(msgspec.Struct, frozen=True, kw_only=True):
+    problems: tuple[Problem, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def worded(self, holds: str, fails: str) -> str:
+        lines = [
+            holds if self.ok else fails,
+            *(f"  - {problem}" for problem in self.problems),
+            *self.notes,
+        ]
+        return printable("\n".join(lines))
+
+
+# Waits for the SHA-256 of each file that a manifest lists, which is None if the file is gone.
+Hashes: TypeAlias = Callable[[], dict[str, str | None]]
+
+
+def hash_delivered(manifest: Manifest, runtime: Runtime) -> Hashes:
+    """Starts hashing a run's files as they are now."""
+    paths = {name: manifest.path(name) for name in manifest.files}
+    started = {
+        name: runtime.submit(file_sha256, path)
+        for name, path in paths.items()
+        if os.path.isfile(path)
+    }
+    return lambda: dict.fromkeys(paths) | {name: done.result() for name, done in started.items()}
+
+
+def file_problems(manifest: Manifest, delivered: dict[str, str | None]) -> list[Problem]:
+    copies = {file.path: file.sha256 for file in manifest.rule_files}
+    needed = [*(table.file for table in manifest.tables.values()), REPORT, *copies]
+    problems = [
+        Problem("manifest", f"the manifest has no hash for {name}.", name)
+        for name in needed
+        if name not in delivered
+    ]
+    for name, found in delivered.items():
+        subject: Literal["rules", "output"] = "rules" if name in copies else "output"
+        if found is None:
+            problems.append(Problem(subject, f"{name} is missing.", name))
+        elif found != manifest.files[name] or found != copies.get(name, found):
+            problems.append(
+                Problem(subject, f"{name} does not match its hash in the manifest.", name)
+            )
+    return problems
+
+
+def unchecked_files(manifest: Manifest) -> tuple[str, ...]:
+    """A note on what lies in the run folder without being part of the run."""
+    known = {MANIFEST, REPORT, "fits", *(table.file for table in manifest.tables.values())}
+    known |= {file.path.partition("/")[0] for file in manifest.rule_files}
+    names = sorted(entry.name for entry in manifest.path("").glob("[!.]*"))
+    if others := [name for name in names if name not in known]:
+        return (f"Not part of the run, so not checked: {listing(others, 10)}.",)
+    return ()
+
+
+def content_hash(table: Table, manifest: Manifest, runtime: Runtime) -> str:
+    """The content hash that a table would have as a cleaned file."""
+    return write_delivered(table, manifest.jobs[-1].timestamp, None, runtime)[0].content_hash
+
+
+def unexpected(manifest: Manifest, expect: str | None) -> list[Problem]:
+    """Holds a manifest to the hash that `run` printed, which alone shows a consistent forgery."""
+    if expect is None:
+        return []
+    if not re.fullmatch("[0-9a-f]{64}", expect := expect.strip().lower()):
+        raise InputError(
+            "the expected hash must be all 64 hex digits that `run` printed.", "OPTION"
+        )
+    if manifest.sha256 == expect:
+        return []
+    message = f"{MANIFEST} has the hash {manifest.sha256}, not the expected {expect}."
+    return [Problem("manifest", message, MANIFEST)]

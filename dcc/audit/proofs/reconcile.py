@@ -1,0 +1,143 @@
+"""Checks that the findings, the audit log and the manifest tell the same story."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import zip_longest
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dcc.audit.folder import log_blocks
+from dcc.audit.manifest import Manifest
+from dcc.audit.replay import Problem
+from dcc.formats.parquet import log_writer
+from dcc.model import arrays
+from dcc.model.arrays import regroup
+from dcc.model.findings import (
+    ADD,
+    DROP,
+    FORMAT_LOSS,
+    LOSE,
+    RENAME,
+    VOLATILE,
+    Log,
+    Status,
+)
+from dcc.runtime.output import Sink
+
+_SHARED = ["finding_id", "step", "row", "record_id", "variable", "check_id", "action"]
+_STATUSES = [status.name for status in Status]
+# The columns of the audit log whose few values the manifest knows.
+_STAMPS = (*VOLATILE, "ruleset_hash", "keyfile_hash")
+
+
+def _places(column: pa.ChunkedArray, known: list[str]) -> arrays.Ints:
+    return arrays.to_numpy(pc.index_in(column, arrays.texts(known)).fill_null(len(known)))
+
+
+class _Reconciler:
+    def __init__(self, manifest: Manifest) -> None:
+        self.manifest = manifest
+        self.hashes = {log: log_writer(Sink(), log.schema) for log in Log}
+        self.rows = Counter[Log]()
+        self.ids = list(dict.fromkeys(check.id for check in manifest.summary.checks))
+        # Findings by check and status. The last row and column are for those that are unknown.
+        self.counts = np.zeros((len(self.ids) + 1, len(Status) + 1), np.int64)
+        self.column_changes: list[pa.Table] = []
+        self.stamps: set[tuple[object, ...]] = set()
+
+    def _blocks(self, table: Log) -> Iterator[pa.Table]:
+        for block in log_blocks(self.manifest, table):
+            self.hashes[table].write(block)
+            self.rows[table] += block.num_rows
+            yield block
+
+    def owed(self) -> Iterator[pa.Table]:
+        """The audit rows that the findings call for."""
+        for block in self._blocks(Log.findings):
+            status = _places(block["status"], _STATUSES)
+            np.add.at(self.counts, (_places(block["check_id"], self.ids), status), 1)
+            old = arrays.only(arrays.single(block["value"]), status == Status.changed)
+            yield (
+                block.select(_SHARED)
+                .append_column("old_value", old)
+                .filter(arrays.from_numpy(status <= Status.flagged))
+            )
+
+    def logged(self) -> Iterator[pa.Table]:
+        for block in self._blocks(Log.audit):
+            for name in _STAMPS:
+                distinct = pc.unique(block[name])
+                self.stamps |= {
+                    (name, value.as_py())
+                    for value in (distinct.view(pa.int64()) if name == "timestamp" else distinct)
+                }
+            of_findings = pc.is_valid(block["finding_id"])
+            self.column_changes.append(block.filter(pc.invert(of_findings)))
+            yield block.select([*_SHARED, "old_value"]).filter(of_findings)
+
+    def counts_agree(self) -> bool:
+        """Whether the manifest's figures, in all and for each check, are those of the findings."""
+        summary, claimed = self.manifest.summary, Counter[tuple[str, str]]()
+        for check in summary.checks:
+            claimed.update({(check.id, name): count for name, count in check.statuses.items()})
+        found = {
+            (id_, name): count
+            for id_, counts in zip(self.ids, self.counts.tolist(), strict=False)
+            for name, count in zip(_STATUSES, counts, strict=False)
+        }
+        totals = dict(zip(_STATUSES, self.counts.sum(axis=0).tolist(), strict=False))
+        records = [self.manifest.tables[name].rows for name in ("cleaned", "excluded")]
+        return (
+            claimed == Counter(found)
+            and summary.findings == claimed.total() == self.rows[Log.findings]
+            and all(check.findings == sum(check.statuses.values()) for check in summary.checks)
+            and summary.statuses == totals
+            and records == [summary.kept, summary.excluded]
+        )
+
+
+def reconcile(manifest: Manifest) -> list[Problem]:
+    return list(_disagreements(manifest))
+
+
+def _disagreements(manifest: Manifest) -> Iterator[Problem]:
+    state, findings, audit = _Reconciler(manifest), Log.findings.file, Log.audit.file
+    pairs = zip_longest(regroup(state.owed()), regroup(state.logged()))
+    if sum(owed is None or logged is None or not owed.equals(logged) for owed, logged in pairs):
+        message = f"{audit} does not hold one matching row for each finding that was acted on."
+        yield Problem("output", message, audit)
+    for log, writer in state.hashes.items():
+        recorded = manifest.tables[log.name]
+        if (writer.close(), state.rows[log]) != (recorded.content_hash, recorded.rows):
+            message = f"the rows of {log.file} do not match their content hash."
+            yield Problem("output", message, log.file)
+    if not state.counts_agree():
+        yield Problem("manifest", f"the manifest's counts are not those of {findings}.", findings)
+    stamps = {
+        ("dcc_version", manifest.versions.get("dcc")),
+        *(("timestamp", round(job.timestamp.timestamp() * 1e6)) for job in manifest.jobs),
+        *(("ruleset_hash", job.ruleset_hash) for job in manifest.jobs),
+        *(("keyfile_hash", file.sha256) for job in manifest.jobs for file in job.side_files),
+        ("keyfile_hash", None),
+    }
+    if not state.stamps <= stamps:
+        message = f"{audit} holds a time, version or hash that is not the manifest's."
+        yield Problem("output", message, audit)
+    names = ["step", "action", "old_value", "new_value", "row"]
+    rows = (row for table in state.column_changes for row in table.select(names).to_pylist())
+    if [tuple(row.values()) for row in rows] != list(_column_changes(manifest)):
+        message = f"{audit} and the manifest disagree on the changes of columns."
+        yield Problem("output", message, audit)
+
+
+def _column_changes(manifest: Manifest) -> Iterator[tuple[int, str, str | None, str | None, None]]:
+    losses = (note for note in manifest.diagnostics if note.code == FORMAT_LOSS)
+    yield from ((1, LOSE, None, None, None) for _ in losses)
+    for step in manifest.steps:
+        yield from ((step.number, DROP, name, None, None) for name in step.dropped)
+        yield from ((step.number, RENAME, old, new, None) for old, new in step.renamed.items())
+        yield from ((step.number, ADD, None, name, None) for name in step.added)

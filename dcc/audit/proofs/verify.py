@@ -1,0 +1,184 @@
+"""Proves that the audit log is complete, without running a rule."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from dcc.audit.conversion import Conversion, conversion
+from dcc.audit.folder import open_delivered
+from dcc.audit.lineage import Lineage
+from dcc.audit.manifest import Manifest
+from dcc.audit.proofs.apply_log import apply_log
+from dcc.audit.proofs.differences import differences
+from dcc.audit.proofs.proof import (
+    Hashes,
+    Proof,
+    content_hash,
+    file_problems,
+    hash_delivered,
+    unchecked_files,
+    unexpected,
+)
+from dcc.audit.proofs.reconcile import reconcile
+from dcc.audit.replay import UNREACHABLE, Problem, input_problem, reopen
+from dcc.audit.run import stored_manifest
+from dcc.audit.write import write_delivered
+from dcc.engine import Dataset
+from dcc.errors import InputError, PlanError, ReplayError
+from dcc.model.findings import FORMAT_LOSS
+from dcc.runtime.workers import Runtime
+
+
+class Verification(Proof, frozen=True, kw_only=True):
+    """`ok` if every file matches its hash and the raw data plus the log is the cleaned data."""
+
+    # Computed columns, which only `rerun` can check.
+    left_to_rerun: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        return self.worded(
+            "Verified: the cleaned data is the raw data plus the audit log.", "NOT VERIFIED:"
+        )
+
+
+def verify(run: Any, data: Any = None, *, expect: str | None = None, **how: Any) -> Verification:
+    """Check a run folder: each file against its hash, and the cleaned data against input and log.
+
+    `data` is the raw data, where it has moved or was a table in memory. `expect` is the manifest's
+    hash, as `run` printed it. `chunk_size`, `threads`, `executor` and `progress` are those of
+    `run`.
+    """
+    with Runtime(**how, will_write=True) as runtime:
+        return _verify(stored_manifest(run), data, expect, runtime)
+
+
+def _verify(manifest: Manifest, data: Any, expect: str | None, runtime: Runtime) -> Verification:
+    if not manifest.files:
+        raise ReplayError(
+            "this result was never written, so there is nothing to verify. Use `rerun`.",
+            "RUN_NOT_FOUND",
+        )
+    lineage = Lineage(manifest.columns, manifest.steps)
+    derived = tuple(name for name, key in lineage.final.items() if key >= lineage.width)
+    hashes, not_expected = hash_delivered(manifest, runtime), unexpected(manifest, expect)
+    problems = []
+    files = [table.file for table in manifest.tables.values()]
+    if all(file in manifest.files and os.path.isfile(manifest.path(file)) for file in files):
+        logs = runtime.submit(reconcile, manifest)
+        try:
+            problems += _data_problems(manifest, data, lineage, hashes, runtime)
+            problems += logs.result()
+        except ReplayError as error:
+            if error.code != "RUN_DAMAGED":
+                raise
+            problems.append(Problem("output", error.message))
+    problems = not_expected + file_problems(manifest, hashes()) + problems
+    notes: tuple[str, ...] = (
+        (f"Computed columns are left to `rerun`: {', '.join(derived)}.",) if derived else ()
+    )
+    notes += unchecked_files(manifest)
+    return Verification(problems=tuple(problems), notes=notes, left_to_rerun=derived)
+
+
+def _raw_data(manifest: Manifest, data: Any, lineage: Lineage, runtime: Runtime) -> Dataset:
+    raw = reopen(manifest, data).chunked(runtime.chunk_size)
+    with raw.hashing(runtime):
+        raw.chunks()
+    sensitive = frozenset(
+        key
+        for step in manifest.steps
+        for name in step.sensitive.variables
+        if (key := lineage.seen_by[step.number].get(name)) is not None
+    )
+    id_keys = tuple(
+        raw.dictionary[name].key for name in manifest.steps[0].id_columns if name in raw.dictionary
+    )
+    return raw.with_dictionary(raw.dictionary, id_keys=id_keys, sensitive=sensitive)
+
+
+def _data_problems(
+    manifest: Manifest, data: Any, lineage: Lineage, hashes: Hashes, runtime: Runtime
+) -> list[Problem]:
+    try:
+        raw = _raw_data(manifest, data, lineage, runtime)
+    except InputError as error:
+        if error.code in UNREACHABLE:
+            raise
+        return [Problem("input", f"the raw data no longer reads as it did: {error}")]
+    if message := input_problem(manifest, raw):
+        return [Problem("input", message)]
+    if (tuple(raw.columns), raw.source_rows) != (manifest.columns, manifest.summary.records):
+        message = "the manifest's columns or record count are not those of the raw data."
+        return [Problem("manifest", message)]
+    expected, problems = apply_log(raw, manifest, lineage, runtime)
+    if problems:
+        return problems
+    try:
+        converted = conversion(expected, manifest.output_format, runtime)
+        due = write_delivered(expected, manifest.jobs[-1].timestamp, None, runtime, converted)
+    except PlanError as error:
+        return [Problem("output", f"the log gives data that the run cannot have written: {error}")]
+    sides = {
+        "cleaned": (expected, list(lineage.final)),
+        "excluded": (expected.with_dictionary(raw.dictionary), raw.columns),
+    }
+    for written, (table, (dataset, names)) in zip(due, sides.items(), strict=True):
+        recorded = manifest.tables[table]
+        file = recorded.file
+        if written.sha256 == hashes()[file] == recorded.content_hash == written.content_hash:
+            continue
+        try:
+            own = converted if table == "cleaned" else None
+            problems += _compare(
+                manifest, table, dataset, own, names, written.content_hash, runtime
+            )
+        except InputError as error:
+            problems.append(
+                Problem("output", f"{file} cannot be read as it was written: {error}", file)
+            )
+    return problems
+
+
+def _compare(
+    manifest: Manifest,
+    table: str,
+    expected: Dataset,
+    converted: Conversion | None,
+    names: list[str],
+    due: str,
+    runtime: Runtime,
+) -> list[Problem]:
+    recorded = manifest.tables[table]
+    file, delivered = recorded.file, open_delivered(manifest, table).chunked(runtime.chunk_size)
+    has_header = delivered.source.options.header_rows != 0
+    if len(delivered.columns) != len(names) or (has_header and delivered.columns != names):
+        pairs = zip(names, delivered.columns, strict=False)
+        odd = next((ours for ours, theirs in pairs if ours != theirs), None)
+        message = f"{file} does not have the columns that the log gives"
+        message += f": '{odd}' differs." if odd else "."
+        return [Problem("output", message, file, variable=odd)]
+    notes = (note for note in delivered.source.diagnostics if note.code == FORMAT_LOSS)
+    if extra := next(notes, None):
+        return [Problem("output", f"{file} holds more than dcc wrote. {extra}", file)]
+    delivered.chunks()
+    renamed = [
+        column.but(name=name) for column, name in zip(delivered.dictionary, names, strict=True)
+    ]
+    own = delivered.with_dictionary(
+        delivered.dictionary, columns=tuple(renamed[: len(expected.columns)])
+    )
+    whole_hash = content_hash(delivered, manifest, runtime)
+    has_computed = len(names) > len(expected.columns)
+    if (content_hash(own, manifest, runtime) if has_computed else whole_hash) != due:
+        if problems := differences(expected, converted, own, file, table == "excluded", runtime):
+            return problems
+        if not has_computed or delivered.source_rows > recorded.rows:
+            message = (
+                f"{file} differs outside its cells: in its header, quoting, line ends or types."
+            )
+            return [Problem("output", message, file)]
+    if whole_hash != recorded.content_hash:
+        message = f"the content of {file} does not match its hash in the manifest."
+        return [Problem("output", message, file)]
+    return []

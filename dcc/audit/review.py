@@ -1,0 +1,154 @@
+"""Writes the findings that a run left open as a sheet for a person to decide on."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dcc.audit.lineage import Lineage
+from dcc.audit.run import open_run
+from dcc.errors import plural
+from dcc.formats.registry import review_target
+from dcc.model import arrays
+from dcc.model.arrays import Ints
+from dcc.model.dictionary import Dictionary
+from dcc.model.findings import (
+    DISPOSITIONS_SCHEMA,
+    KEPT,
+    Log,
+    Reason,
+    Status,
+    concatenated,
+)
+from dcc.runtime.output import staged
+from dcc.runtime.workers import Runtime
+from dcc.steps.sheet import DECISIONS, NO_COLUMN, fingerprints, guarded
+from dcc.table import OpenChunk
+
+_TO_FILL_IN = ("decision", "new_value", "reason", "author")
+
+
+@dataclass(frozen=True, repr=False)
+class Review:
+    """A review sheet. `table` holds raw values, sensitive ones too."""
+
+    table: pa.Table
+    # Open findings on a group, on the table or on an absent record, which have no line.
+    without_record: int
+    path: Path | None
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "path": self.path and str(self.path),
+            "findings": self.table.num_rows,
+            "without_record": self.without_record,
+        }
+
+    def __repr__(self) -> str:
+        where = f", in {self.path}" if self.path else ""
+        lines = [f"{plural(self.table.num_rows, 'finding')} to review{where}."]
+        if self.without_record:
+            count = plural(self.without_record, "finding")
+            lines.append(f"Left out, as about no record of the data: {count}. See the report.")
+        if self.path and self.table.num_rows:
+            lines.append(
+                "Set `decision` to correct, keep or exclude, and name the sheet in a "
+                "`corrections` step. It holds raw values."
+            )
+        return "\n".join(lines)
+
+
+def _cells(findings: pa.Table, lineage: Lineage) -> Ints:
+    """One number for each finding's cell, whatever its column is called at that step."""
+    cells: Ints = (arrays.to_numpy(findings["row"]) << 24) + lineage.keys_in(findings) - NO_COLUMN
+    return cells
+
+
+def _open_findings(blocks: Iterable[pa.Table], lineage: Lineage) -> pa.Table:
+    """The flagged and unhandled findings whose record stays, and that nothing has settled."""
+    parts, excluded, changes = [], [np.empty(0, np.int64)], [np.empty((2, 0), np.int64)]
+    for block in blocks:
+
+        def having(*statuses: Status, block: pa.Table = block) -> pa.Table:
+            return block.filter(pc.is_in(block["status"], arrays.texts([s.name for s in statuses])))
+
+        parts.append(having(Status.flagged, Status.unhandled))
+        excluded.append(arrays.to_numpy(having(Status.excluded)["row"]))
+        changed = having(Status.changed)
+        changes.append(np.array([_cells(changed, lineage), arrays.to_numpy(changed["step"])]))
+    found = concatenated(parts, DISPOSITIONS_SCHEMA)
+    # The log is in order of step, so a cell's first change from the end is its last.
+    cells, steps = np.concatenate(changes, axis=1)[:, ::-1]
+    cells, last = np.unique(cells, return_index=True)
+    index, settled = arrays.locate(cells, _cells(found, lineage))
+    settled[settled] = steps[last[index[settled]]] >= arrays.to_numpy(found["step"])[settled]
+    settled |= np.isin(arrays.to_numpy(found["row"]), np.concatenate(excluded))
+    settled &= arrays.present(arrays.single(found["row"]))
+    settled |= arrays.to_mask(pc.equal(found["reason"], Reason.kept.template))
+    settled |= arrays.to_mask(pc.equal(found["code"], KEPT))
+    return found.filter(arrays.from_numpy(~settled))
+
+
+def _fingerprints(rows: Ints, source: Dictionary, opened: OpenChunk) -> pa.Array:
+    first = opened.first_row
+    start, stop = np.searchsorted(rows, [first, first + opened.size])
+    return fingerprints(opened.batch.whole, source, rows[start:stop] - first)
+
+
+def _sheet(findings: pa.Table, fingerprint: pa.Array) -> pa.Table:
+    blank = pa.nulls(findings.num_rows, arrays.TEXT)
+    columns: Mapping[str, Any] = {
+        "record_id": findings["record_id"],
+        "variable": findings["variable"],
+        "old_value": findings["value"],
+        **dict.fromkeys(_TO_FILL_IN, blank),
+        **{name: findings[name] for name in ("check_id", "severity", "evidence")},
+        "fingerprint": fingerprint,
+    }
+    return pa.table(columns)
+
+
+def review(run: Any, out: str | os.PathLike[str] | None = None, *, data: Any = None) -> Review:
+    """The flagged and unhandled findings of a run, as a sheet for a `corrections` step.
+
+    `run` is a Run or a run folder, and `out` a new `.xlsx` or `.csv` file. A decision on a whole
+    record is tied to that record's raw values, so `data` says where the raw data is if it has
+    moved.
+    """
+    target, opened = None if out is None else review_target(out), open_run(run, data)
+    left = _open_findings(opened.log(Log.findings), opened.lineage)
+    found = left.filter(pc.is_valid(left["row"]))
+    # No old value guards a line on a whole record, and a row number is no id in the next delivery.
+    unguarded = ~arrays.present(arrays.single(found["variable"]))
+    unguarded |= np.isin(
+        arrays.to_numpy(found["step"]), [s.number for s in opened.steps if not s.id_columns]
+    )
+    marks = pa.nulls(found.num_rows, arrays.TEXT)
+    if unguarded.any():
+        rows, index = np.unique(arrays.to_numpy(found["row"])[unguarded], return_inverse=True)
+        with Runtime() as runtime:
+            raw = opened.raw()
+            task = partial(_fingerprints, rows, raw.source.dictionary)
+            per_record = pa.concat_arrays(list(raw.map(runtime, "Reading", task)))
+        marks = arrays.scatter(
+            arrays.take(per_record, index), np.flatnonzero(unguarded), len(marks)
+        )
+    sheet = _sheet(found, marks)
+    if target is not None and out is not None:
+        texts = [guarded(arrays.single(column), target.keeps_text) for column in sheet.columns]
+        with staged(out) as draft:
+            target.write_sheet(
+                draft,
+                pa.table(texts, sheet.column_names),
+                {"decision": DECISIONS},
+                opened.timestamp,
+            )
+    return Review(sheet, left.num_rows - found.num_rows, None if out is None else Path(out))

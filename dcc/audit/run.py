@@ -1,0 +1,264 @@
+"""A finished job, in memory or in a folder. Reports, exports, trace, diff and review read a Run."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec.structs import replace
+
+from dcc.audit.folder import log_blocks, matching_rows, open_delivered, refuse_if_altered
+from dcc.audit.lineage import Lineage
+from dcc.audit.manifest import MANIFEST, REPORT, Manifest, StepRecord, load_manifest
+from dcc.audit.replay import Problem, input_problem, reopen, replay
+from dcc.audit.write import Copies, describe, saved_fits, step_records, write_tables
+from dcc.engine import Dataset, Plan, count_missing
+from dcc.errors import InputError, ReplayError
+from dcc.model.findings import Log, concatenated
+from dcc.model.lazy import lazy
+from dcc.model.provenance import Diagnostic
+from dcc.runtime.store import Store
+from dcc.runtime.workers import Runtime, current_runtime
+from dcc.table import Table
+
+
+class Run(Plan, ABC):
+    """A finished job: the cleaned data with its evidence.
+
+    `folder` is where it was written, or None. `manifest` describes it in either case.
+    """
+
+    folder: Path | None = None
+
+    @lazy
+    def manifest(self) -> Manifest:
+        return describe(self, write_tables(self, None, current_runtime()), Path.cwd())
+
+    @property
+    def manifest_hash(self) -> str:
+        """The SHA-256 of manifest.json, which vouches for everything else in the folder."""
+        return self.manifest.sha256
+
+    @property
+    def cleaned(self) -> Dataset:
+        """The cleaned data. Passing it on adds to the same audit log."""
+        return self.output
+
+    @lazy
+    def audit(self) -> pa.Table:
+        """One row for each changed cell, excluded record, flag and change of columns."""
+        return concatenated(self.log(Log.audit), Log.audit.schema)
+
+    @lazy
+    def missing(self) -> pa.Table:
+        """The missing cells of the cleaned data, counted: `variable`, `reason` and `cells`."""
+        return count_missing(self.output)
+
+    # What follows is for dcc's own readers of a run.
+
+    @property
+    @abstractmethod
+    def steps(self) -> Sequence[StepRecord]: ...
+
+    @property
+    @abstractmethod
+    def lineage(self) -> Lineage: ...
+
+    @property
+    @abstractmethod
+    def timestamp(self) -> datetime: ...
+
+    @abstractmethod
+    def matching(self, log: Log, column: str, values: pa.Array) -> pa.Table:
+        # The rows of a log in which a column holds one of some values.
+        ...
+
+    @abstractmethod
+    def raw(self) -> Table:
+        # A table on the run's own source.
+        ...
+
+    @abstractmethod
+    def kept(self) -> Table | None:
+        # The cleaned records under their ids; None where nothing says which record is which.
+        ...
+
+    @abstractmethod
+    def delivered(self, name: str) -> Table:
+        # The `cleaned` or the `excluded` file, as a reader of it sees it.
+        ...
+
+    def refuse_if_altered(self, tables: Iterable[str]) -> None:
+        return None
+
+    def __fspath__(self) -> str:
+        if self.folder is None:
+            message = "this result has no run folder. For its data, pass `result.cleaned`."
+            raise InputError(message, "INPUT_TYPE")
+        return str(self.folder)
+
+    def __repr__(self) -> str:
+        if self.folder is None:
+            return str(self.summary)
+        return (
+            f"{self.summary}\n\nWritten to {self.folder}; "
+            f"the report is {self.folder / REPORT}.\nManifest SHA-256: {self.manifest_hash}"
+        )
+
+
+class Result(Run):
+    """A Run in memory, as `execute`, `run` and the steps give it."""
+
+    @property
+    def diagnostics(self) -> Sequence[Diagnostic]:
+        return self.manifest.diagnostics if self.folder else super().diagnostics
+
+    @property
+    def steps(self) -> Sequence[StepRecord]:
+        return step_records(self)
+
+    @cached_property
+    def lineage(self) -> Lineage:
+        return Lineage(self.output.source.dictionary.names, self.steps)
+
+    @property
+    def timestamp(self) -> datetime:
+        return self.outcomes[-1].job.timestamp
+
+    def matching(self, log: Log, column: str, values: pa.Array) -> pa.Table:
+        rows = self.audit if log is Log.audit else self.dispositions
+        return rows.filter(pc.is_in(rows[column], values))
+
+    def raw(self) -> Table:
+        return self.output
+
+    def kept(self) -> Table:
+        return self.output
+
+    def delivered(self, name: str) -> Table:
+        return open_delivered(self._in_scratch[0], name)
+
+    @lazy
+    def _in_scratch(self) -> tuple[Manifest, Store]:
+        """The tables, written as they would be in a run folder, and the store that holds them."""
+        runtime, store = current_runtime(), Store()
+        out_format = self.manifest.output_format if self.folder else None
+        folder = Path(store.folder)
+        return describe(self, write_tables(self, folder, runtime, out_format), folder), store
+
+
+class RunFolder(Run):
+    """A Run read from its folder. Only `output` needs the raw data: it replays the rules."""
+
+    def __init__(self, stored: Manifest, data: Any, allow_plugins: Collection[str]) -> None:
+        self.manifest, self._data, self._plugins = stored, data, allow_plugins
+        self.folder, self.summary = stored.path(""), stored.summary
+        self.masks = {step.number: step.sensitive for step in stored.steps}
+
+    @lazy
+    def output(self) -> Dataset:
+        stored, runtime = self.manifest, current_runtime()
+        replayed = replay(stored, self._data, self._plugins, runtime)
+        if isinstance(replayed, Problem):
+            raise ReplayError(replayed.message)
+        again = write_tables(Plan(replayed), None, runtime, stored.output_format)
+        if again.records != stored.tables:
+            raise ReplayError(
+                f"the rules no longer give the run in {self.folder}. Run `dcc rerun`."
+            )
+        return replayed
+
+    def log(self, name: Log, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        return log_blocks(self.manifest, name, columns)
+
+    @property
+    def steps(self) -> Sequence[StepRecord]:
+        return self.manifest.steps
+
+    @cached_property
+    def lineage(self) -> Lineage:
+        return Lineage(self.manifest.columns, self.steps)
+
+    @property
+    def timestamp(self) -> datetime:
+        return self.manifest.jobs[-1].timestamp
+
+    def matching(self, log: Log, column: str, values: pa.Array) -> pa.Table:
+        return concatenated(matching_rows(self.manifest, log, column, values), log.schema)
+
+    def raw(self) -> Table:
+        raw = reopen(self.manifest, self._data)
+        raw.chunks()
+        if message := input_problem(self.manifest, raw):
+            raise ReplayError(f"{message} Name the run's input with --input or `data=`.")
+        return raw
+
+    def kept(self) -> Table | None:
+        # Without ids, a record's row in the source is not its row in the cleaned file.
+        if not self.lineage.id_names and self.summary.excluded:
+            return None
+        return self.delivered("cleaned").with_ids(self.lineage.id_names)
+
+    def delivered(self, name: str) -> Table:
+        return open_delivered(self.manifest, name)
+
+    def refuse_if_altered(self, tables: Iterable[str]) -> None:
+        refuse_if_altered(self.manifest, tables)
+
+
+def open_run(run: Any, data: Any = None, allow_plugins: Collection[str] = ()) -> Run:
+    """A Run as it is; or that of a run folder or a manifest, whose raw `data` may have moved."""
+    return run if isinstance(run, Run) else RunFolder(load_manifest(run), data, allow_plugins)
+
+
+def as_result(result: object) -> Result:
+    if not isinstance(result, Result):
+        message = f"expected the Result that `execute` gives, not a {type(result).__name__}."
+        raise InputError(message, "INPUT_TYPE")
+    return result
+
+
+def stored_manifest(run: Any) -> Manifest:
+    """For a proof, which must judge what is in the folder and not what is in memory."""
+    return run.manifest if isinstance(run, Run) and not run.folder else load_manifest(run)
+
+
+# Does nearly all the work of a report in some language. The rest waits for the manifest's hashes.
+Reporter: TypeAlias = Callable[[Run, str], Callable[[Manifest], bytes]]
+
+
+def write_folder(
+    result: Result,
+    draft: Path,
+    final: Path,
+    runtime: Runtime,
+    *,
+    report: Reporter,
+    lang: str,
+    out_format: str | None,
+    like: Manifest | None = None,
+) -> Manifest:
+    """Writes every file of a run into `draft`, which is to become `final`.
+
+    A replay passes the original manifest as `like`, for what depends on how the input was named.
+    """
+    draft.mkdir()
+    _ = result.summary  # Counted once, before tasks get their copies of the result.
+    page, copies = runtime.beside(report, result, lang), Copies(draft)
+    manifest = describe(result, write_tables(result, draft, runtime, out_format), final, copies)
+    manifest = replace(manifest, language=lang)
+    if like is not None:
+        found = replace(manifest.input, path=like.input.path, locator=like.input.locator)
+        manifest = replace(manifest, input=found, diagnostics=like.diagnostics)
+    for name, fit in saved_fits(result):
+        copies.add(f"fits/{name}.json", fit)
+    copies.add(REPORT, page.result()(manifest))
+    manifest = replace(manifest, files=manifest.files | copies.files)
+    (draft / MANIFEST).write_bytes(manifest.to_json())
+    return manifest

@@ -1,0 +1,226 @@
+"""The history of one record or one cell."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dcc.actions import Exclude
+from dcc.audit.lineage import Copied, Lineage
+from dcc.audit.run import Result, Run, open_run
+from dcc.model import arrays
+from dcc.model.dictionary import fold
+from dcc.model.display import printable, text_table
+from dcc.model.findings import Log, Status
+from dcc.model.keys import join_key
+from dcc.model.masking import StepMask, masked, shown
+from dcc.model.missing import CLEARED, CODE_EMPTIED, MISSING_CODE, NOT_ADMINISTERED, why_missing
+from dcc.model.values.cells import normalise
+from dcc.runtime.workers import Runtime, current_runtime
+from dcc.steps.base import CORRECTIONS
+from dcc.steps.forms import form_keys
+from dcc.table import OpenChunk
+
+Row: TypeAlias = dict[str, Any]
+
+
+@dataclass(frozen=True, repr=False)
+class Trace:
+    """`findings` holds the dispositions, skipped ones too, and `changes` the audit rows."""
+
+    record_id: str
+    variable: str | None
+    findings: pa.Table
+    changes: pa.Table
+    # How the column was renamed, dropped or computed.
+    lineage: Sequence[str]
+    masks: Mapping[int, StepMask]
+    # Why the cell is missing, where it is and that is known.
+    missing: str | None = None
+    # False for an id that the run does not have, which is not the same as a clean record.
+    exists: bool = True
+    # The steps that apply a reviewer's decisions, whose `method` says who decided and why.
+    _reviews: frozenset[int] = frozenset()
+
+    def to_json(self) -> dict[str, Any]:
+        """The trace for showing, with sensitive values masked."""
+        hidden = {fold(name) for mask in self.masks.values() for name in mask.variables}
+        return {
+            "record_id": shown(self.record_id, any(mask.ids for mask in self.masks.values())),
+            "variable": self.variable,
+            # A missing code's reason is as telling as the code.
+            "missing": shown(self.missing, fold(self.variable or "") in hidden),
+            "lineage": list(self.lineage),
+            "findings": masked(self.findings, self.masks).to_pylist(),
+            "changes": masked(self.changes.drop_columns("timestamp"), self.masks).to_pylist(),
+        }
+
+    def __repr__(self) -> str:
+        safe = self.to_json()
+        record = safe["record_id"]
+        subject = f"record {record}" + (f", column {self.variable}" if self.variable else "")
+        if rows := list(self._lines(safe["findings"], iter(safe["changes"]))):
+            header = ["step", "row", "check", "column", "action", "outcome", "evidence"]
+            lines = [f"History of {subject}:", text_table(header, rows, 100)]
+        elif self.exists:
+            lines = [f"No finding or change names {subject}."]
+        else:
+            lines = [f"The run has no record {record}. Ids must match exactly, letter case too."]
+        missing = [f"The cell is missing: {safe['missing']}."] * bool(self.missing)
+        return printable("\n".join([*lines, *self.lineage, *missing]))
+
+    def _lines(self, findings: list[Row], changes: Iterator[Row]) -> Iterator[list[object]]:
+        for finding in findings:
+            status, evidence = Status[finding["status"]], finding["evidence"]
+            outcome = ": ".join(filter(None, [status.name, finding["reason"]]))
+            change = next(changes, None) if status <= Status.flagged else None
+            if change and status is Status.changed:
+                values = change["old_value"], change["new_value"]
+                outcome = " -> ".join("(missing)" if text is None else text for text in values)
+            if change and change["step"] in self._reviews and change["method"] != evidence:
+                evidence = f"{evidence}; {change['method']}"
+            place = (finding[name] for name in ("step", "row", "check_id", "variable", "action"))
+            yield [*place, outcome, evidence]
+
+
+class _Cell(NamedTuple):
+    text: str | None
+    # Why it is missing, if it is.
+    missing: str | None
+
+
+def _find(record: str, name: str, opened: OpenChunk) -> _Cell | None:
+    places = np.flatnonzero(arrays.to_mask(pc.equal(opened.batch.ids, record)))
+    if not len(places):
+        return None
+    one = opened.batch.take(places[:1])
+    return _Cell(one[name].raw[0].as_py(), why_missing(one, name)[0].as_py())
+
+
+class _Subject:
+    """One record of a run."""
+
+    def __init__(self, run: Run, record: str) -> None:
+        self.run, self.record, self.lineage = run, record, run.lineage
+        self.findings, self.changes = self._logged()
+        self._forms: dict[tuple[int, int], _Cell | None] = {}
+
+    def _logged(self) -> tuple[pa.Table, pa.Table]:
+        run, ids, by = self.run, self.lineage.id_names, ("record_id", arrays.texts([self.record]))
+        findings = run.matching(Log.findings, *by)
+        rows = findings["row"]
+        if not len(rows) and len(ids) == 1 and run.summary.count(Status.changed):
+            # The record may have been given this id by its last change.
+            given = run.matching(Log.audit, "new_value", by[1])
+            is_id = self.lineage.keys_in(given) == self.lineage.final.get(ids[0])
+            rows = given["row"].filter(arrays.from_numpy(is_id)).drop_null()
+        if len(rows) and not rows.null_count and (len(run.steps) > 1 or not findings.num_rows):
+            by = "row", pc.unique(rows)  # A step may have changed the id.
+            findings = run.matching(Log.findings, *by)
+        changes = run.matching(Log.audit, *by) if len(findings) else Log.audit.schema.empty_table()
+        return findings, changes
+
+    def exists(self) -> bool:
+        if self.findings.num_rows:
+            return True
+        if not self.lineage.id_names:
+            return self.record.isdecimal() and 0 < int(self.record[:20]) <= self.run.summary.records
+        return self.cell(self.lineage.final[self.lineage.id_names[0]]) is not None
+
+    def cell(self, key: int) -> _Cell | None:
+        """The record's cell in the cleaned data, if it can be found there."""
+        name = next((name for name, known in self.lineage.final.items() if known == key), None)
+        if name is None or (kept := self.run.kept()) is None or not kept.dictionary[name].readable:
+            return None
+        if not kept.dictionary.id_keys:
+            kept.chunks()  # The id is the row, which is known once the chunks are counted.
+        cells = kept.map(current_runtime(), "Reading", partial(_find, self.record, name))
+        return next(filter(None, cells), None)
+
+    def _writes(self, key: int) -> list[Row]:
+        """The audit rows that changed one of the record's cells, in order."""
+        own = self.changes.filter(arrays.from_numpy(self.lineage.keys_in(self.changes) == key))
+        rows = own.drop_columns("timestamp").to_pylist()
+        return [row for row in rows if row["old_value"] != row["new_value"]]
+
+    def _form(self, copied: Copied) -> _Cell | None:
+        """The record's form at that step: what a later change replaced, or what is there now."""
+        later = [row for row in self._writes(copied.form_key) if row["step"] > copied.step]
+        return _Cell(later[0]["old_value"], None) if later else self.cell(copied.form_key)
+
+    def inputs_of(self, key: int) -> Sequence[int]:
+        """What a column was computed from; for a mapped item, on this record's form alone."""
+        if (copied := self.lineage.copied.get(key)) is not None:
+            if copied[:2] not in self._forms:
+                self._forms[copied[:2]] = self._form(copied)
+            if (cell := self._forms[copied[:2]]) is not None:
+                own, *forms = form_keys(arrays.texts([cell.text, *copied.sources])).to_pylist()
+                pairs = zip(forms, copied.sources.values(), strict=True)
+                return [copied.form_key, *(source for form, source in pairs if form == own)]
+        return self.lineage.inputs.get(key, ())
+
+    def why_missing(self, key: int) -> str | None:
+        if isinstance(self.run, Result):
+            cell = self.cell(key)
+            return None if cell is None else cell.missing
+        return self._logged_reason(key, len(self.run.steps))
+
+    def _logged_reason(self, key: int, last_step: int) -> str | None:
+        """What a run folder can tell: its logs say nothing of skip logic or of a plain omission."""
+        if writes := [row for row in self._writes(key) if row["step"] <= last_step]:
+            if writes[-1]["new_value"] is not None:
+                return None
+            finding = self.findings.filter(pc.field("finding_id") == writes[-1]["finding_id"])
+            is_code = finding["code"].to_pylist() == [MISSING_CODE]
+            return str(writes[-1]["method"]).removeprefix(CODE_EMPTIED) if is_code else CLEARED
+        inputs = self.inputs_of(key)
+        if (copied := self.lineage.copied.get(key)) and self._forms[copied[:2]] is not None:
+            return self._logged_reason(inputs[1], copied.step) if inputs[1:] else NOT_ADMINISTERED
+        for step in self.run.steps:
+            if (
+                step.kind == "score"
+                and len(inputs) == 1
+                and self.lineage.made_by.get(key) == step.number
+            ):
+                reason = self._logged_reason(inputs[0], step.number)
+                return reason if reason == NOT_ADMINISTERED else None
+        return None
+
+
+def trace(
+    run: Any, record_id: str | int | Sequence[str | int], variable: str | None = None
+) -> Trace:
+    """What was found and done in one record, or in one cell of it.
+
+    `run` is a Run or a run folder. A cell is followed through renames and form mapping and back
+    to the cells that it was computed from, and comes with the reasons for its record's exclusion.
+    """
+    parts = record_id if isinstance(record_id, list | tuple) else [record_id]
+    record, opened = join_key([normalise(str(part)) for part in parts]), open_run(run)
+    with Runtime():
+        subject, lineage = _Subject(opened, record), opened.lineage
+        key = None if variable is None else lineage.key_of(variable)
+        reviews = frozenset(s.number for s in opened.steps if s.kind == CORRECTIONS)
+        logs, exists = (subject.findings, subject.changes), subject.exists()
+        if not exists or key is None:
+            return Trace(record, variable, *logs, [], opened.masks, None, exists, reviews)
+        keys = lineage.origins(key, subject.inputs_of)
+        findings, changes = (_about(table, lineage, keys) for table in logs)
+        events = sorted(event for known in keys for event in lineage.history.get(known, ()))
+        notes, why = (
+            [f"Step {number}: {note}." for number, note in events],
+            subject.why_missing(key),
+        )
+    return Trace(record, variable, findings, changes, notes, opened.masks, why, True, reviews)
+
+
+def _about(table: pa.Table, lineage: Lineage, keys: set[int]) -> pa.Table:
+    wanted = arrays.to_mask(pc.equal(table["action"], Exclude.name))
+    wanted |= np.isin(lineage.keys_in(table), list(keys))
+    return table.filter(arrays.from_numpy(wanted))

@@ -1,1 +1,0 @@
-"""`trace`: what happened to one record or one cell."""

@@ -1,0 +1,225 @@
+"""Writes a plan's tables and small files, and describes them in a manifest."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from datetime import datetime
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple, TypeAlias
+
+import msgspec
+
+from dcc.audit.conversion import Conversion, conversion
+from dcc.audit.manifest import (
+    FORMAT_VERSION,
+    JobRecord,
+    Manifest,
+    RuleFileRecord,
+    StepRecord,
+    TableRecord,
+    current_versions,
+    relative_path,
+)
+from dcc.checks.base import Check
+from dcc.engine import Job, Outcome, OutputFile, Plan, Written, write_data
+from dcc.formats.opening import is_uri
+from dcc.formats.parquet import log_writer
+from dcc.formats.registry import target_for
+from dcc.model.findings import Log
+from dcc.model.masking import StepMask
+from dcc.model.provenance import Diagnostic, SideFile
+from dcc.model.values.formats import AMBIGUOUS, PLAIN
+from dcc.ruleset.convert import to_rule
+from dcc.runtime.output import Sink
+from dcc.runtime.workers import Runtime
+from dcc.table import Table
+
+# Says where a replay will find a file: given the file, where it is now, and whether it is the rules.
+Keep: TypeAlias = Callable[[SideFile, Path | None, bool], str | None]
+
+
+class WrittenTables(NamedTuple):
+    records: dict[str, TableRecord]
+    # The SHA-256 of each file; empty if the tables were only hashed.
+    files: dict[str, str]
+    out_format: str | None
+    # The reader's, and then what a conversion loses.
+    diagnostics: tuple[Diagnostic, ...]
+
+
+def write_tables(
+    plan: Plan, folder: Path | None, runtime: Runtime, out_format: str | None = None
+) -> WrittenTables:
+    """Writes the four tables; without a folder, only hashes them."""
+    summary, converted = plan.summary, conversion(plan.output, out_format, runtime)
+    notes = (*plan.output.layout_diagnostics, *(converted.losses if converted else ()))
+    logs = runtime.beside(_write_logs, plan, notes, folder)
+    try:
+        timestamp = plan.outcomes[-1].job.timestamp
+        cleaned, excluded = write_delivered(plan.output, timestamp, folder, runtime, converted)
+    finally:
+        logs.exception()  # It must have stopped writing before a failed folder is removed.
+    written = {"cleaned": (summary.kept, cleaned), "excluded": (summary.excluded, excluded)}
+    written |= logs.result()
+    records = {
+        name: TableRecord(file=one.file, rows=rows, content_hash=one.content_hash)
+        for name, (rows, one) in written.items()
+    }
+    files = {one.file: one.sha256 for _, one in written.values() if folder}
+    return WrittenTables(records, files, out_format, notes)
+
+
+def write_delivered(
+    table: Table,
+    timestamp: datetime,
+    folder: Path | None,
+    runtime: Runtime,
+    converted: Conversion | None = None,
+) -> tuple[Written, Written]:
+    """The cleaned and the excluded file."""
+    source = table.source
+    files = [
+        OutputFile(
+            name + source.suffix, partial(source.writer, dictionary=own, timestamp=timestamp)
+        )
+        for name, own in (("cleaned", table.dictionary), ("excluded", source.dictionary))
+    ]
+    if converted is None:
+        return write_data(table, files, folder, runtime)
+    files = converted.files(source, timestamp, files[1])
+    return write_data(table, files, folder, runtime, converted.render)
+
+
+def _write_logs(
+    plan: Plan, notes: Sequence[Diagnostic], folder: Path | None
+) -> dict[str, tuple[int, Written]]:
+    with ExitStack() as stack:
+        sinks = {log: stack.enter_context(Sink(folder and folder / log.file)) for log in Log}
+        writers, rows = {log: log_writer(sinks[log], log.schema) for log in Log}, Counter[Log]()
+        for log, block in plan.logs(list(Log), notes):
+            writers[log].write(block)
+            rows[log] += block.num_rows
+        return {
+            log.name: (rows[log], Written(log.file, writers[log].close(), sinks[log].sha256))
+            for log in Log
+        }
+
+
+def step_records(plan: Plan) -> tuple[StepRecord, ...]:
+    return tuple(_step_record(o, plan.masks[o.step.number]) for o in plan.outcomes)
+
+
+def _step_record(outcome: Outcome, mask: StepMask) -> StepRecord:
+    step, dictionary = outcome.step, outcome.table.dictionary
+    used = (dictionary[name] for name in step.columns)
+    formats = (
+        (column.name, one) for column in used for one in (column.decimal, column.date_format)
+    )
+    return StepRecord(
+        number=step.number,
+        kind=step.definition.kind,
+        label=step.definition.label,
+        id_columns=tuple(dictionary.id_names),
+        dropped=step.reshape.drop,
+        renamed=dict(step.reshape.rename),
+        added={new.column.name: new.inputs for new in step.reshape.add},
+        copied={new.column.name: dict(new.copies) for new in step.reshape.add if new.copies},
+        spellings={name: one for name, one in formats if one and one not in (PLAIN, AMBIGUOUS)},
+        sensitive=mask,
+    )
+
+
+def _job_record(job: Job, keep: Keep) -> JobRecord:
+    ruleset, rule_file = job.ruleset, None
+    file = SideFile("rules.yaml", ruleset.to_yaml())
+    if path := keep(file, Path(ruleset.path) if ruleset.path else None, True):
+        rule_file = RuleFileRecord(name=file.name, path=path, sha256=file.sha256)
+    side_files = tuple(
+        RuleFileRecord(
+            name=name,
+            path=keep(file, Path(ruleset.folder, name), False) or name,
+            sha256=file.sha256,
+        )
+        for name, file in ruleset.side_files.items()
+    )
+    return JobRecord(
+        ruleset_hash=ruleset.hash,
+        timestamp=job.timestamp,
+        id_var=job.id_var,
+        rules=ruleset.to_dict(),
+        actions=to_rule(job.actions),
+        rule_file=rule_file,
+        side_files=side_files,
+        plugins={kind: plugin.distribution for kind, plugin in ruleset.plugins.items()},
+    )
+
+
+def describe(plan: Plan, tables: WrittenTables, folder: Path, keep: Keep | None = None) -> Manifest:
+    """The manifest, with its paths taken from `folder`. By default the rules stay where they are."""
+
+    def in_place(file: SideFile, original: Path | None, is_rules: bool) -> str | None:
+        return relative_path(original, folder) if original else None
+
+    source, found = plan.output.source, plan.output.provenance
+    if found.path is not None and not is_uri(found.path):
+        found = msgspec.structs.replace(found, path=relative_path(found.path, folder))
+    jobs = dict.fromkeys(outcome.job for outcome in plan.outcomes)
+    versions = current_versions(*source.libraries)
+    versions.update(plugin for job in jobs for plugin in job.ruleset.plugins.values())
+    if tables.out_format:
+        versions |= current_versions(*target_for(tables.out_format).libraries)
+    return Manifest(
+        format_version=FORMAT_VERSION,
+        versions=versions,
+        input=found,
+        columns=tuple(source.dictionary.names),
+        diagnostics=tables.diagnostics,
+        jobs=tuple(_job_record(job, keep or in_place) for job in jobs),
+        steps=step_records(plan),
+        summary=plan.summary,
+        tables=tables.records,
+        output_format=tables.out_format,
+        files=tables.files,
+        folder=str(folder.absolute()),
+    )
+
+
+class Copies:
+    """Puts the rules, their side files and other small files into a run folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.files: dict[str, str] = {}
+
+    def __call__(self, file: SideFile, original: Path | None, is_rules: bool) -> str:
+        return self.add(
+            "rules.yaml" if is_rules else f"rule-files/{PurePosixPath(file.name).name}", file.data
+        )
+
+    def add(self, wanted: str, data: bytes) -> str:
+        """Writes the file under a safe form of that name, numbered if another has it."""
+        parent, _, plain = wanted.partition("/") if "/" in wanted else ("", "", wanted)
+        path = PurePosixPath(parent, re.sub(r"[^\w.-]", "_", plain).lstrip(".")[-100:] or "file")
+        name, count, digest = str(path), 1, hashlib.sha256(data).hexdigest()
+        taken = {known.casefold() for known in self.files}
+        while name.casefold() in taken and self.files.get(name) != digest:
+            count += 1
+            name = str(path.with_stem(f"{path.stem}-{count}"))
+        (self._folder / name).parent.mkdir(exist_ok=True)
+        (self._folder / name).write_bytes(data)
+        self.files[name] = digest
+        return name
+
+
+def saved_fits(plan: Plan) -> Iterator[tuple[str, bytes]]:
+    """The fits that a later wave can reuse, by check id."""
+    for outcome in plan.outcomes:
+        for number, fitted in outcome.fitted.items():
+            check = outcome.step.units[number].rule
+            if isinstance(check, Check) and (saved := check.saved_fit(fitted)) is not None:
+                yield check.id, saved

@@ -1,0 +1,88 @@
+"""Applies a step's plan, which only adds a patch to the table; and writes a table's bytes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from dcc.engine.infer import carried_over
+from dcc.engine.plan import Outcome
+from dcc.engine.sensitivity import sensitive_after
+from dcc.formats.base import Rendered, Writer
+from dcc.model.dictionary import Dictionary
+from dcc.model.findings import FAIL
+from dcc.runtime.output import Sink
+from dcc.runtime.workers import Runtime
+from dcc.steps.base import Reshape
+from dcc.table import Chunk, Table, overlay_of
+
+
+def apply(outcome: Outcome, runtime: Runtime) -> Table:
+    """The step's output. No data is rewritten: each chunk gets one more patch."""
+    table = outcome.planned
+    pairs = zip(outcome.patches, outcome.plans, strict=False)
+    table = table.with_patches(
+        (p._replace(changes=plan.changes) for p, plan in pairs), runtime.store
+    )
+    after = _proven(outcome).apply(carried_over(table.dictionary, outcome.given))
+    return table.with_dictionary(after, sensitive=sensitive_after(outcome.step, after.sensitive))
+
+
+def _proven(outcome: Outcome) -> Reshape:
+    """The step's change of columns, without the type of a column in which some cells lack it."""
+    reshape, failed = outcome.step.reshape, outcome.severities[:, FAIL]
+    untrue = {id_ for id_, count in zip(outcome.step.ids, failed, strict=True) if count}
+    untyped = {
+        name: {**reshape.describe[name], "declared_type": None}
+        for name, id_ in reshape.typed_by.items()
+        if id_ in untrue
+    }
+    return replace(reshape, describe={**reshape.describe, **untyped})
+
+
+class OutputFile(NamedTuple):
+    name: str
+    open: Callable[[Sink], Writer]
+
+
+class Written(NamedTuple):
+    file: str
+    content_hash: str
+    sha256: str
+
+
+def write_data(
+    table: Table,
+    files: Sequence[OutputFile],
+    folder: Path | None,
+    runtime: Runtime,
+    render: Callable[[Chunk], Rendered] | None = None,
+) -> tuple[Written, Written]:
+    """Writes the cleaned and the excluded file; without a folder, only hashes them.
+
+    By default each partition renders itself in its own format, as its bytes plus the patches.
+    """
+    task = render or partial(_render, table.dictionary)
+    return runtime.gather("Writing", task, table.chunks(), partial(_join, files, folder))
+
+
+def _render(dictionary: Dictionary, chunk: Chunk) -> Rendered:
+    return chunk.partition.render(dictionary, overlay_of(chunk.patches))
+
+
+def _join(
+    files: Sequence[OutputFile], folder: Path | None, parts: Iterable[Rendered]
+) -> tuple[Written, Written]:
+    kept, gone = files
+    with Sink(folder and folder / kept.name) as one, Sink(folder and folder / gone.name) as other:
+        cleaned, excluded = kept.open(one), gone.open(other)
+        for part in parts:
+            cleaned.write(part.cleaned)
+            excluded.write(part.excluded)
+        return (
+            Written(kept.name, cleaned.close(), one.sha256),
+            Written(gone.name, excluded.close(), other.sha256),
+        )

@@ -1,0 +1,230 @@
+"""Binds rules to a table's columns. Every fault of the rules shows here, before a record is read."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from dcc.actions import Action
+from dcc.checks.base import Check, Rule
+from dcc.errors import DccError, DccWarning, PlanError, RuleError, suggest
+from dcc.expr.expression import Condition
+from dcc.model.arrays import Mask
+from dcc.model.dictionary import Dictionary
+from dcc.model.lazy import lazy
+from dcc.ruleset.convert import raise_problems, to_rule
+from dcc.ruleset.model import Ruleset
+from dcc.steps.base import Outline, Reshape, Step
+
+IdVar: TypeAlias = str | Sequence[str] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One application of a ruleset, with all that is needed to repeat it."""
+
+    ruleset: Ruleset
+    id_var: tuple[str, ...]
+    # By check id.
+    actions: Mapping[str, Action]
+    timestamp: datetime
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A bound rule, or one variable's share of a check on several."""
+
+    # Its rule's place among those of the step.
+    index: int
+    rule: Rule
+
+    @property
+    def condition(self) -> Condition | None:
+        when = self.rule.when if isinstance(self.rule, Check) else None
+        return when if isinstance(when, Condition) else None
+
+    @property
+    def late(self) -> bool:
+        """Whether it must wait for the second pass."""
+        return self.rule.cross_record or (isinstance(self.rule, Check) and bool(self.rule.follows))
+
+    @property
+    def early(self) -> bool:
+        """Whether it goes first, to tell the others what was not administered."""
+        return isinstance(self.rule, Check) and self.rule.prepares
+
+
+@dataclass(frozen=True)
+class BoundStep:
+    """A step of the rule file, bound to the columns that it will see."""
+
+    number: int
+    definition: Step
+    reshape: Reshape
+    before: Dictionary
+    after: Dictionary
+    # Its checks and transforms, the action of each, and the units that they come to.
+    rules: tuple[Rule, ...] = ()
+    actions: tuple[Action | None, ...] = ()
+    units: tuple[Unit, ...] = ()
+    # The ids that an earlier step has too, as passing a result on in Python may bring about.
+    repeated_ids: frozenset[str] = frozenset()
+
+    @lazy
+    def units_of(self) -> list[list[Rule]]:
+        """The bound rules that each of `rules` came to."""
+        bound: list[list[Rule]] = [[] for _ in self.rules]
+        for unit in self.units:
+            bound[unit.index].append(unit.rule)
+        return bound
+
+    @lazy
+    def columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for unit in self.units for name in unit.rule.columns()))
+
+    @lazy
+    def ids(self) -> list[str]:
+        return [rule.id for rule in self.rules]
+
+    @lazy
+    def written(self) -> Mask:
+        """Which rules the user wrote, rather than the step."""
+        ids = {check.id for check in self.definition.declared_checks()}
+        return np.array([id_ in ids for id_ in self.ids], bool)
+
+    @lazy
+    def _new_names(self) -> set[str]:
+        return {new.column.name for new in self.reshape.add}
+
+    def key_of(self, name: str) -> int:
+        """The key of one of the step's input columns or new columns."""
+        return (self.after if name in self._new_names else self.before)[name].key
+
+    def with_actions(self, actions: Mapping[str, Action]) -> BoundStep:
+        chosen = zip(self.ids, self.written, strict=True)
+        return replace(
+            self, actions=tuple(actions.get(id_) if own else None for id_, own in chosen)
+        )
+
+
+def bind(job: Job, dictionary: Dictionary, past: Sequence[BoundStep] = ()) -> list[BoundStep]:
+    """The job's steps, which follow those that the data has been through."""
+    problems: list[tuple[str, str]] = []
+
+    @contextmanager
+    def noting(step: Step, rule: Rule | None = None) -> Iterator[None]:
+        try:
+            yield
+        except DccError as error:
+            place = job.ruleset.place_of(rule or step, step)
+            if rule not in step.declared_checks():
+                place = place._replace(owner=f"step {step.kind}", key="")
+            lines = error.problems or [error.message]
+            problems.extend((f"{place}: {line}", error.code) for line in lines)
+
+    def with_rules(step: BoundStep, rules: tuple[Rule, ...]) -> BoundStep:
+        units = []
+        for index, rule in enumerate(rules):
+            with noting(step.definition, rule):
+                units += [Unit(index, one) for one in _bound(rule, step.before, rules[:index])]
+        return replace(step, rules=rules, units=tuple(units))
+
+    steps = list(past)
+    width = (past[0].before if past else dictionary).next_key
+    for number, definition in enumerate(job.ruleset.steps, len(past) + 1):
+        after = None
+        with noting(definition):
+            compiled = definition.compile(dictionary, number)
+            after = compiled.reshape.apply(dictionary)
+            if all(column.key >= width for column in after):
+                after = None
+                raise RuleError("at least one of the data's own columns must stay")
+        if after is None:
+            raise_problems(problems)  # What later steps would see is unknown.
+        else:
+            bare = BoundStep(number, definition, compiled.reshape, dictionary, after)
+            steps.append(with_rules(bare, compiled.rules))
+            dictionary = after
+    outline = Outline(
+        [steps[0].before, *(step.after for step in steps)],
+        {id_: step.before for step in steps for id_ in step.ids},
+    )
+    bound, used = [], {id_ for step in past for id_ in step.ids}
+    for step in steps[len(past) :]:
+        with noting(step.definition):
+            if further := step.definition.rules_within(outline, step.before, step.number):
+                step = with_rules(step, (*step.rules, *further))
+        step = replace(step, repeated_ids=frozenset(used.intersection(step.ids)))
+        bound.append(step.with_actions(job.actions))
+        used.update(step.ids)
+    raise_problems(problems)
+    return bound
+
+
+def _bound(rule: Rule, dictionary: Dictionary, earlier: Sequence[Rule]) -> Sequence[Rule]:
+    """A transform comes from its step already bound."""
+    units: Sequence[Rule] = [rule]
+    if isinstance(rule, Check):
+        for other in rule.follows:
+            if all(other != known.id for known in earlier):
+                raise RuleError(f"checks: '{other}' is not an earlier check of this step")
+        units = rule.bind(dictionary)
+    for unit in units:
+        for key, message in unit.bound_faults() if isinstance(unit, Check) else ():
+            raise RuleError(f"{key}: {message}")
+        for name in unit.columns():
+            if not dictionary[name].readable:
+                raise RuleError(
+                    f"column '{name}' holds {dictionary[name].storage}, which checks cannot read"
+                )
+    return units
+
+
+def resolve_actions(
+    ruleset: Ruleset, given: Mapping[str, Any] | None
+) -> tuple[dict[str, Action], list[str]]:
+    """The action of each check id, and what is wrong with those given. They replace the file's."""
+    if given is None:
+        return ruleset.actions, []
+    if not isinstance(given, Mapping):
+        raise PlanError('actions must map check ids to actions, such as {"R001": "set_na"}.')
+    checks, actions, problems = {check.id: check for check in ruleset.checks}, {}, []
+    for key, written in given.items():
+        owners = [id_ for id_, check in checks.items() if check.detector == key]
+        owners = [str(key)] if str(key) in checks else owners
+        if len(owners) != 1:
+            hint = f"Use one of {', '.join(owners)}." if owners else None
+            hint = hint or suggest(str(key), checks, "checks")
+            problems.append(f"actions: '{key}' is not the id of a check. {hint}")
+            continue
+        if owners[0] != str(key):
+            advice = f"The action for {key} goes to check {owners[0]}; key it by that id."
+            warnings.warn(advice, DccWarning, stacklevel=4)
+        try:
+            if owners[0] in actions:
+                raise RuleError(f"check {owners[0]} is given two actions")
+            actions[owners[0]] = Action.from_rule(to_rule(written))
+        except RuleError as error:
+            problems.append(f"actions: {key}: {error.message}")
+    return actions, problems
+
+
+def id_names(id_var: IdVar) -> tuple[str, ...]:
+    return (id_var,) if isinstance(id_var, str) else tuple(map(str, id_var or ()))
+
+
+def run_time(timestamp: datetime | None = None) -> datetime:
+    """The one time that a run puts in its files: the given one, SOURCE_DATE_EPOCH, or now."""
+    if timestamp is None:
+        epoch = os.environ.get("SOURCE_DATE_EPOCH", "")
+        timestamp = (
+            datetime.fromtimestamp(int(epoch), UTC) if epoch.isdigit() else datetime.now(UTC)
+        )
+    return timestamp.replace(tzinfo=timestamp.tzinfo or UTC, microsecond=0).astimezone(UTC)

@@ -1,0 +1,89 @@
+"""Works out which columns and checks are sensitive. `model/masking.py` hides their values."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from dcc.actions import Action, CellAction
+from dcc.checks.base import Check
+from dcc.engine.bind import BoundStep
+from dcc.errors import RuleError
+from dcc.model.masking import StepMask
+from dcc.ruleset.model import Ruleset
+
+
+def declared_sensitive(
+    ruleset: Ruleset, steps: Sequence[BoundStep], past: Sequence[BoundStep]
+) -> frozenset[int]:
+    """The columns that the rules call sensitive, under whichever name they have at some step."""
+    dictionaries = [*(step.before for step in (*past, *steps)), steps[-1].after]
+    keys = set(steps[0].before.sensitive)
+    for name in ruleset.file.sensitive or ():
+        found, errors = set[int](), []
+        for dictionary in dictionaries:
+            try:
+                found |= {dictionary[column].key for column in dictionary.expand([name])}
+            except RuleError as error:
+                errors.append(error)
+        if not found:
+            raise RuleError(f"{ruleset.name}: sensitive: {errors[0].message}", errors[0].code)
+        keys |= found
+    # A column of copied cells gives away no more than its sources do.
+    for step in reversed([*past, *steps]):
+        for new in step.reshape.add:
+            if step.key_of(new.column.name) in keys:
+                keys.update(step.before[name].key for name in new.copies.values())
+    # A column may be called sensitive only now, after earlier steps have computed others from it.
+    spread = frozenset(keys)
+    for step in past:
+        spread = sensitive_after(step, spread)
+    return spread
+
+
+def _any_of(keys: frozenset[int], step: BoundStep, names: Iterable[str]) -> bool:
+    return any(step.before[name].key in keys for name in names)
+
+
+def _read_by(action: Action | None, step: BoundStep) -> list[str]:
+    written = (name for e in (action.expressions() if action else ()) for name in e.columns())
+    return [found for name in written for found in step.before.matches(name)]
+
+
+def sensitive_checks(step: BoundStep, keys: frozenset[int]) -> frozenset[int]:
+    """The rules whose evidence or new values may show a sensitive cell."""
+    if not keys:
+        return frozenset()
+    hidden_ids = bool(keys.intersection(step.before.id_keys))
+    return frozenset(
+        index
+        for index, (rule, action) in enumerate(zip(step.rules, step.actions, strict=True))
+        if any(_any_of(keys, step, unit.columns()) for unit in step.units_of[index])
+        or _any_of(keys, step, _read_by(action, step))
+        or (hidden_ids and isinstance(rule, Check) and rule.cites_ids)
+    )
+
+
+def sensitive_after(step: BoundStep, keys: frozenset[int]) -> frozenset[int]:
+    """The sensitive columns after the step: also those that it computes from sensitive ones."""
+    if not keys:
+        return keys
+    spread = [new.column.name for new in step.reshape.add if _any_of(keys, step, new.inputs)]
+    written = set[int]()
+    for units, action in zip(step.units_of, step.actions, strict=True):
+        if isinstance(action, CellAction) and _any_of(keys, step, _read_by(action, step)):
+            written.update(step.before[unit.cell].key for unit in units if unit.cell)
+    return keys.union(map(step.key_of, spread), written)
+
+
+def step_masks(steps: Iterable[BoundStep], keys: frozenset[int]) -> dict[int, StepMask]:
+    """What to hide of each step's rows, given the keys that are sensitive by the end of the job."""
+    return {step.number: _mask(step, keys) if keys else StepMask() for step in steps}
+
+
+def _mask(step: BoundStep, keys: frozenset[int]) -> StepMask:
+    names = (column.name for column in (*step.before, *step.after) if column.key in keys)
+    return StepMask(
+        ids=bool(keys.intersection(step.before.id_keys)),
+        variables=tuple(dict.fromkeys(names)),
+        checks=tuple(step.ids[index] for index in sorted(sensitive_checks(step, keys))),
+    )

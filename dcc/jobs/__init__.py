@@ -1,1 +1,0 @@
-"""Whole jobs, put together from the engine, the audit and the reports."""
