@@ -89,13 +89,19 @@ class Run(Plan, ABC):
         # The cleaned records under their ids; None where nothing says which record is which.
         ...
 
-    @abstractmethod
     def delivered(self, name: str) -> Table:
         # The `cleaned` or the `excluded` file, as a reader of it sees it.
-        ...
+        return open_delivered(self.manifest if self.folder else self._in_scratch[0], name)
+
+    @lazy
+    def _in_scratch(self) -> tuple[Manifest, Store]:
+        """The tables, written as they would be in a run folder, and the store that holds them."""
+        folder = Path((store := Store()).folder)
+        return describe(self, write_tables(self, folder, current_runtime()), folder), store
 
     def refuse_if_altered(self, tables: Iterable[str]) -> None:
-        return None
+        if self.folder:
+            refuse_if_altered(self.manifest, tables)
 
     def __fspath__(self) -> str:
         if self.folder is None:
@@ -140,17 +146,6 @@ class Result(Run):
 
     def kept(self) -> Table:
         return self.output
-
-    def delivered(self, name: str) -> Table:
-        return open_delivered(self._in_scratch[0], name)
-
-    @lazy
-    def _in_scratch(self) -> tuple[Manifest, Store]:
-        """The tables, written as they would be in a run folder, and the store that holds them."""
-        runtime, store = current_runtime(), Store()
-        out_format = self.manifest.output_format if self.folder else None
-        folder = Path(store.folder)
-        return describe(self, write_tables(self, folder, runtime, out_format), folder), store
 
 
 class RunFolder(Run):
@@ -204,12 +199,6 @@ class RunFolder(Run):
         if not self.lineage.id_names and self.summary.excluded:
             return None
         return self.delivered("cleaned").with_ids(self.lineage.id_names)
-
-    def delivered(self, name: str) -> Table:
-        return open_delivered(self.manifest, name)
-
-    def refuse_if_altered(self, tables: Iterable[str]) -> None:
-        refuse_if_altered(self.manifest, tables)
 
 
 def open_run(run: Any, data: Any = None, allow_plugins: Collection[str] = ()) -> Run:

@@ -109,7 +109,7 @@ def test_sensitive_values_in_a_views_rows_and_errors_are_masked(lake):
 def test_tasks_travel_without_the_lake(lake):
     add_cyl_check(lake)
     detection = detect(lake).detections[0]
-    stage, pieces = pickle.loads(pickle.dumps((detection.stage, detection.dataset.chunks())))
+    stage, pieces = pickle.loads(pickle.dumps((detection.step, detection.table.chunks())))
     assert stage.before.origin is None and pieces[0].size == 4
 
 

@@ -183,9 +183,9 @@ def test_the_bytes_do_not_depend_on_chunks_or_threads(report, write, monkeypatch
 
 def test_a_report_prepared_elsewhere_is_the_same(write, tmp_path):
     run = dcc.run(write(survey(50)), SURVEY_RULES, tmp_path / "run", lang="zh")
-    prepared = pickle.loads(pickle.dumps(page.prepare(run, "zh")))
+    prepared = pickle.loads(pickle.dumps(page.draft_report(run, "zh")))
     written = (run.folder / "report.html").read_bytes()
-    assert page.render_report(run.manifest, prepared) == written
+    assert prepared(run.manifest) == written
 
 
 @pytest.mark.parametrize("lang", ["en", "zh"])

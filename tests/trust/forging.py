@@ -46,7 +46,7 @@ def forge_every_hash(run):
                 writer.write(table := pq.read_table(run / record["file"]))
                 record |= {"content_hash": writer.close(), "rows": table.num_rows}
             elif record["file"].endswith(".parquet"):
-                recorded, names = load_manifest(run), pq.read_schema(run / record["file"]).names
+                recorded = load_manifest(run)
                 with suppress(dcc.DccError):
                     delivered = open_delivered(recorded, name)
                     record["content_hash"] = content_hash(delivered, recorded, Runtime())
