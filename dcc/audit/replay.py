@@ -28,7 +28,13 @@ REOPENERS = {
     "memory": "dcc.audit.replay:reopen_table",
 }
 # With these errors a proof could not run, which is not the same as one that does not hold.
-UNREACHABLE = ("INPUT_NOT_FOUND", "INPUT_UNREADABLE", "INPUT_TYPE", "MISSING_EXTRA")
+UNREACHABLE = (
+    "INPUT_NOT_FOUND",
+    "INPUT_UNREADABLE",
+    "INPUT_TYPE",
+    "MISSING_EXTRA",
+    "EXTRA_MISSING",
+)
 
 
 class Problem(msgspec.Struct, frozen=True, omit_defaults=True):
