@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 from contextlib import nullcontext
-from typing import Any, Literal, NoReturn
+from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 import click
 
@@ -18,8 +18,10 @@ from dcc.cli.options import (
     runtime_options,
 )
 from dcc.cli.terminal import fields, finish, say, showing_progress
-from dcc.reports.language import LANGUAGES
-from dcc.table import Table
+from dcc.reports import LANGUAGES
+
+if TYPE_CHECKING:
+    from dcc.table import Table
 
 _MOST_WARNINGS = 10
 _FORMATS = "as .xlsx, .csv, .jsonl or .parquet"

@@ -9,9 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from dcc.errors import InputError, plural
-
-_TRANSLATIONS = Path(__file__).with_name("translations")
-LANGUAGES = ("en", *sorted(path.stem for path in _TRANSLATIONS.glob("*.toml")))
+from dcc.reports import LANGUAGES, TRANSLATIONS
 
 
 class _Count(int):
@@ -49,7 +47,7 @@ class Language:
 def _translation(code: str) -> Language:
     import tomllib
 
-    return Language(**tomllib.loads((_TRANSLATIONS / f"{code}.toml").read_text("utf-8")))
+    return Language(**tomllib.loads(Path(TRANSLATIONS, f"{code}.toml").read_text("utf-8")))
 
 
 def language(code: str) -> Language:

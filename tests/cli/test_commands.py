@@ -1,10 +1,20 @@
 import json
+import subprocess
+import sys
 
 import pytest
-from support import command
+from support import ROOT, command
 
 DATA = "email,x\nann@example.org,9\n=cmd()\x1b[2J,1\n"
 RULES = "checks:\n- {id: X, type: range, variable: x, min: 2, max: 5, severity: fail%s}\n"
+
+
+def test_the_help_loads_no_heavy_module():
+    arguments = [sys.executable, "-X", "importtime", "-m", "dcc", "--help"]
+    done = subprocess.run(arguments, cwd=ROOT, capture_output=True, text=True, check=True)
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "dcc.cli.options" in loaded
+    assert loaded.isdisjoint({"pyarrow", "numpy", "msgspec", "dcc.reports.language"})
 
 
 def test_the_demo_and_what_it_suggests(tmp_path):

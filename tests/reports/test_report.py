@@ -14,9 +14,9 @@ from support import ROOT, check
 
 import dcc
 from dcc.checks.registry import CHECKS, check_class
-from dcc.reports import charts
+from dcc.reports import LANGUAGES, charts
 from dcc.reports.html import percent
-from dcc.reports.language import LANGUAGES, language
+from dcc.reports.language import language
 from dcc.reports.run import page, sampling
 from dcc.reports.run.figures import Bins
 from dcc.reports.run.tables import check_rows
