@@ -115,7 +115,10 @@ def named_groups(pattern: str) -> tuple[str, int]:
 
 
 def _matches(text: pa.Array, pattern: str) -> pa.Array:
-    return arrays.from_numpy(matching(text, pattern))
+    is_plain = pattern and not re.search(r"[][\\.^$*+?{}()|]", pattern)
+    return arrays.from_numpy(
+        arrays.contains(text, pattern) if is_plain else matching(text, pattern)
+    )
 
 
 def _extract(text: pa.Array, pattern: str, group: int | None = None) -> pa.Array:

@@ -239,6 +239,23 @@ def holds_any(text: pa.Array, characters: str) -> bool:
     return any(holds_byte(data, ord(character)) for character in characters)
 
 
+def contains(text: pa.Array, part: str) -> Mask:
+    """Which texts contain `part`. On long ones this is many times quicker than Arrow's search."""
+    wanted, data, (offsets, _) = part.encode(), content(text), layout(text)
+    room = max(0, len(data) - len(wanted) + 1)
+    likely = data[:room] == wanted[0]
+    likely &= data[len(wanted) - 1 :] == wanted[-1]
+    if np.count_nonzero(likely) * len(wanted) > room // 8:
+        return to_mask(pc.match_substring(text, part))
+    at = np.flatnonzero(likely)
+    for step, byte in enumerate(wanted[1:-1], 1):
+        at = at[data.take(at + step) == byte]
+    at = (at + offsets[0]).astype(np.int32)
+    cells, found = np.searchsorted(offsets, at, "right") - 1, np.zeros(len(text), bool)
+    found[cells[at + len(wanted) <= offsets[cells + 1]]] = True
+    return found & present(text)
+
+
 def escape(text: pa.Array, characters: str) -> pa.Array:
     """`text` with a backslash before each of `characters`, of which the first must be one."""
     if holds_any(text, characters):

@@ -203,6 +203,8 @@ class Cells:
             digits = self._digits[positions]
             if not len(digits) or digits.max() <= EMPTY:
                 return arrays.take(digit_texts(), digits)
+        if coded := self.__dict__.get("coded"):
+            return arrays.take(self.distinct.raw, coded.codes.take(positions))
         return typed_text.to_text(self._stored_at(positions))
 
     @lazy
