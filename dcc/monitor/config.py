@@ -36,7 +36,7 @@ from dcc.monitor.keys import (
     keys_of,
 )
 from dcc.ruleset.convert import Converter, Place
-from dcc.ruleset.document import MAX_BYTES, parse_yaml
+from dcc.ruleset.document import MAX_BYTES, YamlError, read_yaml
 from dcc.ruleset.load import rules as load_rules
 from dcc.ruleset.model import Ruleset
 
@@ -113,13 +113,13 @@ class _File:
         self.document: Mapping[str, Any] = {}
         try:
             with path.open("rb") as file:
-                document = parse_yaml(file.read(MAX_BYTES + 1), self.name)
+                document = read_yaml(file.read(MAX_BYTES + 1))
         except OSError as error:
             self.note(
                 "error", "", f"cannot be read: {error.strerror}. `dcc monitor init` writes one."
             )
-        except RuleError as error:
-            self.note("error", "", error.message.replace(f"{self.name}:", "line ", 1))
+        except YamlError as error:
+            self.findings.append(Finding(self.name, "", "error", error.reason, error.line))
         else:
             self.document = self.mapping(document or {}, "")
         self.readable = not self.findings

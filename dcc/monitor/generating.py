@@ -6,7 +6,7 @@ import csv
 import io
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any, Literal
@@ -33,18 +33,21 @@ from dcc.monitor.keys import (
     ColumnRules,
     DatasetKeys,
     GlobalKeys,
+    Key,
     Places,
     TableRules,
     keys_of,
 )
 from dcc.monitor.scan import TypeCounts, ValueCounts
 from dcc.monitor.statistics import ColumnType
-from dcc.ruleset.document import comment, commented_out, one_line
+from dcc.ruleset.document import comment, commented_out, entry, scalar
 from dcc.runtime.output import staged
 
 _LINES = 1000
 _SHORTEST_PACKED = 16
 Rows = list[list[str]]
+# The lines of YAML for some keys.
+Lines = dict[str, list[str]]
 # What a commented-out key shows, where it has no default to show.
 _EXAMPLES: dict[str, Any] = {
     "description": "Weekly extract",
@@ -201,46 +204,43 @@ def sniff_dataset(path: str | os.PathLike[str]) -> Sniffed:
     return _with_columns(found, [row or [""] for row in rows])
 
 
-def _comment(text: str, indent: str = "") -> list[str]:
-    return comment(text, indent, width=98)
+def _example(name: str, key: Key, prefix: str) -> list[str]:
+    return entry(name, _EXAMPLES.get(name, key.default), prefix)
 
 
-def _rule_lines(
-    struct: type[TableRules | ColumnRules], names: Iterable[str], indent: str
-) -> Iterator[str]:
-    for name in names:
-        key = keys_of(struct)[name]
-        yield from _comment(key.description, indent)
-        yield f"{indent}{name}: {one_line(_EXAMPLES.get(name, key.default))}"
+def _rule_examples(rules: Mapping[str, Key], indent: str) -> Iterator[str]:
+    for name, key in rules.items():
+        yield from comment(key.description, indent)
+        yield from _example(name, key, indent)
 
 
-def _create(path: Path, heading: str, entries: Iterable[tuple[str, list[str]]]) -> Path:
-    blocks = [_comment(heading), *([*_comment(about), *lines] for about, lines in entries)]
+def _create(path: Path, heading: str, keys: Mapping[str, Key], lines: Lines) -> Path:
+    """Writes each key below its description: its `lines`, or else a commented-out example."""
+    text = comment(heading)
+    for name, key in keys.items():
+        text += ["", *comment(key.description), *(lines.get(name) or _example(name, key, "# "))]
     with staged(path) as draft:
-        draft.write_text("\n\n".join(map("\n".join, blocks)) + "\n", "utf-8")
+        draft.write_text("\n".join(text) + "\n", "utf-8")
     return path
 
 
 def generate_global_config(config_dir: Folder = "config") -> Path:
     """Create the settings that all datasets share, and give the file's path."""
-    entries = [
-        (key.description, [f"{name}: {one_line(key.default)}"])
-        for name, key in keys_of(Places).items()
+    rules = keys_of(TableRules)
+    unset = ", ".join(name for name, key in rules.items() if key.default is None)
+    lines = {name: entry(name, key.default) for name, key in keys_of(Places).items()}
+    lines["default_rules"] = [
+        *comment(f"These are the defaults, but for examples of {unset}."),
+        *commented_out(["default_rules:", *_rule_examples(rules, "  ")]),
     ]
-    rules = ["default_rules:", *_rule_lines(TableRules, keys_of(TableRules), "  ")]
-    about = keys_of(GlobalKeys)["default_rules"].description
-    unset = ", ".join(name for name, key in keys_of(TableRules).items() if key.default is None)
-    entries.append(
-        (f"{about} These are the defaults, but for examples of {unset}.", commented_out(rules))
-    )
     heading = "Settings for every dataset. Paths are relative to the working directory."
-    return _create(Path(config_dir, GLOBAL_FILE), heading, entries)
+    return _create(Path(config_dir, GLOBAL_FILE), heading, keys_of(GlobalKeys), lines)
 
 
 def _positional(key: str, found: Sniffed) -> list[str]:
-    notes = {name: f"  # was {one_line(was)}" for name, was in found.renamed.items()}
-    items = (f"  - {one_line(name)}{notes.get(name, '')}" for name in found.col_names)
-    return [*_comment(_POSITIONAL), f"{key}:", *items]
+    notes = {name: f"  # was {scalar(was)}" for name, was in found.renamed.items()}
+    items = (f"  - {scalar(name)}{notes.get(name, '')}" for name in found.col_names)
+    return [*comment(_POSITIONAL), f"{key}:", *items]
 
 
 def _ruler(found: Sniffed) -> list[str]:
@@ -250,51 +250,42 @@ def _ruler(found: Sniffed) -> list[str]:
     return [line.rstrip() for line in commented_out([tens, units, *map(printable, found.sample)])]
 
 
-def _detected(found: Sniffed, name: str) -> dict[str, list[str]]:
-    """The lines of each key that the delivery determines."""
+def _dataset_lines(found: Sniffed, name: str) -> Lines:
+    """The keys that the delivery determines, or has a suggestion for."""
     values: dict[str, Any] = {
         "dataset_name": name,
         "current_file": found.path,
         "format": found.format,
         "encoding": found.encoding,
+        "delimiter": found.delimiter,
+        "quote_char": found.quote_char,
         "expected_columns": found.col_names or None,
     }
-    lines: dict[str, list[str]] = {}
+    lines: Lines = {}
     above = found.title_lines + found.header_lines
     if found.format == "fwf":
         values["fwf_skip"] = above
-        widths = "TODO" if found.packed else one_line(found.fwf_widths)
-        lines["fwf_widths"] = [*_ruler(found), f"fwf_widths: {widths}"]
-        lines |= {} if found.packed else {"fwf_col_names": _positional("fwf_col_names", found)}
+        lines["fwf_widths"] = _ruler(found) + entry("fwf_widths", found.fwf_widths or "TODO")
+        if not found.packed:
+            lines["fwf_col_names"] = _positional("fwf_col_names", found)
+    elif found.renamed or not found.header_lines:
+        values["csv_skip"], lines["col_names"] = above, _positional("col_names", found)
     else:
-        values |= {"delimiter": found.delimiter, "quote_char": found.quote_char}
         values["csv_skip"] = found.title_lines or None
-        if found.renamed or not found.header_lines:
-            values["csv_skip"], lines["col_names"] = above, _positional("col_names", found)
-    if pins := {column: pin for column, pin in found.column_types.items() if pin != "unknown"}:
-        lines["column_types"] = [
-            "column_types:",
-            *(f"  {one_line(c)}: {p}" for c, p in pins.items()),
-        ]
-    return lines | {
-        k: [f"{k}: {one_line(value)}"] for k, value in values.items() if value is not None
-    }
-
-
-def _suggested(found: Sniffed) -> dict[str, list[str]]:
-    own = (name for name in keys_of(ColumnRules) if name not in keys_of(TableRules))
-    column = one_line(found.col_names[0] if found.col_names else "id")
-    lines = {
-        "column_rules": commented_out(
-            ["column_rules:", f"  {column}:", *_rule_lines(ColumnRules, own, "    ")]
-        )
-    }
+    types = found.column_types.items()
+    if pins := [line for c, pin in types if pin != "unknown" for line in entry(c, pin, "  ")]:
+        lines["column_types"] = ["column_types:", *pins]
     if candidates := found.key_candidates:
-        lines["key_columns"] = [
-            *_comment(f"Complete and unique in the sample: {one_line(candidates)[1:-1]}."),
-            f"# key_columns: {one_line(candidates[:1])}",
-        ]
-    return lines
+        about = f"Complete and unique in the sample: {', '.join(map(scalar, candidates))}."
+        lines["key_columns"] = comment(about) + entry("key_columns", candidates[:1], "# ")
+    own = {
+        name: key for name, key in keys_of(ColumnRules).items() if name not in keys_of(TableRules)
+    }
+    column = scalar(found.col_names[0] if found.col_names else "id")
+    lines["column_rules"] = commented_out(
+        ["column_rules:", f"  {column}:", *_rule_examples(own, "    ")]
+    )
+    return lines | {key: entry(key, value) for key, value in values.items() if value is not None}
 
 
 def generate_dataset_config(
@@ -311,15 +302,7 @@ def generate_dataset_config(
         raise InputError(
             f"'{name}' names the global config. Give the dataset another name.", "OPTION"
         )
-    found = sniff_dataset(path)
-    lines = _suggested(found) | _detected(found, name)
-    keys = keys_of(DatasetKeys)
-    entries = [
-        (
-            keys[key].description,
-            lines.get(key) or [f"# {key}: {one_line(_EXAMPLES.get(key, keys[key].default))}"],
-        )
-        for key in sorted(keys, key=lambda key: key in keys_of(Places))
-    ]
+    lines = _dataset_lines(sniff_dataset(path), name)
+    places_last = sorted(keys_of(DatasetKeys).items(), key=lambda item: item[0] in keys_of(Places))
     heading = f"How to check {name}. Remove the `# ` before a key to use it."
-    return _create(Path(config_dir, f"{name}.yml"), heading, entries)
+    return _create(Path(config_dir, f"{name}.yml"), heading, dict(places_last), lines)

@@ -174,7 +174,7 @@ class Converter:
         if kind is Check:
             place = place._replace(owner=f"check {node.get('id') or ''}".strip(), key="")
             if not isinstance(node.get("type"), str):
-                near = next((key for key in keys if suggest(key, ["type"]).startswith("Did")), None)
+                near = next((key for key in keys if suggest(key, ["type"], noun=None)), None)
                 return self.fault(
                     place,
                     "a check needs a `type`" + (f"; is '{near}' meant to be it?" if near else ""),

@@ -7,10 +7,12 @@ value can break out of its quotes or its comment.
 
 from __future__ import annotations
 
-import json
 import re
 import textwrap
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from io import StringIO
+from itertools import takewhile
 from typing import Any
 
 import yaml
@@ -20,10 +22,9 @@ from dcc.errors import RuleError
 MAX_BYTES = 16 << 20
 _MAX_DEPTH = 100
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_TEXT_TAG = "tag:yaml.org,2002:str"
 _WIDTH = 100
-# The patterns are not compiled here, since most runs write no YAML.
-_PLAIN_WORD = r"(?a)(?!(?i:y|n|yes|no|on|off|true|false|null|inf|nan)$)[A-Za-z_]\w*"
-# Characters that end a line of YAML, or that YAML forbids.
+# Characters that end a line of YAML, or that YAML forbids. Most runs need not compile this.
 _UNSAFE = "[\x00-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]"
 
 
@@ -42,153 +43,147 @@ class Map(dict[str, Any]):
 
 
 class Seq(list[Any]):
-    line: int
     lines: list[int]
 
 
+@dataclass
+class YamlError(Exception):
+    """Why a text cannot be read, without the name of its file."""
+
+    reason: str
+    line: int | None = None
+    code: str = "RULE_SYNTAX"
+
+
 def parse_yaml(data: bytes | str, name: str) -> Any:
-    """The one document in `data`. Loading never runs code, and a repeated key is an error."""
-    if len(data) > MAX_BYTES:
-        raise _too_large(name)
+    """Like `read_yaml`, but a fault is a `RuleError` that names the file."""
     try:
-        return _Builder(name).build(data)
+        return read_yaml(data)
+    except YamlError as error:
+        at = f"{name}:{error.line}" if error.line else name
+        raise RuleError(f"{at}: {error.reason}", error.code) from None
+
+
+def read_yaml(data: bytes | str) -> Any:
+    """The one document in `data`. Loading never runs code, and a repeated key is an error."""
+    _check_size(len(data))
+    try:
+        return _Reader(data).document()
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        context = (
-            f" ({error.context}, from line {error.context_mark.line + 1})"
-            if error.context and error.context_mark
-            else ""
-        )
+        reason = f"not valid YAML: {error.problem}"
+        if error.context and error.context_mark:
+            reason += f" ({error.context}, from line {_line(error.context_mark)})"
         advice = (
             "Check the indentation, and put expressions and text with signs in 'single quotes'."
         )
-        raise RuleError(
-            f"{name}:{line}: not valid YAML: {error.problem}{context}. {advice}", "RULE_SYNTAX"
-        ) from None
+        raise YamlError(f"{reason}. {advice}", _line(error.problem_mark)) from None
     except yaml.YAMLError as error:
-        reason = getattr(error, "reason", error)
-        raise RuleError(
-            f"{name} is not YAML text ({reason}). Save it as UTF-8.", "RULE_SYNTAX"
-        ) from None
+        cause = getattr(error, "reason", error)
+        raise YamlError(f"this is not YAML text ({cause}). Save it as UTF-8.") from None
 
 
-def _too_large(name: str) -> RuleError:
-    return RuleError(
-        f"{name} passes the limit of {MAX_BYTES >> 20} MB, with its aliases expanded.",
-        "LIMIT_EXCEEDED",
-    )
+def _line(mark: Any) -> int:
+    return int(mark.line) + 1 if mark else 1
 
 
-class _Unfinished:
-    """A mapping or list that is being filled."""
-
-    def __init__(self, node: Map | Seq, anchor: str | None, size_before: int) -> None:
-        self.node, self.anchor, self.size_before = node, anchor, size_before
-        self.key: str | None = None
-        self.merged: list[Any] = []
+def _check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        reason = f"this passes the limit of {MAX_BYTES >> 20} MB, with its aliases expanded."
+        raise YamlError(reason, code="LIMIT_EXCEEDED")
 
 
-class _Builder:
-    def __init__(self, name: str) -> None:
-        self._name, self._size = name, 0
+class _Reader:
+    """Builds nodes from the parser's events."""
+
+    def __init__(self, data: bytes | str) -> None:
+        self._events: Iterator[Any] = yaml.parse(data, Loader=_Loader)
+        # The characters so far, with aliases expanded; and each anchor's node and share of them.
+        self._size = 0
         self._anchors: dict[str, tuple[Any, int]] = {}
-        self._documents = Seq()
-        self._documents.lines = []
-        self._open = [_Unfinished(self._documents, None, 0)]
 
-    def _error(self, line: int, message: str) -> RuleError:
-        return RuleError(f"{self._name}:{line}: {message}", "RULE_SYNTAX")
+    def document(self) -> Any:
+        roots = (event for event in self._events if isinstance(event, yaml.NodeEvent))
+        document = self._node(first, 1) if (first := next(roots, None)) else None
+        if second := next(roots, None):
+            raise YamlError("a second document starts here; keep to one.", _line(second.start_mark))
+        return document
 
-    def build(self, data: bytes | str) -> Any:
-        for event in yaml.parse(data, Loader=_Loader):
-            line = event.start_mark.line + 1 if event.start_mark else 1
-            if getattr(event, "tag", None) not in (None, "tag:yaml.org,2002:str"):
-                raise self._error(
-                    line, "YAML reads `!` as a tag here. Put the whole value in quotes."
-                )
-            if isinstance(event, yaml.ScalarEvent):
-                self._scalar(event, line)
-            elif isinstance(event, yaml.AliasEvent):
-                if event.anchor not in self._anchors:
-                    raise self._error(
-                        line,
-                        f"no anchor '{event.anchor}' ends above. If `*` is a pattern, put it in quotes.",
-                    )
-                self._add(*self._anchors[event.anchor], line)
-            elif isinstance(event, yaml.CollectionStartEvent):
-                self._start(event, line)
-            elif isinstance(event, yaml.CollectionEndEvent):
-                self._end()
-        if len(self._documents) > 1:
-            raise self._error(
-                self._documents.lines[1], "a second document starts here; keep to one."
-            )
-        return self._documents[0] if self._documents else None
+    def _children(self) -> Iterator[Any]:
+        return takewhile(lambda event: not isinstance(event, yaml.CollectionEndEvent), self._events)
 
-    def _scalar(self, event: yaml.ScalarEvent, line: int) -> None:
-        text = Scalar(event.value)
-        text.plain = not event.style and event.tag is None
-        parent = self._open[-1]
-        is_key = isinstance(parent.node, Map) and parent.key is None
-        node = None if text.plain and text in ("", "~", "null") and not is_key else text
+    def _node(self, event: Any, depth: int, is_key: bool = False) -> Any:
+        line, size_before = _line(event.start_mark), self._size
+        if getattr(event, "tag", None) not in (None, _TEXT_TAG):
+            raise YamlError("YAML reads `!` as a tag here. Put the whole value in quotes.", line)
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                advice = "If `*` is a pattern, put it in quotes."
+                raise YamlError(f"no anchor '{event.anchor}' ends above. {advice}", line)
+            node, size = self._anchors[event.anchor]
+        elif isinstance(event, yaml.ScalarEvent):
+            node, size = Scalar(event.value), len(event.value) + 1
+            node.plain = not event.style and event.tag is None
+            if node.plain and node in ("", "~", "null") and not is_key:
+                node = None
+        elif depth > _MAX_DEPTH:
+            raise YamlError(f"nested past the limit of {_MAX_DEPTH} levels.", line)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            node, size = self._sequence(depth + 1), 2
+        else:
+            node, size = self._mapping(depth + 1, line), 2
+        self._size += size
+        _check_size(self._size)
         if event.anchor:
-            self._anchors[event.anchor] = node, len(text) + 1
-        self._add(node, len(text) + 1, line)
+            self._anchors[event.anchor] = node, self._size - size_before
+        return node
 
-    def _start(self, event: yaml.CollectionStartEvent, line: int) -> None:
-        if len(self._open) > _MAX_DEPTH:
-            raise self._error(line, f"nested past the limit of {_MAX_DEPTH} levels.")
-        node = Map() if isinstance(event, yaml.MappingStartEvent) else Seq()
-        node.line, node.lines = line, {} if isinstance(node, Map) else []
-        self._open.append(_Unfinished(node, event.anchor, self._size))
+    def _sequence(self, depth: int) -> Seq:
+        node = Seq()
+        node.lines = []
+        for event in self._children():
+            node.append(self._node(event, depth))
+            node.lines.append(_line(event.start_mark))
+        return node
 
-    def _end(self) -> None:
-        closed = self._open.pop()
-        node = closed.node
-        for other in closed.merged:
-            if not isinstance(other, Map) or not isinstance(node, Map):
-                raise self._error(node.line, "`<<` merges mappings only.")
+    def _mapping(self, depth: int, line: int) -> Map:
+        node, merged = Map(), []
+        node.line, node.lines = line, {}
+        for event in self._children():
+            key, at = self._node(event, depth, is_key=True), _line(event.start_mark)
+            if not isinstance(key, Scalar):
+                raise YamlError("a key must be text. Put a value with brackets in quotes.", at)
+            if first := node.lines.get(key):
+                raise YamlError(f"the key '{key}' is repeated; it is first on line {first}.", at)
+            node.lines[str(key)] = at
+            value = self._node(next(self._events), depth)
+            if key == "<<":
+                merged += value if isinstance(value, Seq) else [value]
+            else:
+                node[str(key)] = value
+        for other in merged:
+            if not isinstance(other, Map):
+                raise YamlError("`<<` merges mappings only.", line)
             node.update({key: value for key, value in other.items() if key not in node})
             node.lines = other.lines | node.lines
-        if closed.anchor:
-            self._anchors[closed.anchor] = node, self._size - closed.size_before + 2
-        self._add(node, 2, node.line)
-
-    def _add(self, node: Any, size: int, line: int) -> None:
-        self._size += size
-        if self._size > MAX_BYTES:
-            raise _too_large(self._name)
-        parent = self._open[-1]
-        if isinstance(parent.node, Seq):
-            parent.node.append(node)
-            parent.node.lines.append(line)
-        elif parent.key is None:
-            if not isinstance(node, str):
-                raise self._error(line, "a key must be text. Put a value with brackets in quotes.")
-            if node in parent.node.lines:
-                raise self._error(
-                    line,
-                    f"the key '{node}' is repeated; it is first on line {parent.node.lines[node]}.",
-                )
-            parent.key, parent.node.lines[str(node)] = str(node), line
-        else:
-            if parent.key == "<<":
-                parent.merged += node if isinstance(node, Seq) else [node]
-            else:
-                parent.node[parent.key] = node
-            parent.key = None
+        return node
 
 
 class _Dumper(yaml.SafeDumper):
     """Quotes all text but plain words, since dcc reads more formats as numbers than YAML does."""
 
     def represent_str(self, data: str) -> yaml.ScalarNode:
-        return self.represent_scalar(
-            "tag:yaml.org,2002:str", data, None if data.isidentifier() else '"'
-        )
+        return self.represent_scalar(_TEXT_TAG, data, None if data.isidentifier() else '"')
 
 
 _Dumper.add_representer(str, _Dumper.represent_str)
+
+
+class _EditableDumper(_Dumper):
+    """For files that people edit: a text stays on one line, and its invisible characters show."""
+
+    def write_double_quoted(self, text: str, split: bool = True) -> None:
+        self.allow_unicode = text.isprintable()
+        super().write_double_quoted(text, split=False)
 
 
 def dump_yaml(document: Any) -> str:
@@ -196,62 +191,33 @@ def dump_yaml(document: Any) -> str:
     return yaml.dump(
         document,
         Dumper=_Dumper,
-        sort_keys=False,
-        allow_unicode=True,
         default_flow_style=None,
         width=_WIDTH,
+        sort_keys=False,
+        allow_unicode=True,
     )
 
 
 def scalar(value: object) -> str:
     """One value, in quotes unless it is a plain word."""
-    if not isinstance(value, str):
-        return "null" if value is None else repr(value)
-    if re.fullmatch(_PLAIN_WORD, value):
-        return value
-    return yaml.safe_dump(
-        value, default_style='"', allow_unicode=value.isprintable(), width=float("inf")
-    ).rstrip("\n")
+    return entry("key", value)[0].removeprefix("key: ")
 
 
-def one_line(value: object) -> str:
-    """A value with all its text in quotes. JSON is YAML, once the unsafe characters are escaped."""
-    return re.sub(_UNSAFE, lambda m: f"\\u{ord(m[0]):04x}", json.dumps(value, ensure_ascii=False))
-
-
-def _tokens(value: Any, before: str = "") -> list[str]:
-    """A value in flow style, cut wherever a line may end."""
-    if isinstance(value, Mapping):
-        brackets, items = "{}", [_tokens(item, f"{scalar(key)}: ") for key, item in value.items()]
-    elif isinstance(value, list | tuple):
-        brackets, items = "[]", [_tokens(item) for item in value]
-    else:
-        return [before + scalar(value)]
-    for item in items[:-1]:
-        item[-1] += ","
-    tokens = [token for item in items for token in item] or [""]
-    tokens[0] = before + brackets[0] + tokens[0]
-    tokens[-1] += brackets[1]
-    return tokens
-
-
-def entry(key: str, value: Any, prefix: str = "") -> Iterator[str]:
+def entry(key: str, value: Any, prefix: str = "") -> list[str]:
     """The lines of `key: value`. A prefix that ends in `# ` comments all of them out."""
-    line, *rest = _tokens(value, f"{prefix}{key}: ")
-    for token in rest:
-        if len(line) + len(token) < _WIDTH:
-            line += f" {token}"
-        else:
-            yield line
-            line = f"{prefix}  {token}"
-    yield line
+    dumper = _Dumper(StringIO(), default_flow_style=True, sort_keys=False)
+    node = dumper.represent_mapping("tag:yaml.org,2002:map", {key: value}, flow_style=False)
+    text = yaml.serialize(
+        node, Dumper=_EditableDumper, width=_WIDTH - len(prefix), allow_unicode=True
+    )
+    return [prefix + line for line in text.splitlines()]
 
 
 def commented_out(lines: Iterable[str]) -> list[str]:
     return [f"# {re.sub(_UNSAFE, ' ', line)}" for line in lines]
 
 
-def comment(text: str, indent: str = "", width: int = _WIDTH) -> list[str]:
+def comment(text: str, indent: str = "") -> list[str]:
     """The lines of a comment, wrapped."""
-    lines = textwrap.wrap(text, width - len(indent) - 2, break_on_hyphens=False)
+    lines = textwrap.wrap(text, _WIDTH - len(indent) - 2, break_on_hyphens=False)
     return [indent + line for line in commented_out(lines)]

@@ -32,13 +32,15 @@ def rules(source: RulesLike) -> Ruleset:
     if isinstance(source, Ruleset):
         return source
     if isinstance(source, Mapping):
-        return build(source, "rules", _from_folder(Path.cwd()), folder=os.getcwd())
+        return build(source, "rules", lambda name: _read(Path.cwd() / name), folder=os.getcwd())
     if not isinstance(source, str | os.PathLike):
         raise RuleError(f"rules are a path or a mapping, not a {type(source).__name__}.")
     path = Path(source)
     text = _read(path, MAX_BYTES + 1)
     folder = path.absolute().parent
-    return build(text, str(path), _from_folder(folder), str(path.absolute()), str(folder))
+    return build(
+        text, str(path), lambda name: _read(folder / name), str(path.absolute()), str(folder)
+    )
 
 
 def _read(path: Path, most: int = -1) -> bytes:
@@ -51,10 +53,6 @@ def _read(path: Path, most: int = -1) -> bytes:
         raise RuleError(
             f"cannot read {path}: {error.strerror}. Check the path.", "RULES_NOT_FOUND"
         ) from None
-
-
-def _from_folder(folder: Path) -> Fetch:
-    return lambda name: _read(folder / name)
 
 
 def build(
@@ -238,38 +236,33 @@ class _Includer:
 
     def _include(self, holder: Located, content: _Content, seen: set[str]) -> None:
         for reference, place in _items(holder.node, "include", holder.place):
-            if not isinstance(reference, str | os.PathLike):
-                self._converter.fault(place, "expected the path of a rule file")
-                continue
             try:
-                included = self._file(
-                    self._side_file(str(os.fspath(reference)), place), place, seen
-                )
+                included = self._file(reference, place, seen)
             except DccError as error:
                 self._converter.fault(place, str(error), error.code)
             else:
                 content.entries += included.entries
                 content.take_settings(included)
 
-    def _file(self, file: SideFile, place: Place, seen: set[str]) -> _Content:
+    def _file(self, reference: Any, place: Place, seen: set[str]) -> _Content:
+        if not isinstance(reference, str | os.PathLike):
+            raise RuleError("expected the path of a rule file")
+        file = self._side_file(str(os.fspath(reference)), place)
         name = os.path.normpath(os.path.join(self._root, file.name))
         this = _OpenFile(name, posixpath.dirname(file.name), file.data)
         if any(this[1:] == other[1:] for other in self._open):
             chain = " > ".join(other.name for other in (*self._open, this))
-            self._converter.fault(place, f"the files include each other: {chain}", "INCLUDE_CYCLE")
-            return _Content()
+            raise RuleError(f"the files include each other: {chain}", "INCLUDE_CYCLE")
         if len(self._open) > _MAX_INCLUDE_DEPTH:
             message = f"includes are nested past the limit of {_MAX_INCLUDE_DEPTH} levels"
-            self._converter.fault(place, message, "LIMIT_EXCEEDED")
-            return _Content()
+            raise RuleError(message, "LIMIT_EXCEEDED")
         if file.name in seen:
             return _Content()
         seen.add(file.name)
         self.files.add(file.name)
         document = parse_yaml(file.data, name)
         if not isinstance(document, Map):
-            self._converter.fault(place, f"{name} is no rule file, which is a mapping of keys")
-            return _Content()
+            raise RuleError(f"{name} is no rule file, which is a mapping of keys")
         inside = Place(name, document.line, folder=this.folder)
         for key in (key for key in document if key not in _KEYS):
             self._converter.unknown_key(key, _KEYS, inside.child(document, key))

@@ -39,7 +39,7 @@ def test_the_walk_through(write):
     assert monitor("init", "orders.csv")[0] == 0
     config = Path("config/orders.yml")
     text = config.read_text()
-    assert '- "Amount_2"  # was "Amount"' in text
+    assert "- Amount_2  # was Amount" in text
     assert "positional" in text and "\ncsv_skip: 1\n" in text
     assert monitor("init", "orders.csv")[1]["error"]["code"] == "OUTPUT_EXISTS"
     assert config.read_text() == text
