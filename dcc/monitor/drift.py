@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -16,7 +16,7 @@ from dcc.model.display import printable, text_table
 from dcc.monitor import pages, snapshots
 from dcc.monitor.config import Config, Folder, dictionary_of, load_config
 from dcc.monitor.snapshots import DeliverySnapshot
-from dcc.monitor.statistics import ColumnStats, beyond, relative_change, rises, shifts
+from dcc.monitor.statistics import ColumnStats, beyond, percent, relative_change, rises, shifts
 
 _ROWS_SHOWN = 10
 _METRICS = {
@@ -25,6 +25,31 @@ _METRICS = {
     **{f"Checks {s}": f"check_{s.lower()}_count" for s in ("PASS", "WARN", "FAIL", "INFO")},
 }
 Pairs = Sequence[tuple[str, ColumnStats, ColumnStats]]
+_BEFORE_AFTER = ("previous", "current")
+# Each table's title, and the headings of its fields but `exceeds`.
+_HEADINGS = {
+    "table_drift": ("Table", "metric", *_BEFORE_AFTER, "change", "relative"),
+    "schema_changes": ("Columns and types", "column", *_BEFORE_AFTER, "change"),
+    "missing_rate_changes": ("Missing rates", "column", *_BEFORE_AFTER, "change"),
+    "non_numeric_changes": ("Non-numeric rates", "column", *_BEFORE_AFTER, "change"),
+    "mean_shifts": ("Means", "column", *_BEFORE_AFTER, "shift"),
+    "spread_changes": (
+        "Spread",
+        "column",
+        *(f"{when} {what}" for what in ("min", "max", "sd") for when in _BEFORE_AFTER),
+        "sd shift",
+    ),
+    "distinct_changes": ("Distinct values", "column", *_BEFORE_AFTER, "change", "relative"),
+    "distribution_changes": ("Distributions", "column", "PSI"),
+    "repair_changes": ("Repair rates", "rule", *_BEFORE_AFTER, "change"),
+}
+
+
+class DisplayTable(NamedTuple):
+    title: str
+    header: Sequence[str]
+    # The cells of each row, and whether it is past its threshold.
+    rows: list[tuple[list[str], bool]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,21 +76,45 @@ class Drift:
     @property
     def exceeded(self) -> int:
         """How many measures are past their threshold."""
-        return sum(
-            pages.exceeds(row) for table in self.tables.values() for row in table.to_pylist()
-        )
+        return sum(exceeds for table in _displayed(self) for _, exceeds in table.rows)
 
     def __repr__(self) -> str:
         lines = [
             f"{self.current.row['dataset_name']}, from snapshot {self.previous.id} to "
             f"{self.current.id}: {plural(self.exceeded, 'measure')} past a threshold."
         ]
-        for title, header, rows in pages.display_tables(self.tables):
+        for title, header, rows in _displayed(self):
             cells = [[*shown, "exceeds" * exceeds] for shown, exceeds in rows[:_ROWS_SHOWN]]
-            lines += ["", title, text_table([*header, ""], cells)] if rows else []
+            lines += ["", title, text_table([*header, ""], cells)]
             lines += [f"... and {len(rows) - _ROWS_SHOWN:,} more."] * (len(rows) > _ROWS_SHOWN)
         lines += ["", f"The report is {self.report_path}."] if self.report_path else []
         return printable("\n".join(lines))
+
+
+def _cell(name: str, value: Any) -> str:
+    """A value in the unit that its field's name gives."""
+    if value is None or isinstance(value, str):
+        return value or ""
+    if isinstance(value, int):
+        return f"{value:+,}" if name.lower().endswith("change") else f"{value:,}"
+    if name.endswith(("_pct", "_pp")):
+        return f"{value:+.1%}" if name.endswith("_pct") else f"{value:+.3g} pp"
+    if "_rate_" in name:
+        return percent(value)
+    return f"{value:,.3f}" if name == "psi" else f"{value:,.9g}"
+
+
+def _displayed(drift: Drift) -> Iterator[DisplayTable]:
+    """The tables that have rows, as the terminal and the page show them."""
+    for name, table in drift.tables.items():
+        title, *header = _HEADINGS[name]
+        shown, flags = table.column_names[: len(header)], table.column_names[len(header) :]
+        rows = [
+            ([_cell(field, row[field]) for field in shown], any(row[flag] for flag in flags))
+            for row in table.to_pylist()
+        ]
+        if rows:
+            yield DisplayTable(title, header, rows)
 
 
 def _table(names: Sequence[str], rows: Sequence[Sequence[Any]], by: str) -> pa.Table:
@@ -127,12 +176,11 @@ def _rate_changes(pairs: Pairs, measure: str, limit: float) -> pa.Table:
 
 
 def _mean_shifts(pairs: Pairs, config: Config) -> pa.Table:
-    rows = [
-        (name, old.mean, new.mean, change, beyond(change, limit))
-        for name, old, new in pairs
-        for limit in [config.rules_for(name).max_numeric_mean_shift_pct]
-        if (change := relative_change(old.mean, new.mean)) is not None
-    ]
+    rows = []
+    for name, old, new in pairs:
+        if (change := relative_change(old.mean, new.mean)) is not None:
+            too_far = beyond(change, config.rules_for(name).max_numeric_mean_shift_pct)
+            rows.append((name, old.mean, new.mean, change, too_far))
     names = ["Column", *_fields("numeric_mean", "shift_pct", "exceeds")]
     return _table(names, rows, "numeric_mean_shift_pct")
 
@@ -226,7 +274,10 @@ def compare_snapshots(
     if not report:
         return drift
     path = pages.report_path(config, run_time(), f"drift_{old.id}_{new.id}")
-    pages.write_drift_page(path, config, old, new, drift.tables)
+    baseline = pages.Baseline.of(old)
+    pages.write_page(
+        path, "drift.html", config, new, baseline, drift=drift, tables=_displayed(drift)
+    )
     if open_report:
         pages.show(path)
     return replace(drift, report_path=path)

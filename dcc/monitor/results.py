@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Literal, NamedTuple, TypeAlias
 
 import msgspec
@@ -22,53 +23,48 @@ MOST_EXAMPLES = 5
 ResultStatus: TypeAlias = Literal["FAIL", "WARN", "PASS", "INFO"]
 # Worst first.
 STATUSES: tuple[ResultStatus, ...] = ("FAIL", "WARN", "PASS", "INFO")
-CHECK_NAMES = {
-    "VC-01": "Config warning",
-    "QC-01": "Missing rate",
-    "QC-02": "Empty column",
-    "QC-03": "Repeated rows",
-    "QC-04": "Row count",
-    "QC-05": "Column count",
-    "QC-06": "Type",
-    "QC-07": "Numeric summary",
-    "QC-08": "Distinct values",
-    "QC-09": "Allowed values",
-    "QC-10": "Numeric bounds",
-    "QC-11": "Non-numeric values",
-    "QC-12": "Key",
-    "QC-13": "Pattern",
-    "QC-14": "Size",
-    "QC-15": "Outliers",
-    "QC-16": "Encoding",
-    "QC-17": "File structure",
-    "SC-01": "Unexpected column",
-    "SC-02": "Absent column",
-    "CP-01": "Row count change",
-    "CP-02a": "New columns",
-    "CP-02b": "Dropped columns",
-    "CP-02c": "Type changes",
-    "CP-03": "Missing rate change",
-    "CP-04": "Mean shift",
-    "CP-05": "Values gained",
-    "CP-06": "Values lost",
-    "CP-07": "Non-numeric rate change",
-    "CP-08": "Column order",
-    "CP-09": "Distribution shift",
-    "CL-01": "Cleaning",
-}
-# The code and the dimension of the findings of each check that names rows.
-_FINDING_KINDS = {
-    "QC-01": ("MISSING_VALUE", "completeness"),
-    "QC-03": ("REPEATED_ROW", "uniqueness"),
-    "QC-06": ("INVALID_DATE", "validity"),
-    "QC-09": ("NOT_IN_SET", "validity"),
-    "QC-10": ("OUT_OF_RANGE", "validity"),
-    "QC-11": ("INVALID_NUMERIC", "validity"),
-    "QC-12": ("INVALID_KEY", "uniqueness"),
-    "QC-13": ("PATTERN_MISMATCH", "validity"),
-    "QC-15": ("OUTLIER", "accuracy"),
-    "CP-03": ("MISSING_VALUE", "completeness"),
-    "CP-07": ("INVALID_NUMERIC", "validity"),
+
+
+class _Kind(NamedTuple):
+    name: str
+    # Those of its findings, if the check names rows.
+    code: str | None = None
+    dimension: str | None = None
+
+
+_CHECKS = {
+    "VC-01": _Kind("Config warning"),
+    "QC-01": _Kind("Missing rate", "MISSING_VALUE", "completeness"),
+    "QC-02": _Kind("Empty column"),
+    "QC-03": _Kind("Repeated rows", "REPEATED_ROW", "uniqueness"),
+    "QC-04": _Kind("Row count"),
+    "QC-05": _Kind("Column count"),
+    "QC-06": _Kind("Type", "INVALID_DATE", "validity"),
+    "QC-07": _Kind("Numeric summary"),
+    "QC-08": _Kind("Distinct values"),
+    "QC-09": _Kind("Allowed values", "NOT_IN_SET", "validity"),
+    "QC-10": _Kind("Numeric bounds", "OUT_OF_RANGE", "validity"),
+    "QC-11": _Kind("Non-numeric values", "INVALID_NUMERIC", "validity"),
+    "QC-12": _Kind("Key", "INVALID_KEY", "uniqueness"),
+    "QC-13": _Kind("Pattern", "PATTERN_MISMATCH", "validity"),
+    "QC-14": _Kind("Size"),
+    "QC-15": _Kind("Outliers", "OUTLIER", "accuracy"),
+    "QC-16": _Kind("Encoding"),
+    "QC-17": _Kind("File structure"),
+    "SC-01": _Kind("Unexpected column"),
+    "SC-02": _Kind("Absent column"),
+    "CP-01": _Kind("Row count change"),
+    "CP-02a": _Kind("New columns"),
+    "CP-02b": _Kind("Dropped columns"),
+    "CP-02c": _Kind("Type changes"),
+    "CP-03": _Kind("Missing rate change", "MISSING_VALUE", "completeness"),
+    "CP-04": _Kind("Mean shift"),
+    "CP-05": _Kind("Values gained"),
+    "CP-06": _Kind("Values lost"),
+    "CP-07": _Kind("Non-numeric rate change", "INVALID_NUMERIC", "validity"),
+    "CP-08": _Kind("Column order"),
+    "CP-09": _Kind("Distribution shift"),
+    "CL-01": _Kind("Cleaning"),
 }
 
 
@@ -100,18 +96,13 @@ class FailingRows:
 
     def examples(self) -> str:
         """A sentence that names the first few."""
-        shown: list[str] = []
-        for rows, texts in self.pages():
-            shown += [
-                str(row) if text is None else f"{row} ({clipped(text, 60)!r})"
-                for row, text in zip(
-                    rows[:MOST_EXAMPLES], texts[:MOST_EXAMPLES].to_pylist(), strict=True
-                )
-            ]
-            if len(shown) >= min(MOST_EXAMPLES, self.count):
-                break
+        cells = (cell for page in self.pages() for cell in zip(*page, strict=True))
+        shown = [
+            f"{row} ({clipped(text.as_py(), 60)!r})" if text.is_valid else str(row)
+            for row, text in islice(cells, min(MOST_EXAMPLES, self.count))
+        ]
         more = f" and {self.count - MOST_EXAMPLES:,} more" if self.count > MOST_EXAMPLES else ""
-        return f"{'Row' if self.count == 1 else 'Rows'} {', '.join(shown[:MOST_EXAMPLES])}{more}."
+        return f"{'Row' if self.count == 1 else 'Rows'} {', '.join(shown)}{more}."
 
 
 def cells_where(
@@ -177,7 +168,7 @@ def verdict(
     shown_rows = failing if failing and failing.count and status in ("FAIL", "WARN") else None
     result = CheckResult(
         check_id=check_id,
-        check_name=CHECK_NAMES[check_id],
+        check_name=_CHECKS[check_id].name,
         column=column,
         status=status,
         observed=None if observed is None else str(observed),
@@ -195,7 +186,7 @@ def finding_tables(verdicts: Iterable[CheckVerdict]) -> Iterator[pa.Table]:
     """A finding for each row that caused a verdict, in tables of bounded size."""
     for result, failing, evidence in verdicts:
         for rows, texts in failing.pages() if failing else ():
-            code, dimension = _FINDING_KINDS[result.check_id]
+            _, code, dimension = _CHECKS[result.check_id]
             record_ids = arrays.number_text(rows)
             variable = arrays.escape(arrays.texts([result.column or ""]), "\\:")[0].as_py()
             varying = {

@@ -160,9 +160,12 @@ def _row(
 
 def _report(run: MonitorRun, config: Config, old: Delivery | None, now: datetime) -> Path | None:
     path = pages.report_path(config, now, str(run.snapshot_id))
+    results, baseline = [found.result for found in run.verdicts], None
+    if old:
+        baseline = pages.Baseline(Path(old.scan.dataset.source.name).name, old.public_stats)
     outcome: Row = {"render_status": "failed"}
     try:
-        pages.write_run_page(path, config, run.snapshot, [v.result for v in run.verdicts], old)
+        pages.write_page(path, "run.html", config, run.snapshot, baseline, results=results)
         outcome = {"render_status": "success", "report_file": path.name}
     except InputError as error:
         warnings.warn(
@@ -195,15 +198,13 @@ def run_check(
     with history.reading(config.keys.snapshot_db):
         pass  # A history that cannot be used is refused before the work.
     with Runtime(chunk_size=chunk_size, threads=threads, progress=progress) as runtime:
-        run = _check(name, config, validation, report, runtime)
+        run = _check(config, validation, report, runtime)
     if run.report_path and open_report:
         pages.show(run.report_path)
     return run
 
 
-def _check(
-    name: str, config: Config, validation: Validation, report: bool, runtime: Runtime
-) -> MonitorRun:
+def _check(config: Config, validation: Validation, report: bool, runtime: Runtime) -> MonitorRun:
     keys, now = config.keys, run_time()
     current, previous, _ = find_deliveries(keys)
     verdicts = [
@@ -231,7 +232,7 @@ def _check(
         verdicts += map(CheckVerdict, custom)
         config = new.config
     row = _row(current, new, old, verdicts) | {
-        "dataset_name": name,
+        "dataset_name": config.name,
         "run_timestamp": f"{now:%Y-%m-%dT%H:%M:%SZ}",
         "render_status": "pending" if report else "success",
         "clean_folder": str(cleaned.folder) if cleaned and cleaned.folder else None,
