@@ -156,7 +156,7 @@ class _Reader:
                 raise YamlError(f"the key '{key}' is repeated; it is first on line {first}.", at)
             node.lines[str(key)] = at
             value = self._node(next(self._events), depth)
-            if key == "<<":
+            if key == "<<" and key.plain:
                 merged += value if isinstance(value, Seq) else [value]
             else:
                 node[str(key)] = value

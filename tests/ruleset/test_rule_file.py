@@ -107,3 +107,9 @@ def test_a_list_without_brackets(values, write):
         dcc.rules(
             write(f"checks:\n- id: C\n  type: set\n  variable: t\n  values: {values}\n", "r.yaml")
         )
+
+
+def test_a_quoted_merge_key_is_text(write):
+    check = {"id": "A", "type": "set", "variable": "x", "values": [1]}
+    given = dcc.rules({"checks": [check | {"action": {"recode": {"<<": "1"}}}]})
+    assert dcc.rules(write(given.to_yaml(), "rules.yaml")) == given
