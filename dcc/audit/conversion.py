@@ -94,7 +94,7 @@ class Conversion:
         """The name of the cleaned and of the excluded file, and how each is opened."""
         cleaned = partial(self.target.open, columns=self.columns, timestamp=timestamp)
         if excludes_to_parquet(source.options, self.target):
-            stored = source.typed_schema(self.original)
+            stored = source.output_schema(self.original)
             writer = partial(ParquetWriter, schema=stored, columns=source.columns)
             excluded = OutputFile("excluded.parquet", writer)
         return [OutputFile(f"cleaned{self.target.suffix}", cleaned), excluded]

@@ -15,7 +15,7 @@ import msgspec
 from dcc.audit.manifest import MANIFEST, JobRecord, Manifest
 from dcc.engine import Dataset, clean, open_dataset
 from dcc.errors import InputError, PlanError, ReplayError, RuleError
-from dcc.formats.opening import is_uri
+from dcc.formats.opening import is_uri, reopen_source
 from dcc.ruleset.load import build
 from dcc.ruleset.model import Ruleset
 from dcc.runtime.workers import Runtime
@@ -90,7 +90,7 @@ def reopen(manifest: Manifest, given: Any) -> Dataset:
         )
     data = resolve_name(REOPENERS[recorded.kind])(manifest, given)
     if isinstance(data, Dataset):
-        data = data.source.reopen(recorded.options)
+        data = reopen_source(data.source, recorded.options)
     dataset = open_dataset(data, recorded.options)
     # The raw file may have been renamed since, but the outputs keep their names.
     dataset.source.suffix = manifest.tables["excluded"].file.removeprefix("excluded")

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from dcc.audit.lineage import Lineage
 from dcc.audit.run import open_run
 from dcc.errors import plural
-from dcc.formats.registry import review_target
+from dcc.formats.registry import sheet_writer
 from dcc.model import arrays
 from dcc.model.arrays import Ints
 from dcc.model.dictionary import Dictionary
@@ -123,7 +123,7 @@ def review(run: Any, out: str | os.PathLike[str] | None = None, *, data: Any = N
     record is tied to that record's raw values, so `data` says where the raw data is if it has
     moved.
     """
-    target, opened = None if out is None else review_target(out), open_run(run, data)
+    write, opened = None if out is None else sheet_writer(out), open_run(run, data)
     left = _open_findings(opened.log(Log.findings), opened.lineage)
     found = left.filter(pc.is_valid(left["row"]))
     # No old value guards a line on a whole record, and a row number is no id in the next delivery.
@@ -142,10 +142,11 @@ def review(run: Any, out: str | os.PathLike[str] | None = None, *, data: Any = N
             arrays.take(per_record, index), np.flatnonzero(unguarded), len(marks)
         )
     sheet = _sheet(found, marks)
-    if target is not None and out is not None:
-        texts = [guarded(arrays.single(column), target.keeps_text) for column in sheet.columns]
+    if write is not None and out is not None:
+        keeps_text = Path(out).suffix.lower() == ".xlsx"
+        texts = [guarded(arrays.single(column), keeps_text) for column in sheet.columns]
         with staged(out) as draft:
-            target.write_sheet(
+            write(
                 draft,
                 pa.table(texts, sheet.column_names),
                 {"decision": DECISIONS},

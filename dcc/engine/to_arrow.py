@@ -122,7 +122,7 @@ def to_arrow(data: Table, runtime: Runtime) -> pa.Table:
         done |= {name: _joined(found) for name, found in stretches.items()}
         wanted = {name: "text" for name, joined in done.items() if joined is None}
     table = pa.table([done[name] for name in dictionary.names], dictionary.names)
-    if (stored := source.typed_schema(dictionary)) is None:
+    if (stored := source.output_schema(dictionary)) is None:
         return table
     fields = [
         inferred

@@ -5,7 +5,6 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -68,6 +67,8 @@ class Source(ABC):
     """An input whose layout is known. Opening one reads as little as the format allows."""
 
     name: str
+    # The file, or the path of the folder or glob, that can be opened again under other options.
+    origin: Blob | str | None = None
     # The cleaned file's extension, with its dot.
     suffix: str
     columns: tuple[Column, ...]
@@ -97,11 +98,7 @@ class Source(ABC):
     def writer(self, sink: Sink, dictionary: Dictionary, timestamp: datetime) -> Writer:
         """A writer for the parts that this source's partitions render."""
 
-    def reopen(self, options: ReadOptions) -> Source:
-        """The same input under other layout options. What is not a file has no layout."""
-        return self
-
-    def typed_schema(self, dictionary: Dictionary) -> pa.Schema | None:
+    def output_schema(self, dictionary: Dictionary) -> pa.Schema | None:
         """The Arrow schema for the columns of `dictionary`, if the source is one of typed columns."""
         return None
 
@@ -111,29 +108,26 @@ class Source(ABC):
 
 
 class FileSource(Source):
-    """A source that is one file. Its `options` must name its format."""
+    """A source that is one file. `blob` is what is read: the `origin`, or what was packed in it."""
 
-    def __init__(self, blob: Blob, options: ReadOptions) -> None:
-        self.blob, self.name = blob, blob.name
+    origin: Blob
+
+    def __init__(self, blob: Blob, options: ReadOptions, format_name: str, *allowed: str) -> None:
+        """An option that the format would ignore is reported as a mistake."""
+        if foreign := sorted(options.given().keys() - VALUE_OPTIONS - {"format", *allowed}):
+            message = f"the read option `{foreign[0]}` does not apply to {format_name}."
+            raise InputError(message, "OPTION")
+        self.blob, self.origin, self.name = blob, blob, blob.name
 
     def provenance(self) -> Provenance:
         return Provenance(
             kind="file",
             format=self.options.format or "",
-            path=self.blob.path,
-            sha256=self.blob.sha256,
-            size=self.blob.size,
+            path=self.origin.path,
+            sha256=self.origin.sha256,
+            size=self.origin.size,
             options=self.options,
         )
-
-    def reopen(self, options: ReadOptions) -> Source:
-        return type(self)(self.blob, options)
-
-
-def refuse_options(options: ReadOptions, name: str, *allowed: str) -> None:
-    """An option that a format would ignore is reported as a mistake."""
-    if foreign := sorted(options.given().keys() - VALUE_OPTIONS - {"format", *allowed}):
-        raise InputError(f"the read option `{foreign[0]}` does not apply to {name}.", "OPTION")
 
 
 def check_width(count: int, name: str) -> None:
@@ -239,8 +233,6 @@ class Target(ABC):
     """A format to write. `encode` works on any stretch of rows, so partitions do it in parallel."""
 
     libraries: tuple[str, ...] = ()
-    # Whether a spreadsheet program leaves text alone that looks like a number or a formula.
-    keeps_text = False
 
     def __init__(self, name: str) -> None:
         self.name, self.suffix = name, f".{name}"
@@ -278,16 +270,6 @@ class Target(ABC):
     def keeps_codes(self, column: Column) -> bool:
         """Whether the file will still say which of the column's values mean missing."""
         return not (column.codes or column.code_range)
-
-    def export(self, path: Path, tables: Sequence[NamedTable]) -> None:
-        """Writes findings or logs for people and other tools, in a format of `EXPORT_SUFFIXES`."""
-        raise NotImplementedError
-
-    def write_sheet(
-        self, path: Path, sheet: pa.Table, choices: Mapping[str, Sequence[str]], timestamp: datetime
-    ) -> None:
-        """Writes text for someone to fill in. `choices` are the allowed words of some columns."""
-        raise NotImplementedError
 
     def _unfit(self, stored: pa.Array, column: Column) -> tuple[Mask, str] | None:
         if column.readable:

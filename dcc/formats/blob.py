@@ -5,9 +5,9 @@ from __future__ import annotations
 import hashlib
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ import xxhash
 from dcc.errors import InputError
 from dcc.model.arrays import Bytes
 from dcc.model.lazy import lazy
+from dcc.runtime.store import Store
 
 # Blocks are read, not mapped: mapped pages count as resident, and a file that shrinks under a
 # mapping kills the process.
@@ -39,6 +40,8 @@ class Blob:
     path: str | None = None
     held: pa.Buffer | None = None
     modified: int = 0
+    # Keeps a scratch file alive.
+    store: Store | None = field(default=None, compare=False)
 
     @classmethod
     def at(cls, path: str | os.PathLike[str], hold_up_to: int = 0) -> Blob:
@@ -58,6 +61,14 @@ class Blob:
     @classmethod
     def of(cls, data: bytes, name: str) -> Blob:
         return cls(name, len(data), held=pa.py_buffer(data))
+
+    @classmethod
+    def scratch(cls, chunks: Iterable[bytes], name: str) -> Blob:
+        """A file of these bytes that lasts as long as the blob."""
+        store = Store()
+        with open(path := store.new_file(), "wb") as file:
+            file.writelines(chunks)
+        return replace(cls.at(path), name=name, store=store)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process reads the file itself, if that is still what was copied."""

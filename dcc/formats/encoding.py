@@ -12,7 +12,6 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -213,17 +212,18 @@ def _undecodable(name: str, line: int, encoding: str) -> InputError:
     )
 
 
-def transcode(blob: Blob, encoding: str, path: str) -> Blob:
-    """A copy of the blob in UTF-8 at `path`, under the same name."""
-    decoder, line = codecs.getincrementaldecoder(encoding)(), 1
-    with open(path, "wb") as copy:
+def transcode(blob: Blob, encoding: str) -> Blob:
+    """A copy of the blob in UTF-8, under the same name."""
+
+    def chunks() -> Iterator[bytes]:
+        line = 1
         try:
-            for chunk in blob.chunks():
-                text = decoder.decode(bytes(chunk))
-                copy.write(text.encode())
+            for text in codecs.iterdecode(map(bytes, blob.chunks()), encoding):
+                yield text.encode()
                 line += text.count("\n")
-            decoder.decode(b"", final=True)
         except UnicodeDecodeError as error:
             line += error.object[: error.start].count(b"\n")
             raise _undecodable(blob.name, line, encoding) from None
-    return replace(Blob.at(path), name=blob.name)
+        blob.confirm_unchanged()
+
+    return Blob.scratch(chunks(), blob.name)

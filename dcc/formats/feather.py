@@ -8,7 +8,7 @@ from datetime import datetime
 import numpy as np
 import pyarrow as pa
 
-from dcc.formats.base import Partition, Writer, refuse_options
+from dcc.formats.base import Partition, Writer
 from dcc.formats.blob import Blob
 from dcc.formats.tables import ArrowTarget, ColumnarFile, TableWriter, decoding, labelled_schema
 from dcc.model import arrays
@@ -22,12 +22,11 @@ from dcc.runtime.workers import may_use_threads
 
 
 class FeatherSource(ColumnarFile):
-    format, suffix = "feather", ".feather"
+    format = "feather"
     slow_to_load = False
 
     def __init__(self, blob: Blob, options: ReadOptions) -> None:
-        super().__init__(blob, options)
-        refuse_options(options, "Feather")
+        super().__init__(blob, options, "Feather")
         with decoding(blob, "Feather"), blob.open() as file:
             schema = pa.ipc.open_file(file).schema
         categorical = any(pa.types.is_dictionary(field.type) for field in schema)

@@ -19,11 +19,10 @@ from dcc.errors import InputError, plural
 from dcc.formats.base import Partition, Rendered, Source, Writer
 from dcc.formats.blob import Blob
 from dcc.formats.encoding import encode
-from dcc.formats.packed import PackedSource, WrappingSource, open_blob
+from dcc.formats.packed import open_blob
 from dcc.formats.registry import data_format
 from dcc.formats.tables import ColumnarPartition
-from dcc.formats.text.delimited import DelimitedSource
-from dcc.formats.text.source import Layout
+from dcc.formats.text.source import Layout, TextSource
 from dcc.formats.text.splice import as_lines
 from dcc.model import arrays
 from dcc.model.arrays import Bytes, Mask
@@ -124,9 +123,13 @@ class ArrangedText(ArrangedPartition):
         return self.layout.unfit(text)
 
 
-class FolderSource(WrappingSource):
+class FolderSource(Source):
+    """It is written as its first file is."""
+
+    origin: str
+
     def __init__(self, given: str, options: ReadOptions) -> None:
-        self.name, self._path = given, os.path.abspath(given)
+        self.name, self.origin = given, os.path.abspath(given)
         root, paths = list_files(given)
         self._names = [Path(os.path.relpath(path, root)).as_posix() for path in paths]
         self._files = [open_blob(Blob.at(path), options) for path in paths]
@@ -137,8 +140,9 @@ class FolderSource(WrappingSource):
         first = self._files[0]
         for file in self._files:
             self._check_format(file)
-        self._adopt(first)
-        self._take_columns()
+        self.suffix, self.elsewhere, self.spliced = first.suffix, first.elsewhere, first.spliced
+        self.slow_to_load, self.skips_empty_rows = first.slow_to_load, first.skips_empty_rows
+        self.columns = self._common_columns()
         self._sources = list(map(self._arrangement, self._files, self._constants))
         agreed = {
             name: value
@@ -173,9 +177,9 @@ class FolderSource(WrappingSource):
         message = f"{fault}. Save them alike, or choose files with a pattern such as '*.csv'."
         raise InputError(message, "INPUT_MALFORMED")
 
-    def _take_columns(self) -> None:
+    def _common_columns(self) -> tuple[Column, ...]:
         """The first file's, with the types of those that it leaves empty, and the folder names'."""
-        columns = list(self.columns)
+        columns = list(self._files[0].columns)
         for file in self._files:
             typed = {c.name: c for c in file.columns if c.storage not in (None, pa.null())}
             columns = [
@@ -190,7 +194,7 @@ class FolderSource(WrappingSource):
         for name in dict.fromkeys(key for found in self._constants for key in found):
             if name not in names:
                 columns.append(Column(key=len(columns), name=name))
-        self.columns = tuple(column.but(locale=locale) for column in columns)
+        return tuple(column.but(locale=locale) for column in columns)
 
     def _arrangement(
         self, file: Source, constants: dict[str, str | None]
@@ -234,48 +238,21 @@ class FolderSource(WrappingSource):
         listing = "".join(f"{one.sha256}  {name}\n" for name, one in found)
         return msgspec.structs.replace(
             found[0][1],
-            path=self._path,
+            path=self.origin,
             sha256=hashlib.sha256(os.fsencode(listing)).hexdigest(),
             size=sum(one.size or 0 for _, one in found),
             options=self.options,
         )
 
-    def reopen(self, options: ReadOptions) -> Source:
-        return FolderSource(self._path, options)
-
     def writer(self, sink: Sink, dictionary: Dictionary, timestamp: datetime) -> Writer:
-        writer, layout = super().writer(sink, dictionary, timestamp), _layout(self._files[0])
-        if layout is None:
-            return writer
-        newline = chr(layout.dialect.newline).encode(layout.file_encoding)
-        first = _delimited(self._files[0])
-        return _Joiner(writer, newline, first is not None and first.header_is_open)
+        return self._files[0].writer(sink, dictionary, timestamp)
 
-
-class _Joiner:
-    """Ends the last line of a file that left it open, before the next file's records follow."""
-
-    def __init__(self, writer: Writer, newline: bytes, is_open: bool) -> None:
-        self._writer, self._newline, self._is_open = writer, newline, is_open
-
-    def write(self, part: Bytes | bytes) -> None:
-        if len(part):
-            if self._is_open:
-                self._writer.write(self._newline)
-            self._writer.write(part)
-            self._is_open = bytes(part[-len(self._newline) :]) != self._newline
-
-    def close(self) -> str:
-        return self._writer.close()
-
-
-def _delimited(file: Source) -> DelimitedSource | None:
-    inner = file.inner if isinstance(file, PackedSource) else file
-    return inner if isinstance(inner, DelimitedSource) else None
+    def output_schema(self, dictionary: Dictionary) -> pa.Schema | None:
+        return self._files[0].output_schema(dictionary)
 
 
 def _layout(file: Source) -> Layout | None:
-    return text.layout if (text := _delimited(file)) else None
+    return file.layout if isinstance(file, TextSource) else None
 
 
 def _unlike(fault: str) -> InputError:

@@ -27,6 +27,8 @@ def open_source(data: Any, options: ReadOptions, hold_up_to: int = 0) -> Source:
     """A file, a folder, a glob or any Arrow stream as a source. See `Blob.at` for `hold_up_to`."""
     if isinstance(data, Source):
         return data
+    if isinstance(data, Blob):
+        return open_blob(data, options)
     if isinstance(data, str | os.PathLike):
         path = os.fspath(data)
         if os.path.isdir(path) or (re.search(r"[*?[]", path) and not os.path.exists(path)):
@@ -37,6 +39,11 @@ def open_source(data: Any, options: ReadOptions, hold_up_to: int = 0) -> Source:
     from dcc.formats.memory import MemorySource
 
     return MemorySource(data, options)
+
+
+def reopen_source(source: Source, options: ReadOptions) -> Source:
+    """The same input under other layout options. What is not a file has no layout."""
+    return open_source(source.origin or source, options)
 
 
 def is_uri(location: object) -> bool:

@@ -13,7 +13,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dcc.formats.base import NamedTable, Partition, Writer, refuse_options, united
+from dcc.formats.base import NamedTable, Partition, Writer, united
 from dcc.formats.blob import Blob
 from dcc.formats.tables import (
     PARTITION_ROWS,
@@ -113,11 +113,10 @@ class _RowGroupBlock:
 
 
 class ParquetSource(ColumnarFile):
-    format, suffix = "parquet", ".parquet"
+    format = "parquet"
 
     def __init__(self, blob: Blob, options: ReadOptions) -> None:
-        super().__init__(blob, options)
-        refuse_options(options, "Parquet")
+        super().__init__(blob, options, "Parquet")
         with decoding(blob, "Parquet"), blob.open() as file:
             opened = _open(file)
             self._metadata, schema, first = opened.metadata, opened.schema_arrow, None
@@ -231,13 +230,14 @@ class ParquetTarget(ArrowTarget):
     def _encode(self, plain: list[pa.Array], columns: Sequence[Column]) -> Any:
         return super()._encode([one.cast(_nearest(one.type)) for one in plain], columns)
 
-    def export(self, path: Path, tables: Sequence[NamedTable]) -> None:
-        schema, blocks = united(tables)
-        with Sink(path) as sink:
-            writer = log_writer(sink, schema)
-            for block in blocks:
-                writer.write(block)
-            writer.close()
+
+def export(path: Path, tables: Sequence[NamedTable]) -> None:
+    schema, blocks = united(tables)
+    with Sink(path) as sink:
+        writer = log_writer(sink, schema)
+        for block in blocks:
+            writer.write(block)
+        writer.close()
 
 
 def _nearest(kind: pa.DataType) -> pa.DataType:

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
+
+import pyarrow as pa
 
 from dcc.errors import InputError, suggest
-from dcc.formats.base import NamedTable, Source, Target
+from dcc.formats.base import FileSource, NamedTable, Target
 from dcc.formats.blob import Blob
 from dcc.model.options import ReadOptions
 from dcc.runtime.output import staged
@@ -57,7 +60,20 @@ TARGETS = {
     "sav": "dcc.formats.stat.writer:StatTarget",
     "dta": "dcc.formats.stat.writer:StatTarget",
 }
-EXPORT_SUFFIXES = (".parquet", ".csv", ".jsonl", ".xlsx")
+# The functions that write findings or logs for people and other tools, and sheets to fill in.
+_EXPORTS = {
+    ".parquet": "dcc.formats.parquet:export",
+    ".csv": "dcc.formats.text.delimited:export",
+    ".jsonl": "dcc.formats.json.writer:export",
+    ".xlsx": "dcc.formats.workbook.writer:export",
+}
+_SHEETS = {
+    ".csv": "dcc.formats.text.delimited:write_sheet",
+    ".xlsx": "dcc.formats.workbook.writer:write_sheet",
+}
+Export: TypeAlias = Callable[[Path, Sequence[NamedTable]], None]
+# Takes the path, a table of text, the allowed words of some columns, and the time.
+WriteSheet: TypeAlias = Callable[[Path, pa.Table, Mapping[str, Sequence[str]], datetime], None]
 BY_SUFFIX = {suffix: key for key, known in FORMATS.items() for suffix in known.suffixes}
 # Formats that are only read, and what is written in their place. A table in memory has none.
 _WRITTEN_AS = {
@@ -87,8 +103,8 @@ def data_format(name: str) -> str | None:
     return None if stem in ("readme", "license", "licence") else BY_SUFFIX.get(suffix)
 
 
-def open_plain(blob: Blob, options: ReadOptions) -> Source:
-    source: Source = resolve_name(FORMATS[format_of(blob.name, options)].source)(blob, options)
+def open_plain(blob: Blob, options: ReadOptions) -> FileSource:
+    source: FileSource = resolve_name(FORMATS[format_of(blob.name, options)].source)(blob, options)
     return source
 
 
@@ -111,24 +127,27 @@ def target_for(name: str) -> Target:
     return target
 
 
-def export_suffix(path: str | os.PathLike[str], *others: str) -> str:
-    """The extension of a file to export to. `others` are those that the caller writes itself."""
-    suffix, known = Path(path).suffix.lower(), EXPORT_SUFFIXES + others
-    if suffix not in known:
-        message = f"cannot tell the format of {path}. End the name in one of {', '.join(known)}."
-        raise InputError(message, "OPTION")
-    return suffix
+def exporter(path: str | os.PathLike[str], *others: str) -> Export:
+    """What writes tables to such a file. `others` are extensions that the caller writes itself."""
+    if (suffix := Path(path).suffix.lower()) not in _EXPORTS:
+        known = ", ".join([*_EXPORTS, *others])
+        raise InputError(
+            f"cannot tell the format of {path}. End the name in one of {known}.", "OPTION"
+        )
+    export: Export = resolve_name(_EXPORTS[suffix])
+    return export
 
 
 @contextmanager
 def export_file(path: str | os.PathLike[str]) -> Iterator[Callable[[Sequence[NamedTable]], None]]:
     """Refuses a bad path before the work starts, and gives the function that writes to it."""
-    target = target_for(export_suffix(path))
+    export = exporter(path)
     with staged(path) as draft:
-        yield partial(target.export, draft)
+        yield partial(export, draft)
 
 
-def review_target(path: str | os.PathLike[str]) -> Target:
-    if (suffix := Path(path).suffix.lower()) not in (".csv", ".xlsx"):
+def sheet_writer(path: str | os.PathLike[str]) -> WriteSheet:
+    if (suffix := Path(path).suffix.lower()) not in _SHEETS:
         raise InputError(f"a review sheet is .xlsx or .csv, and {path} is neither.", "OPTION")
-    return target_for(suffix)
+    write: WriteSheet = resolve_name(_SHEETS[suffix])
+    return write

@@ -215,9 +215,6 @@ class ColumnarSource(Source):
             metadata.pop(b"pandas", None)  # It lists the old columns.
         return pa.schema(fields, metadata or None)
 
-    def typed_schema(self, dictionary: Dictionary) -> pa.Schema | None:
-        return self.output_schema(dictionary)
-
     def spooled(
         self, tables: Iterable[pa.Table], chunk_size: int | None, store: Store
     ) -> Iterator[Partition]:
@@ -231,15 +228,15 @@ class ColumnarSource(Source):
 
 
 class ColumnarFile(ColumnarSource, FileSource):
-    """A subclass names its `format` and usual `suffix`, and calls `describe` with its schema."""
+    """A subclass names its `format`, and calls `describe` with its schema."""
 
     format: str
 
-    def __init__(self, blob: Blob, options: ReadOptions) -> None:
-        super().__init__(blob, options)
+    def __init__(self, blob: Blob, options: ReadOptions, format_name: str, *allowed: str) -> None:
+        super().__init__(blob, options, format_name, *allowed)
         self.options = ReadOptions(format=self.format).over(options)
-        if options.format is None:
-            self.suffix = os.path.splitext(blob.name)[1].lower()
+        own = os.path.splitext(blob.name)[1].lower()
+        self.suffix = own if options.format is None else f".{self.format}"
 
 
 @contextmanager

@@ -113,13 +113,6 @@ class Dictionary:
     elsewhere: Mapping[str, int] = field(default_factory=dict, compare=False, repr=False)
     # Whether a record may have been taken for the header, so that no message may list the names.
     names_may_be_values: bool = False
-    # In a file of one column an empty row is a record, so a table that comes down to one is
-    # written without them.
-    keeps_empty_rows: bool = False
-
-    def drops_empty_rows(self, width: int) -> bool:
-        """Whether the empty rows of a text file that had `width` columns must go."""
-        return len(self) == 1 < width and not self.keeps_empty_rows
 
     def __iter__(self) -> Iterator[Column]:
         return iter(self.columns)

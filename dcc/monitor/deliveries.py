@@ -13,7 +13,7 @@ from dcc.engine import Dataset, open_dataset
 from dcc.errors import InputError, RuleError
 from dcc.formats.blob import Blob
 from dcc.formats.encoding import resolve_encoding
-from dcc.formats.packed import Unpacked, packing_of
+from dcc.formats.packed import unpack
 from dcc.model.dictionary import Dictionary
 from dcc.model.options import ReadOptions
 from dcc.monitor.keys import DatasetKeys
@@ -100,9 +100,7 @@ def _opened(path: Path, keys: DatasetKeys, encoding: str | None) -> Dataset:
 @contextmanager
 def plain_bytes(path: Path) -> Iterator[Blob]:
     """The delivery itself, or what it holds if it is compressed."""
-    blob = Blob.at(path)
-    unpacked = Unpacked(blob, packing) if (packing := packing_of(blob)) else None
-    yield unpacked.blob if unpacked else blob
+    yield unpack(Blob.at(path)).blob
 
 
 def _other_encodings(path: Path) -> Iterator[str]:

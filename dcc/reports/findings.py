@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from dcc.engine import Detection, Findings, Plan
 from dcc.errors import plural
 from dcc.formats.base import NamedTable
-from dcc.formats.registry import export_suffix, target_for
+from dcc.formats.registry import exporter
 from dcc.model.display import clipped, printable, text_table
 from dcc.model.findings import FAIL, FINDINGS_SCHEMA, Status
 from dcc.model.masking import masked
@@ -29,15 +29,13 @@ def findings_file(path: str | os.PathLike[str] | None) -> Iterator[Callable[[Fin
     if path is None:
         yield lambda found: None
         return
-    suffix = export_suffix(path, ".xml")
+    export = None if os.fspath(path).lower().endswith(".xml") else exporter(path, ".xml")
 
     def write(found: Findings) -> None:
-        if suffix == ".xml":
-            draft.write_bytes(_junit(found))
+        if export:
+            export(draft, [NamedTable("findings", FINDINGS_SCHEMA, found.shown())])
         else:
-            target_for(suffix).export(
-                draft, [NamedTable("findings", FINDINGS_SCHEMA, found.shown())]
-            )
+            draft.write_bytes(_junit(found))
 
     with staged(path) as draft:
         yield write

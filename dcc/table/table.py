@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from dcc.errors import RuleError, plural
 from dcc.formats.base import Partition, Source
-from dcc.formats.opening import absolute, is_uri, open_remote, open_source
+from dcc.formats.opening import absolute, is_uri, open_remote, open_source, reopen_source
 from dcc.model.batch import Batch, Block, Overlay
 from dcc.model.dictionary import Column, Dictionary
 from dcc.model.lazy import lazy
@@ -142,7 +142,9 @@ class Table:
         )
         # A table in memory, or one already cleaned, has been read: only its values can be re-read.
         source = (
-            self.source.reopen(options) if moves_cells and not self._is_patched else self.source
+            reopen_source(self.source, options)
+            if moves_cells and not self._is_patched
+            else self.source
         )
         if source is self.source:
             dictionary = self.dictionary.with_options(ReadOptions(**new))

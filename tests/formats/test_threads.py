@@ -19,13 +19,11 @@ TABLE = pa.table({"step": range(BLOCK_ROWS + 1), "row": range(BLOCK_ROWS + 1)})
 COUNT_THREADS = """
 import os, sys
 import dcc, pyarrow.compute
-from dcc.runtime.workers import Runtime
 
 rules = {"checks": [{"id": "R", "type": "range", "variable": "row", "min": 1}]}
 before = len(os.listdir("/proc/self/task"))
-with Runtime(threads=1):
-    for number, chunk_size in enumerate([None, 50_000]):
-        dcc.run(sys.argv[1], rules, f"{sys.argv[1]}-{number}", threads=1, chunk_size=chunk_size)
+for number, chunk_size in enumerate([None, 50_000]):
+    dcc.run(sys.argv[1], rules, f"{sys.argv[1]}-{number}", threads=1, chunk_size=chunk_size)
 print(len(os.listdir("/proc/self/task")) - before)
 """
 

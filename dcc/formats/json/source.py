@@ -23,7 +23,6 @@ from dcc.formats.base import (
     check_record,
     check_width,
     record_blocks,
-    refuse_options,
 )
 from dcc.formats.blob import CHUNK, Blob, Span
 from dcc.formats.encoding import BOM, UTF8, resolve_encoding, to_utf8, transcode
@@ -89,9 +88,7 @@ class JsonSource(FileSource):
     spliced = True
 
     def __init__(self, blob: Blob, options: ReadOptions) -> None:
-        refuse_options(options, "JSON", "encoding", "names")
-        super().__init__(blob, options)
-        self._text = blob
+        super().__init__(blob, options, "JSON", "encoding", "names")
         self.suffix = os.path.splitext(blob.name)[1].lower() or ".json"
         self._encoding = UTF8
         if options.encoding or 0 in blob.read(0, 4):
@@ -99,9 +96,7 @@ class JsonSource(FileSource):
         if not self._encoding.startswith("utf"):
             message = f"JSON is UTF-8, UTF-16 or UTF-32, and {blob.name} is {self._encoding}."
             raise InputError(f"{message} Save it as UTF-8.", "ENCODING")
-        if self._encoding != UTF8:
-            self._scratch = Store()
-            self._text = transcode(blob, self._encoding, self._scratch.new_file())
+        self._text = blob if self._encoding == UTF8 else transcode(blob, self._encoding)
         self._find_ends()
         self._keys = {name: key for key, name in enumerate(dict.fromkeys(options.names or ()))}
         self._spans: list[tuple[Span, int]] = []

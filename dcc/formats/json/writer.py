@@ -195,11 +195,12 @@ class JsonTarget(Target):
             ]
         return arrays.content(arrays.concat(*parts, "},\n" if self.name == "json" else "}\n"))
 
-    def export(self, path: Path, tables: Sequence[NamedTable]) -> None:
-        with path.open("xb") as file:
-            for block in all_blocks(tables):
-                columns = [Column(key=-1, name=f.name, stored_as=f) for f in block.schema]
-                file.write(self.encode(block, columns, np.arange(len(block))))
+
+def export(path: Path, tables: Sequence[NamedTable]) -> None:
+    with path.open("xb") as file:
+        for block in all_blocks(tables):
+            columns = [Column(key=-1, name=f.name, stored_as=f) for f in block.schema]
+            file.write(JsonTarget("jsonl").encode(block, columns, np.arange(len(block))))
 
 
 def _on_one_line(text: str) -> str | None:

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyreadstat
 
 from dcc.errors import InputError
-from dcc.formats.base import Partition, Writer, check_width, format_loss, refuse_options
+from dcc.formats.base import Partition, Writer, check_width, format_loss
 from dcc.formats.blob import Blob
 from dcc.formats.registry import format_of
 from dcc.formats.stat.storage import DISPLAY, MEASURE, PROGRAMS, TAGGED, WIDTH, as_shown, unfit
@@ -58,9 +58,11 @@ class StatSource(ColumnarFile):
 
     def __init__(self, blob: Blob, options: ReadOptions) -> None:
         self.format = format_of(blob.name, options)
-        super().__init__(blob, options)
-        self._family, reader, self.suffix = _FORMATS[self.format]
-        refuse_options(options, PROGRAMS[self._family], *["encoding"] * (self.format != "por"))
+        self._family, reader, suffix = _FORMATS[self.format]
+        super().__init__(
+            blob, options, PROGRAMS[self._family], *["encoding"] * (self.format != "por")
+        )
+        self.suffix = suffix
         data, self._meta = self._read(getattr(pyreadstat, reader), options.encoding)
         check_width(len(data), self.name)
         fields, columns = [], []

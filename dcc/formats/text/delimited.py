@@ -23,7 +23,6 @@ from dcc.formats.base import (
     Target,
     Writer,
     check_width,
-    refuse_options,
     united,
 )
 from dcc.formats.blob import Blob, Span
@@ -36,7 +35,7 @@ from dcc.formats.encoding import (
     single_bytes_to_utf8,
     splices_in_place,
 )
-from dcc.formats.header import SAMPLE_ROWS, find_header, reshaped_header, usual_width
+from dcc.formats.header import SAMPLE_ROWS, usual_width
 from dcc.formats.text.columns import FieldIndex, RecordIndex
 from dcc.formats.text.grid import Dialect, Lines
 from dcc.formats.text.source import (
@@ -71,9 +70,7 @@ _SEP_LINE = re.compile(rb'(?i)(?:\xef\xbb\xbf)?"?sep=([\t -/:-@|~^])"?[,;\t]*[\r
 
 class DelimitedSource(TextSource):
     def __init__(self, blob: Blob, options: ReadOptions) -> None:
-        layout_options = ("encoding", "delimiter", "quote", "skip", "header_rows", "names")
-        refuse_options(options, "delimited text", *layout_options)
-        super().__init__(blob, options)
+        super().__init__(blob, options, "delimited text", "delimiter", "quote")
         if not splices_in_place(self._encoding, "|") and (
             not splices_in_place(self._encoding) or self._may_split_at_a_letter(options)
         ):
@@ -82,15 +79,11 @@ class DelimitedSource(TextSource):
         end = int(sample.offsets[-1])
         if len(sample.rows) <= (options.skip or 0) and end < self._text.size:
             self._refuse_long_record(end, sample.data[end:], sample.dialect)
-        header = find_header(sample.rows, options, blob.name, sample.locale)
-        self._header_rows = sample.rows[header.skip : header.skip + header.rows]
         delimiter, quote, _ = sample.dialect
         found = ReadOptions(
             format="csv", delimiter=chr(delimiter), quote="" if quote is None else chr(quote)
         )
-        self._set_layout(
-            sample, header, found.over(options), f"with {found.delimiter!r} between fields"
-        )
+        self._set_layout(sample, found.over(options), f"with {found.delimiter!r} between fields")
 
     def _may_split_at_a_letter(self, options: ReadOptions) -> bool:
         """Whether a separator may be a byte that double-byte encodings use inside characters."""
@@ -102,32 +95,22 @@ class DelimitedSource(TextSource):
     def _partition(self, span: Span) -> Partition:
         return TextPartition(span, self.layout)
 
-    def _header_for(self, dictionary: Dictionary) -> Bytes:
-        rows, width = self._header_rows, self.layout.width
-        new = reshaped_header(rows, self.columns, dictionary)
-        changed, added = {}, {}
-        for column, cells in zip(dictionary, zip(*new, strict=True), strict=True):
-            if column.key >= width:
-                added[column.key] = arrays.texts(cells)
-            elif cells[0] != rows[0][column.key]:
-                changed[column.key] = np.zeros(1, np.int64), arrays.texts(cells[:1])
-        for text in (*added.values(), *(text for _, text in changed.values())):
-            self._refuse_unencodable(text)
-        with locating(self._text, len(self._preamble), self._header, self.layout.dialect):
-            lines = Lines(self._header, self.layout.dialect)
-            lines.check_widths(np.arange(len(lines.starts)), self.layout.width)
-            overlay = Overlay(changed=changed, added=added)
-            starts, stops = lines.bounds(np.arange(len(rows)))
-            records = Splicer(self._header, starts, stops, self.layout.dialect, width)
-            return records.splice(
-                replace(dictionary, keeps_empty_rows=True), overlay, self.layout.encoding
-            )
+    def _spliced_header(self, dictionary: Dictionary, new: list[list[str]]) -> Bytes:
+        overlay, layout, rows = (
+            self._header_changes(dictionary, new),
+            self.layout,
+            np.arange(len(new)),
+        )
+        lines = Lines(self._header, layout.dialect)
+        with locating(self._text, len(self._preamble), self._header, layout.dialect):
+            lines.check_widths(rows, layout.width)
+        records = Splicer(self._header, *lines.bounds(rows), layout.dialect, layout.width)
+        return records.splice(dictionary, overlay, layout.encoding)
 
 
 class TextBlock:
     def __init__(self, found: RecordIndex, encoding: str) -> None:
-        self.found, self.records = found, found.records
-        self.size, self.blank_rows = found.size, found.blank_rows
+        self.found, self.size, self.blank_rows = found, found.size, found.blank_rows
         # The encoding of the bytes that were indexed: UTF-8, or one with a byte per character.
         self.encoding = encoding
 
@@ -312,25 +295,27 @@ class CsvTarget(Target):
     def _encode(self, plain: list[pa.Array], columns: Sequence[Column]) -> Any:
         return as_lines(list(map(typed_text.to_text, plain)), _COMMAS)
 
-    def export(self, path: Path, tables: Sequence[NamedTable]) -> None:
-        from pyarrow import csv
 
-        schema, blocks = united(tables)
-        with csv.CSVWriter(str(path), schema) as writer:
-            for block in blocks:
-                columns = [_defused(arrays.single(column)) for column in block.columns]
-                writer.write_table(pa.table(columns, schema=schema))
+def export(path: Path, tables: Sequence[NamedTable]) -> None:
+    from pyarrow import csv
 
-    def write_sheet(
-        self, path: Path, sheet: pa.Table, choices: Mapping[str, Sequence[str]], timestamp: datetime
-    ) -> None:
-        from pyarrow import csv
+    schema, blocks = united(tables)
+    with csv.CSVWriter(str(path), schema) as writer:
+        for block in blocks:
+            columns = [_defused(arrays.single(column)) for column in block.columns]
+            writer.write_table(pa.table(columns, schema=schema))
 
-        with path.open("xb") as file:
-            # Without this mark, Excel reads UTF-8 in the machine's own code page.
-            if not all(is_ascii(arrays.content(arrays.single(text))) for text in sheet.columns):
-                file.write(BOM)
-            csv.write_csv(sheet, file)
+
+def write_sheet(
+    path: Path, sheet: pa.Table, choices: Mapping[str, Sequence[str]], timestamp: datetime
+) -> None:
+    from pyarrow import csv
+
+    with path.open("xb") as file:
+        # Without this mark, Excel reads UTF-8 in the machine's own code page.
+        if not all(is_ascii(arrays.content(arrays.single(text))) for text in sheet.columns):
+            file.write(BOM)
+        csv.write_csv(sheet, file)
 
 
 def _defused(values: pa.Array) -> pa.Array:

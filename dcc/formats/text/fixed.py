@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dcc.errors import InputError, PlanError
-from dcc.formats.base import MAX_RECORD, Partition, Rendered, check_width, refuse_options
+from dcc.formats.base import MAX_RECORD, Partition, Rendered, check_width
 from dcc.formats.blob import Blob, Span
 from dcc.formats.encoding import UTF8, decode, encode, splices_in_place, to_utf8
-from dcc.formats.header import SAMPLE_ROWS, find_header, reshaped_header
+from dcc.formats.header import SAMPLE_ROWS
 from dcc.formats.text.grid import Dialect, Lines, Malformed
 from dcc.formats.text.source import Layout, TextSample, TextSource, line_end, line_offsets, locating
 from dcc.formats.text.splice import ByteEdit, apply_edits, gaps, touched_records
@@ -97,7 +97,7 @@ def _splice(
     touched = touched_records(len(records), reshaped, overlay.changed, overlay.excluded)
     gone, chosen = records[overlay.excluded], np.flatnonzero(touched)
     edits = [ByteEdit(*lines.bounds(gone))]
-    if dictionary.drops_empty_rows(len(widths)):
+    if len(keys) == 1 < len(widths):
         edits.append(gaps(*lines.bounds(records), lines.size))
     fields, pieces = FixedFields(lines, records[chosen], widths), []
     for key, width in zip(keys, widths_of(keys, widths), strict=True):
@@ -151,21 +151,18 @@ class FixedPartition(Partition):
 
 class FixedWidthSource(TextSource):
     def __init__(self, blob: Blob, options: ReadOptions) -> None:
-        layout_options = ("encoding", "widths", "skip", "header_rows", "names")
-        refuse_options(options, "fixed-width text", *layout_options)
+        super().__init__(blob, options, "fixed-width text", "widths")
         if not options.widths or sum(options.widths) > MAX_RECORD:
             message = f"{blob.name} needs the read option `widths`, such as [4, 10, 2]."
             raise InputError(message, "OPTION")
         check_width(len(options.widths), blob.name)
-        super().__init__(blob, options)
         self._widths = options.widths
         if not splices_in_place(self._encoding):
             self._work_on_copy()
         sample = self._sample(options.skip or 0, options.header_rows or 0)
-        header = find_header(sample.rows, options, blob.name, sample.locale)
-        self._header_rows = sample.rows[header.skip : header.skip + header.rows]
-        found = ReadOptions(format="fixed").over(options)
-        self._set_layout(sample, header, found, "with fields of fixed width")
+        self._set_layout(
+            sample, ReadOptions(format="fixed").over(options), "with fields of fixed width"
+        )
 
     def _sample(self, skip: int, header_rows: int) -> TextSample:
         most = skip + header_rows + SAMPLE_ROWS
@@ -193,21 +190,14 @@ class FixedWidthSource(TextSource):
     def _partition(self, span: Span) -> Partition:
         return FixedPartition(span, self.layout, self._widths)
 
-    def _header_for(self, dictionary: Dictionary) -> Bytes:
-        was, layout = self._header_rows, self.layout
-        new = reshaped_header(was, self.columns, dictionary)
-        changed, added = {}, {}
-        for column, (name, *below) in zip(dictionary, zip(*new, strict=True), strict=True):
-            (width,) = widths_of([column.key], self._widths)
+    def _spliced_header(self, dictionary: Dictionary, new: list[list[str]]) -> Bytes:
+        names, layout = new[0], self.layout
+        for name, width in zip(names, widths_of(dictionary.by_key, self._widths), strict=True):
             if len(name) > width:
                 message = f"the name '{name}' does not fit its field of {self.name}, {width} wide."
                 raise PlanError(f"{message} Choose a shorter one.", "VALUE_UNFIT")
-            self._refuse_unencodable(arrays.texts([name]))
-            if column.key >= layout.width:
-                added[column.key] = arrays.texts([name, *[""] * len(below)])
-            elif name != was[0][column.key]:
-                changed[column.key] = np.zeros(1, np.int64), arrays.texts([name])
+        # A label might not fit, so an added column is blank below its name.
+        overlay = self._header_changes(dictionary, [names] + [[""] * len(names)] * (len(new) - 1))
         lines = Lines(to_utf8(self._header, layout.encoding), layout.dialect)
-        overlay = Overlay(changed=changed, added=added)
-        spliced = _splice(lines, np.arange(len(was)), self._widths, dictionary, overlay)
+        spliced = _splice(lines, np.arange(len(new)), self._widths, dictionary, overlay)
         return encode(spliced, layout.encoding)

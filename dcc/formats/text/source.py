@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
@@ -27,10 +27,12 @@ from dcc.formats.base import (
 )
 from dcc.formats.blob import Blob, Span
 from dcc.formats.encoding import BOM, UTF8, decode, encode, resolve_encoding, transcode, unencodable
-from dcc.formats.header import Header, same_columns, totals_row
+from dcc.formats.header import find_header, reshaped_header, same_columns, totals_row
 from dcc.formats.text.grid import CR, LF, Dialect, Lines, Malformed, last_boundary
 from dcc.formats.text.splice import needs_quotes
+from dcc.model import arrays
 from dcc.model.arrays import Bytes, Ints, Mask
+from dcc.model.batch import Overlay
 from dcc.model.dictionary import Dictionary, Locale
 from dcc.model.options import ReadOptions
 from dcc.model.provenance import Diagnostic, Provenance
@@ -140,9 +142,11 @@ class TextSource(FileSource):
 
     spliced = skips_empty_rows = True
 
-    def __init__(self, blob: Blob, options: ReadOptions) -> None:
+    def __init__(self, blob: Blob, options: ReadOptions, format_name: str, *allowed: str) -> None:
+        super().__init__(
+            blob, options, format_name, "encoding", "skip", "header_rows", "names", *allowed
+        )
         _refuse_binary(blob)
-        super().__init__(blob, options)
         self._text = blob
         self.suffix = os.path.splitext(blob.name)[1].lower() or ".csv"
         # The fingerprint of all that `partitions` cut, which the hashed bytes must share.
@@ -154,21 +158,18 @@ class TextSource(FileSource):
     def _partition(self, span: Span) -> Partition: ...
 
     @abstractmethod
-    def _header_for(self, dictionary: Dictionary) -> Bytes:
-        """The header rows where columns were renamed, dropped or added."""
+    def _spliced_header(self, dictionary: Dictionary, new: list[list[str]]) -> Bytes:
+        """The header where columns were renamed, dropped or added, so that its rows are `new`."""
 
     def _work_on_copy(self) -> None:
         """For an encoding in whose bytes the separators cannot be found."""
-        self._scratch = Store()
-        self._text = transcode(self.blob, self._encoding, self._scratch.new_file())
-        self._text_encoding = UTF8
-        self.blob.confirm_unchanged()
+        self._text, self._text_encoding = transcode(self.blob, self._encoding), UTF8
 
-    def _set_layout(
-        self, sample: TextSample, header: Header, options: ReadOptions, layout: str
-    ) -> None:
+    def _set_layout(self, sample: TextSample, options: ReadOptions, layout: str) -> None:
         """`options` are those given, with the subclass's decisions; `layout` describes them."""
         dialect, encoding = sample.dialect, self._encoding
+        header = find_header(sample.rows, options, self.name, sample.locale)
+        self._header_rows = sample.rows[header.skip : header.skip + header.rows]
         check_width(len(header.columns), self.name)
         self.columns, self.elsewhere = header.columns, header.elsewhere
         self.layout = Layout(dialect, len(self.columns), self._text_encoding, encoding)
@@ -199,11 +200,6 @@ class TextSource(FileSource):
             *header.diagnostics,
             *totals_row(last_line.replace('"', "").split(chr(dialect.delimiter))),
         )
-
-    @property
-    def header_is_open(self) -> bool:
-        """Whether the file ends with its header, and without a line end."""
-        return bool(len(self._header) and self._header[-1] != self.layout.dialect.newline)
 
     def _describe(self, layout: str) -> Diagnostic:
         if not self._guessed:
@@ -263,36 +259,61 @@ class TextSource(FileSource):
             yield self._partition(self._text.span(offset, self._header[:0]))
         fingerprint.update(self._trailer)
         self._text.confirm_unchanged()
-        self._cut = fingerprint.intdigest() if self._text is self.blob else None
+        self._cut = fingerprint.intdigest() if self._text is self.origin else None
 
     def provenance(self) -> Provenance:
-        if self._cut not in (None, self.blob.digests[1]):
+        if self._cut not in (None, self.origin.digests[1]):
             raise self.blob.changed()
         return super().provenance()
 
     def writer(self, sink: Sink, dictionary: Dictionary, timestamp: datetime) -> Writer:
-        as_it_was = not self.options.header_rows or same_columns(self.columns, dictionary)
-        header = self._header if as_it_was else self._header_for(dictionary)
-        sink.write(self.layout.as_in_file(np.concatenate([self._preamble, header])))
-        return TextWriter(sink, self._trailer.decode().encode(self.layout.file_encoding))
+        header, layout = self._header, self.layout
+        if self._header_rows and not same_columns(self.columns, dictionary):
+            new = reshaped_header(self._header_rows, self.columns, dictionary)
+            header = self._spliced_header(dictionary, new)
+        sink.write(layout.as_in_file(np.concatenate([self._preamble, header])))
+        newline = chr(layout.dialect.newline).encode(self._encoding)
+        is_open = bool(len(header) and header[-1] != layout.dialect.newline)
+        return TextWriter(sink, newline, is_open, self._trailer.decode().encode(self._encoding))
 
-    def _refuse_unencodable(self, text: pa.Array) -> None:
+    def _header_changes(self, dictionary: Dictionary, new: list[list[str]]) -> Overlay:
+        """The header's new cells, as if its rows were records."""
+        changed, added = {}, {}
+        for column, cells in zip(dictionary, zip(*new, strict=True), strict=True):
+            if column.key >= self.layout.width:
+                added[column.key] = self._encodable(cells)
+            elif cells[0] != self._header_rows[0][column.key]:
+                changed[column.key] = np.zeros(1, np.int64), self._encodable(cells[:1])
+        return Overlay(changed=changed, added=added)
+
+    def _encodable(self, cells: Sequence[str]) -> pa.Array:
+        text = arrays.texts(cells)
         if (lacking := unencodable(text, self._encoding)).any():
-            name = text[int(lacking.argmax())].as_py()
-            message = f"the file's encoding, {self._encoding}, cannot hold '{name}'."
+            message = (
+                f"the file's encoding, {self._encoding}, cannot hold '{text[lacking.argmax()]}'."
+            )
             raise InputError(message, "ENCODING")
+        return text
 
 
+@dataclass
 class TextWriter:
-    def __init__(self, sink: Sink, trailer: bytes = b"") -> None:
-        self._sink, self._trailer = sink, trailer
+    sink: Sink
+    newline: bytes = b"\n"
+    # Whether the last line lacks its end, which it needs if another file's records follow.
+    is_open: bool = False
+    trailer: bytes = b""
 
-    def write(self, part: Bytes | bytes) -> None:
-        self._sink.write(part)
+    def write(self, part: Bytes) -> None:
+        if len(part):
+            if self.is_open:
+                self.sink.write(self.newline)
+            self.sink.write(part)
+            self.is_open = bytes(part[-len(self.newline) :]) != self.newline
 
     def close(self) -> str:
-        self._sink.write(self._trailer)
-        return self._sink.sha256
+        self.sink.write(self.trailer)
+        return self.sink.sha256
 
 
 def _refuse_binary(blob: Blob) -> None:

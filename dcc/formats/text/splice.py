@@ -48,7 +48,7 @@ class Splicer(NamedTuple):
     def splice(self, dictionary: Dictionary, overlay: Overlay, encoding: str) -> Bytes:
         """The block with the overlay applied and the columns of `dictionary`."""
         width, edits = self.width, [ByteEdit(*self._bounds(overlay.excluded))]
-        if dictionary.drops_empty_rows(width):
+        if len(dictionary) == 1 < width:
             edits.append(gaps(self.starts, self.stops, len(self.data)))
         kept_keys = {column.key for column in dictionary}
         added = [column for column in dictionary if column.key >= width]
@@ -84,7 +84,7 @@ def touched_records(
 
 
 def gaps(starts: Ints, stops: Ints, size: int) -> ByteEdit:
-    """Removes whatever lies between records."""
+    """Removes the empty rows of a table cut down to one column, where they would be records."""
     firsts, lasts = np.append(0, stops), np.append(starts, size)
     return ByteEdit(firsts[firsts < lasts], lasts[firsts < lasts])
 

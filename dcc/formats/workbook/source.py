@@ -33,7 +33,6 @@ from dcc.formats.base import (
     check_expansion,
     check_width,
     format_loss,
-    refuse_options,
 )
 from dcc.formats.blob import CHUNK, Blob
 from dcc.formats.header import (
@@ -114,8 +113,9 @@ class WorkbookSource(FileSource):
     libraries = ("python-calamine",)
 
     def __init__(self, blob: Blob, options: ReadOptions) -> None:
-        refuse_options(options, "a workbook", "sheet", "range", "skip", "header_rows", "names")
-        super().__init__(blob, options)
+        super().__init__(
+            blob, options, "a workbook", "sheet", "range", "skip", "header_rows", "names"
+        )
         blob.sha256  # noqa: B018  Hashed now, since the file is not read again.
         rows, across = parse_range(options.range or "A1")
         sheet = load_sheet(blob, options)

@@ -255,7 +255,6 @@ def _escaped(text: pa.Array) -> pa.Array:
 
 class XlsxTarget(Target):
     libraries = ("python-calamine",)
-    keeps_text = True
 
     @property
     def read_options(self) -> ReadOptions:
@@ -276,25 +275,27 @@ class XlsxTarget(Target):
     def _encode(self, plain: list[pa.Array], columns: Sequence[Column]) -> Any:
         return cells.as_table(list(map(cells.from_typed, plain)))
 
-    def export(self, path: Path, tables: Sequence[NamedTable]) -> None:
-        store = Store(str(path.parent))
-        sheets = [sheet for table in tables for sheet in _sheets(table, store)]
-        with Sink(path) as sink:
-            _write_book(sink, sheets, _NO_TIME)
 
-    def write_sheet(
-        self, path: Path, sheet: pa.Table, choices: Mapping[str, Sequence[str]], timestamp: datetime
-    ) -> None:
-        names, texts = sheet.column_names, list(map(arrays.single, sheet.columns))
-        if sheet.num_rows >= MOST_ROWS or any(too_long(text).any() for text in texts):
-            message = f"a sheet holds at most {MOST_ROWS:,} rows, and {LONG_TEXT}."
-            raise InputError(f"{message} Write a .csv file.", "LIMIT_EXCEEDED")
-        store, kinds = Store(), np.full(sheet.num_rows, cells.STRING, np.uint8)
-        rows = _headed("review", names, store)
-        rows.choices = {names.index(name): words for name, words in choices.items()}
-        rows.append(cells.as_table([SheetColumn(text, kinds) for text in texts]))
-        with Sink(path) as sink:
-            _write_book(sink, [rows], timestamp)
+def export(path: Path, tables: Sequence[NamedTable]) -> None:
+    store = Store(str(path.parent))
+    sheets = [sheet for table in tables for sheet in _sheets(table, store)]
+    with Sink(path) as sink:
+        _write_book(sink, sheets, _NO_TIME)
+
+
+def write_sheet(
+    path: Path, sheet: pa.Table, choices: Mapping[str, Sequence[str]], timestamp: datetime
+) -> None:
+    names, texts = sheet.column_names, list(map(arrays.single, sheet.columns))
+    if sheet.num_rows >= MOST_ROWS or any(too_long(text).any() for text in texts):
+        message = f"a sheet holds at most {MOST_ROWS:,} rows, and {LONG_TEXT}."
+        raise InputError(f"{message} Write a .csv file.", "LIMIT_EXCEEDED")
+    store, kinds = Store(), np.full(sheet.num_rows, cells.STRING, np.uint8)
+    rows = _headed("review", names, store)
+    rows.choices = {names.index(name): words for name, words in choices.items()}
+    rows.append(cells.as_table([SheetColumn(text, kinds) for text in texts]))
+    with Sink(path) as sink:
+        _write_book(sink, [rows], timestamp)
 
 
 def _header(names: Sequence[str]) -> pa.Table:
