@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import shlex
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any, Literal, NoReturn
+from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
 import dcc
 from dcc.cli.options import (
     cluster_options,
-    json_option,
+    command,
     option,
     read_options,
     rule_options,
@@ -61,28 +61,23 @@ def _warn(dataset: Table) -> None:
         say(f"Warning: and {len(warnings) - _MOST_WARNINGS} more about the file's structure.")
 
 
-@click.command()
+@command
 @_folder
-@json_option
 def demo(folder: str) -> None:
     """Clean a small example survey in DIR."""
     finished = dcc.demo(folder)
     where = shlex.quote(str(finished.folder))
-    next_steps = "".join(
-        f"\n  dcc {command}"
-        for command in (f"trace {where} S012 age", f"verify {where}", f"rerun {where}")
-    )
-    finish(f"{finished}\n\nTry next:{next_steps}", _run_document(finished), finished.ok)
+    next_steps = f"  dcc trace {where} S012 age\n  dcc verify {where}\n  dcc rerun {where}"
+    finish(f"{finished}\n\nTry next:\n{next_steps}", _run_document(finished), finished.ok)
 
 
-@click.command()
+@command
 @rule_options
 @option("--out", "DIR", "The run folder to create.", required=True)
 @option("--format", "NAME", "Write the cleaned data in this format.", "out_format")
 @click.option("--lang", type=click.Choice(LANGUAGES), default="en", help="The report's language.")
 @cluster_options
 @read_options
-@json_option
 def run(data: str, rules: str, out: str, **options: Any) -> None:
     """Clean DATA by the rules, into a new run folder."""
     with showing_progress() as progress:
@@ -91,12 +86,11 @@ def run(data: str, rules: str, out: str, **options: Any) -> None:
     finish(finished, _run_document(finished), finished.ok)
 
 
-@click.command()
+@command
 @rule_options
 @option("--out", "FILE", "Write the findings here, in the format that the extension names.")
 @cluster_options
 @read_options
-@json_option
 def detect(data: str, rules: str, out: str | None, **options: Any) -> None:
     """Find the faults in DATA, and change nothing."""
     from dcc.reports.findings import findings_file
@@ -108,11 +102,10 @@ def detect(data: str, rules: str, out: str | None, **options: Any) -> None:
     finish(_with_file(found, out), _document(found, out=out), found.ok)
 
 
-@click.command()
+@command
 @rule_options
 @cluster_options
 @read_options
-@json_option
 def plan(data: str, rules: str, **options: Any) -> None:
     """Show what `run` would change, and every fault of the plan. Writes nothing."""
     from dcc.reports.findings import plan_examples
@@ -125,15 +118,10 @@ def plan(data: str, rules: str, **options: Any) -> None:
     finish(f"{planned}{text}", _document(planned, examples=examples))
 
 
-def _finish_proof(proof: dcc.Verification | dcc.Reproduction, **more: Any) -> NoReturn:
-    finish(repr(proof), {"ok": proof.ok, **more, **fields(proof)}, proof.ok)
-
-
-@click.command()
+@command
 @_folder
 @click.argument("record")
 @click.argument("variable", required=False)
-@json_option
 def trace(folder: str, record: str, variable: str | None) -> None:
     """Show what was found and done in one record, or in one cell of it."""
     history = dcc.trace(folder, record, variable)
@@ -142,20 +130,19 @@ def trace(folder: str, record: str, variable: str | None) -> None:
     finish(history, history.to_json)
 
 
-@click.command()
+@command
 @_folder
 @_input
 @_expect
 @cluster_options
-@json_option
 def verify(folder: str, **options: Any) -> None:
     """Prove that the cleaned data is the raw data plus the audit log."""
     with showing_progress() as progress:
         proof = dcc.verify(folder, progress=progress, **options)
-    _finish_proof(proof)
+    finish(repr(proof), {"ok": proof.ok, **fields(proof)}, proof.ok)
 
 
-@click.command()
+@command
 @_folder
 @_input
 @_expect
@@ -167,15 +154,14 @@ def verify(folder: str, **options: Any) -> None:
     "allow_plugins",
     multiple=True,
 )
-@json_option
 def rerun(folder: str, **options: Any) -> None:
     """Prove that the rules give exactly the files in the run folder."""
     with showing_progress() as progress:
         proof = dcc.rerun(folder, progress=progress, **options)
-    _finish_proof(proof, reproduced=proof.reproduced)
+    finish(repr(proof), {"ok": proof.ok, "reproduced": proof.reproduced, **fields(proof)}, proof.ok)
 
 
-@click.command()
+@command
 @_folder
 @option(
     "--out",
@@ -185,14 +171,13 @@ def rerun(folder: str, **options: Any) -> None:
     show_default=True,
 )
 @_input
-@json_option
 def review(folder: str, out: str, data: str | None) -> None:
     """Write a run's flagged and unhandled findings as a sheet to decide on."""
     sheet = dcc.review(folder, out, data=data)
     finish(sheet, sheet.to_json)
 
 
-@click.command()
+@command
 @_folder
 @option("--out", "FILE", f"The file to create, {_FORMATS}.", required=True)
 @option(
@@ -202,19 +187,17 @@ def review(folder: str, out: str, data: str | None) -> None:
     "tables",
     multiple=True,
 )
-@json_option
 def export(folder: str, out: str, tables: tuple[str, ...]) -> None:
     """Write a run's summary, findings and log to one file, with sensitive values masked."""
     dcc.export(folder, out, tables)
     finish(f"Written to {out}.", {"ok": True, "out": out})
 
 
-@click.command()
+@command
 @click.argument("before", metavar="DIR")
 @click.argument("after", metavar="DIR")
 @option("--out", "FILE", f"Write every difference here, {_FORMATS}.")
 @runtime_options
-@json_option
 def diff(before: str, after: str, out: str | None, **options: Any) -> None:
     """Show how the second run differs from the first, and what caused it."""
     from dcc.formats.base import NamedTable
@@ -227,12 +210,11 @@ def diff(before: str, after: str, out: str | None, **options: Any) -> None:
     finish(_with_file(found, out), lambda: {"ok": True, "out": out, **found.to_json()})
 
 
-@click.command()
+@command
 @click.argument("data")
 @option("--out", "FILE", "The rule file to create (rules.yaml).", default="rules.yaml")
 @runtime_options
 @read_options
-@json_option
 def init(data: str, out: str, **options: Any) -> None:
     """Profile DATA, and write a commented rule file that only flags."""
     with showing_progress() as progress:
@@ -250,10 +232,9 @@ def init(data: str, out: str, **options: Any) -> None:
     )
 
 
-@click.command()
+@command
 @click.argument("kind", type=click.Choice(["rules", "manifest"]), default="rules")
 @option("--out", "FILE", "Write it to this new file.")
-@json_option
 def schema(kind: Literal["rules", "manifest"], out: str | None) -> None:
     """Print the JSON Schema of the rule file or of the manifest."""
     import json

@@ -10,9 +10,9 @@ import click
 import dcc
 from dcc.cli.options import (
     Decorator,
-    group,
+    Group,
+    combined,
     id_option,
-    json_option,
     option,
     read_options,
     runtime_options,
@@ -30,7 +30,7 @@ _schema = option(
 
 
 def _commit_options(gate: str | None, usually: str) -> Decorator:
-    return group(
+    return combined(
         click.option(
             "--gate",
             type=click.Choice(["block", "flag", "off"]),
@@ -44,7 +44,7 @@ def _commit_options(gate: str | None, usually: str) -> Decorator:
     )
 
 
-class _HidingPasswords(click.Group):
+class _HidingPasswords(Group):
     """Errors repeat the arguments, and a catalog in the wrong place may hold a password."""
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -77,7 +77,6 @@ def lake() -> None:
 @_schema
 @option("--snapshot-version", "N", "Check this snapshot.", type=click.IntRange(0))
 @option("--snapshot-time", "TIME", "Check the snapshot of this time (UTC).")
-@json_option
 def check(catalog: str, schema: str, **pin: Any) -> None:
     """Count the offending rows of every check."""
     from dcc.lake.gate import failing, results_text
@@ -99,7 +98,6 @@ def check(catalog: str, schema: str, **pin: Any) -> None:
     "--replace/--no-replace", default=True, help="Whether to replace a check of this name."
 )
 @_schema
-@json_option
 def create_check(catalog: str, listing: tuple[str, ...], **check: Any) -> None:
     """Store the check NAME: RULE is SQL that holds for good rows of SOURCE, a table or query."""
     with dcc.lake.attach(catalog) as opened:
@@ -144,7 +142,6 @@ def _commit(
 @option("--data-path", "DIR", "Where a new lake keeps its data files.")
 @_commit_options("block", "block")
 @read_options
-@json_option
 def load(catalog: str, table: str, file: str, data_path: str | None, **options: Any) -> None:
     """Append FILE to TABLE, and commit if the checks pass."""
     from dcc.engine import open_dataset
@@ -171,7 +168,6 @@ def load(catalog: str, table: str, file: str, data_path: str | None, **options: 
     multiple=True,
 )
 @_commit_options(None, "flag")
-@json_option
 def clean(catalog: str, table: str, action: tuple[str, ...], **options: Any) -> None:
     """Clean TABLE in place, as one commit that includes the audit rows."""
     if not (action or options["rules"]):
@@ -190,7 +186,6 @@ def clean(catalog: str, table: str, action: tuple[str, ...], **options: Any) -> 
 @click.argument("variable", required=False)
 @id_option
 @option("--sensitive", "COLUMN", "A column to mask; repeatable.", multiple=True)
-@json_option
 def trace(catalog: str, **options: Any) -> None:
     """Show every change of a record, or of one cell, across snapshots."""
     with dcc.lake.attach(catalog, read_only=True) as opened:

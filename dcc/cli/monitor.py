@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 import dcc
-from dcc.cli.options import json_option, last_option, option, runtime_options
+from dcc.cli.options import Group, last_option, option, runtime_options
 from dcc.cli.terminal import CANNOT_RUN, NO_RUN, finish, showing_progress
 from dcc.model.display import text_table
 
@@ -20,7 +20,7 @@ _report = click.option("--report/--no-report", default=True, help="Write an HTML
 _open = click.option("--open", "open_report", is_flag=True, help="Open the report in a browser.")
 
 
-@click.group()
+@click.group(cls=Group)
 def monitor() -> None:
     """Check each delivery of a recurring dataset, and follow its drift."""
 
@@ -29,7 +29,6 @@ def monitor() -> None:
 @click.argument("file", required=False)
 @click.option("--name", help="The dataset's name (default: the file's).")
 @_config
-@json_option
 def init(file: str | None, name: str | None, config_dir: str) -> None:
     """Write the global config and, from the delivery FILE, a dataset's."""
     from dcc.monitor.keys import GLOBAL_FILE
@@ -47,7 +46,6 @@ def init(file: str | None, name: str | None, config_dir: str) -> None:
 @monitor.command()
 @click.argument("name")
 @_config
-@json_option
 def validate(name: str, config_dir: str) -> None:
     """Tell all that is wrong with the config of the dataset NAME."""
     found = dcc.monitor.validate_config(name, config_dir)
@@ -62,7 +60,6 @@ def validate(name: str, config_dir: str) -> None:
 @_open
 @option("--findings", "FILE", "Write every blamed row here, such as rows.csv.")
 @runtime_options
-@json_option
 def run(name: str, config_dir: str, findings: str | None, **options: Any) -> None:
     """Check the newest delivery of NAME, store a snapshot and write a report."""
     from dcc.formats.base import NamedTable
@@ -85,7 +82,6 @@ def run(name: str, config_dir: str, findings: str | None, **options: Any) -> Non
 @click.argument("name", required=False)
 @_config
 @last_option(10)
-@json_option
 def history(name: str | None, config_dir: str, last: int) -> None:
     """List the latest runs, of the dataset NAME or of all."""
     runs = dcc.monitor.list_runs(name, config_dir, last).to_pylist()
@@ -109,7 +105,6 @@ def history(name: str | None, config_dir: str, last: int) -> None:
 @_config
 @_report
 @_open
-@json_option
 def compare(name: str, ids: tuple[int, ...], config_dir: str, **options: Any) -> None:
     """Show the drift between two snapshots of NAME: by default the last two."""
     drift = dcc.monitor.compare_snapshots(name, config_dir, ids or None, **options)

@@ -14,7 +14,7 @@ from dcc.errors import InputError
 Decorator: TypeAlias = Callable[[Any], Any]
 
 
-def group(*decorators: Decorator) -> Decorator:
+def combined(*decorators: Decorator) -> Decorator:
     def apply(command: Any) -> Any:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -26,6 +26,23 @@ def group(*decorators: Decorator) -> Decorator:
 def _prepare(context: click.Context, _: click.Parameter, as_json: bool) -> None:
     context.meta[WANTS_JSON] = as_json
     load_arrow()
+
+
+class _Command(click.Command):
+    """Every command takes --json, whose callback also readies the process for the work."""
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        help = "Print one JSON document."
+        click.option("--json", is_flag=True, expose_value=False, callback=_prepare, help=help)(self)
+
+
+class Group(click.Group):
+    command_class = _Command
+
+
+def command(function: Callable[..., None]) -> click.Command:
+    return click.command(cls=_Command)(function)
 
 
 def _connect(context: click.Context, _: click.Parameter, address: str | None) -> Any:
@@ -82,17 +99,12 @@ def last_option(default: int) -> Decorator:
     return option("--last", "N", "How many runs.", type=click.IntRange(1), default=default)
 
 
-# Every command takes this; it also readies the process for the work.
-json_option = click.option(
-    "--json", is_flag=True, expose_value=False, callback=_prepare, help="Print one JSON document."
-)
-
-runtime_options = group(
+runtime_options = combined(
     option("--chunk-size", "ROWS", "Records per partition.", type=click.IntRange(1)),
     option("--threads", "N", "Worker threads (default: one per core).", type=click.IntRange(1)),
 )
 
-cluster_options = group(
+cluster_options = combined(
     runtime_options,
     option(
         "--cluster",
@@ -109,13 +121,13 @@ cluster_options = group(
 id_option = option(
     "--id", "COLUMN", "The id column; repeat for a composite key.", "id_var", multiple=True
 )
-rule_options = group(
+rule_options = combined(
     click.argument("data"),
     option("--rules", "FILE", "The YAML rule file.", required=True),
     id_option,
 )
 
-read_options = group(
+read_options = combined(
     option("--input-format", "NAME", "The input's format, where its name does not tell.", "format"),
     option("--encoding", "NAME", "The text encoding, such as cp1252."),
     option("--delimiter", "CHAR", "The character between fields, or 'tab'."),

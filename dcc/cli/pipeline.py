@@ -8,12 +8,12 @@ from threading import Event
 import click
 
 import dcc
-from dcc.cli.options import json_option, last_option, option
+from dcc.cli.options import Group, last_option, option
 from dcc.cli.terminal import NO_RUN, fields, finish, say
 from dcc.model.display import text_table
 
 
-@click.group()
+@click.group(cls=Group)
 def pipeline() -> None:
     """Run data-quality steps on a schedule. FILE may be a pipeline's name in pipelines/."""
 
@@ -21,7 +21,6 @@ def pipeline() -> None:
 @pipeline.command()
 @click.argument("file")
 @option("--trigger-file", "PATH", "The value of DCC_TRIGGER_FILE.")
-@json_option
 def run(file: str, trigger_file: str | None) -> None:
     """Run the pipeline now."""
     done = dcc.pipelines.run(file, trigger_file)
@@ -30,7 +29,6 @@ def run(file: str, trigger_file: str | None) -> None:
 
 @pipeline.command()
 @click.argument("file")
-@json_option
 def status(file: str) -> None:
     """Show each step of the latest run."""
     latest = dcc.pipelines.status(file)
@@ -42,7 +40,6 @@ def status(file: str) -> None:
 @click.argument("file")
 @click.argument("step", required=False)
 @option("--run", "ID", "Which run (default: the latest).", "run_id")
-@json_option
 def logs(file: str, step: str | None, run_id: str | None) -> None:
     """Show the saved output of each attempt: of STEP, or of all steps."""
     saved = dcc.pipelines.logs(file, step, run_id)
@@ -57,7 +54,6 @@ def logs(file: str, step: str | None, run_id: str | None) -> None:
 @pipeline.command()
 @click.argument("file")
 @last_option(10)
-@json_option
 def history(file: str, last: int) -> None:
     """List the latest runs, and the firings that were dropped."""
     from dcc.pipelines.run_history import duration
@@ -71,7 +67,6 @@ def history(file: str, last: int) -> None:
 @pipeline.command()
 @click.argument("file")
 @last_option(20)
-@json_option
 def stats(file: str, last: int) -> None:
     """Show the success rate, and how long each step takes."""
     figures = dcc.pipelines.stats(file, last)
@@ -82,7 +77,6 @@ def stats(file: str, last: int) -> None:
 @click.argument("file")
 @option("--out", "PAGE", "The page to create (default: one in REPORT_DIR).")
 @last_option(100)
-@json_option
 def report(file: str, out: str | None, last: int) -> None:
     """Write an HTML page of quality and duration over time."""
     path = dcc.pipelines.report(file, out, last)
@@ -91,7 +85,6 @@ def report(file: str, out: str | None, last: int) -> None:
 
 @pipeline.command()
 @click.argument("folder")
-@json_option
 def serve(folder: str) -> None:
     """Fire the pipelines in FOLDER when they are due, until Ctrl-C or SIGTERM."""
     stop = Event()
