@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import os
+import random
+import re
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, closing
 from dataclasses import replace
@@ -14,11 +17,11 @@ import pyarrow as pa
 from dcc.audit.manifest import Manifest
 from dcc.audit.run import Result, as_result
 from dcc.engine import Dataset, IdVar, clean, id_names, open_dataset
-from dcc.errors import DccError, InputError, ReplayError, plural
+from dcc.errors import DccError, InputError, ReplayError, RuleError, plural
 from dcc.lake import audit_tables, update, views
 from dcc.lake.append import append_rows
-from dcc.lake.gate import Commit, CommitOptions, Gate, commit_with_retries, transaction
-from dcc.lake.session import ALIAS, Catalog, Session, TableName
+from dcc.lake.gate import NOT_COMMITTED, Commit, ExtraInfo, Gate, transaction
+from dcc.lake.session import ALIAS, CONFLICT, Catalog, Session, TableName
 from dcc.lake.source import LakeSource
 from dcc.lake.trace import LakeTrace, trace_record
 from dcc.ruleset.load import RulesLike, read_options
@@ -28,6 +31,8 @@ from dcc.runtime.workers import Runtime
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
+
+_ATTEMPTS = 10
 
 
 def attach(
@@ -46,24 +51,20 @@ def attach(
     `create` makes a new lake. At a snapshot the lake is read-only, with that time's checks and
     data.
     """
-    pins = [pin for pin in (snapshot_version, snapshot_time) if pin is not None]
-    if len(pins) > 1:
+    if snapshot_version is not None and snapshot_time is not None:
         raise InputError("give a snapshot's version or its time, not both.", "OPTION")
     if not isinstance(snapshot_version, int | None):
         raise InputError(f"snapshot_version is a whole number, not {snapshot_version!r}.", "OPTION")
     if not alias.isidentifier():  # DuckLake puts it into views' SQL without quotes.
         raise InputError(f"alias is a plain word, such as '{ALIAS}', not {alias!r}.", "OPTION")
-    if create and (pins or read_only):
+    pin = snapshot_time if snapshot_version is None else snapshot_version
+    if create and (read_only or pin is not None):
         raise InputError("a lake cannot be created read-only or at a snapshot.", "OPTION")
-    session = Session(
-        Catalog.parse(catalog),
-        alias=alias,
-        create=create,
-        read_only=read_only,
-        data_path=None if data_path is None else os.fspath(data_path),
-        pin=pins[0] if pins else None,
+    files = None if data_path is None else os.fspath(data_path)
+    place = Catalog.parse(catalog)
+    return Lake(
+        Session(place, alias=alias, create=create, read_only=read_only, data_path=files, pin=pin)
     )
-    return Lake(session)
 
 
 class Lake:
@@ -101,10 +102,19 @@ class Lake:
         `rule` is SQL that is true for good rows; a row for which it is NULL passes. `listing` names
         the columns to show, by default all.
         """
-        columns = [listing] if isinstance(listing, str) else listing
-        views.create_check(
-            self.session, source, TableName.parse(name, schema), rule, label, columns, replace
+        view = TableName.parse(name, schema)
+        if not isinstance(source, str):
+            kind = type(source).__name__
+            raise RuleError(
+                f"a check's source is the name of a lake table, or a query, not a {kind}."
+            )
+        for key, text in (("rule", rule), ("label", label)):
+            if not isinstance(text, str) or not text.strip():
+                raise RuleError(f"the check {view} needs a `{key}`, as text that is not empty.")
+        query = views.offending_rows(
+            source, rule, [listing] if isinstance(listing, str) else listing
         )
+        views.store_check(self.session, view, query, label, replace)
 
     def run_checks(self, schema: str = "checks") -> pa.Table:
         """One row per view, by name: `check`, `label` and `n_fail`. A broken view raises."""
@@ -115,7 +125,7 @@ class Lake:
         self,
         author: str | None = None,
         message: str | None = None,
-        extra_info: str | Mapping[str, Any] | None = None,
+        extra_info: ExtraInfo = None,
         *,
         gate: Gate = "block",
         schema: str = "checks",
@@ -126,13 +136,21 @@ class Lake:
         failures in the extra info. If another writer commits meanwhile, the block is rolled back
         with the code LAKE_CONFLICT; `write` tries again.
         """
-        return transaction(self.session, CommitOptions(author, message, extra_info, gate, schema))
+        return transaction(self.session, author, message, extra_info, gate, schema)
 
     def write(self, body: Callable[[DuckDBPyConnection], object], **terms: Any) -> Commit:
         """Call `body` with the connection in a `transaction`, and again if another writer wins."""
-        return commit_with_retries(
-            self.session, CommitOptions(**terms), lambda: body(self.connection)
-        )
+        attempt = 1
+        while True:
+            try:
+                with self.transaction(**terms) as commit, self.session.failing_as(NOT_COMMITTED):
+                    body(self.connection)
+                return commit
+            except DccError as error:
+                if error.code != CONFLICT or attempt == _ATTEMPTS:
+                    raise
+            time.sleep(random.uniform(0, 0.1 * attempt))  # So that rivals do not collide again.
+            attempt += 1
 
     def table(self, name: str) -> Dataset:
         """A table as it is at the current snapshot, which later commits do not change."""
@@ -180,15 +198,13 @@ class Lake:
             result = Result(dataset)
         absent: list[str] = []
 
-        def write() -> None:
+        def write(_: object) -> None:
             absent[:] = append_rows(session, name, dataset, create)
             if result is not None:
                 audit_tables.record(session, name, result, None)
 
         message = message or f"Load {os.path.basename(dataset.source.name)} into {name}"
-        commit = commit_with_retries(
-            session, CommitOptions(author, message, None, gate, schema), write
-        )
+        commit = self.write(write, author=author, message=message, gate=gate, schema=schema)
         description = f"Loaded {plural(dataset.n_rows, 'record')} into {name}"
         description += f", which had no values for {', '.join(absent)}." if absent else "."
         return replace(commit, description=description, loaded=dataset.n_rows, result=result)
@@ -233,17 +249,14 @@ class Lake:
         with self._reading():
             has_checks = any(view.schema == schema.lower() for view in session.names("view"))
 
-        def write() -> None:
+        def write(_: object) -> None:
             update.write_changes(session, source, result.cleaned)
             audit_tables.record(session, name, result, source.rowids)
 
-        gate = gate or ("flag" if has_checks else "off")
-        commit = commit_with_retries(
-            session, CommitOptions(author, message or f"Clean {name}", None, gate, schema), write
-        )
-        return replace(
-            commit, description=f"Cleaned {name}; the log is {audit_tables.AUDIT}.", result=result
-        )
+        gate, message = gate or ("flag" if has_checks else "off"), message or f"Clean {name}"
+        commit = self.write(write, author=author, message=message, gate=gate, schema=schema)
+        description = f"Cleaned {name}; the log is {audit_tables.AUDIT}."
+        return replace(commit, description=description, result=result)
 
     def trace(
         self,
@@ -286,9 +299,7 @@ def reopen(manifest: Manifest, given: Any) -> Any:
     """
     locator = manifest.input.locator
     table, snapshot = TableName.parse(locator.get("table", "")), locator.get("snapshot")
-    if snapshot is not None and not (
-        snapshot.isascii() and snapshot.isdigit() and len(snapshot) < 19
-    ):
+    if snapshot is not None and not re.fullmatch("[0-9]{1,18}", snapshot):
         raise ReplayError("the manifest's snapshot is not a number.", "MANIFEST_INVALID")
     number = None if snapshot is None else int(snapshot)
     if given is None:

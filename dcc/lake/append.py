@@ -63,16 +63,14 @@ def _as_table_types(dataset: Dataset, table: TableName, wanted: list[str]) -> pa
         if column.holds_text
     )
     # Ids are kept as text only where no table says what they are.
+    dictionary = replace(dataset.dictionary.updated(declared), id_keys=())
     try:
-        return replace(
-            dataset, dictionary=replace(dataset.dictionary.updated(declared), id_keys=())
-        ).table
+        return replace(dataset, dictionary=dictionary).table
     except InputError as error:
         if error.code != "TYPE_MISMATCH":
             raise
-        raise InputError(
-            f"{dataset.source.name} does not fit {table}: {error}", error.code
-        ) from None
+        message = f"{dataset.source.name} does not fit {table}: {error}"
+        raise InputError(message, error.code) from None
 
 
 def append_rows(session: Session, table: TableName, dataset: Dataset, create: bool) -> list[str]:

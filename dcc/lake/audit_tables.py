@@ -82,9 +82,8 @@ def record(session: Session, table: TableName, result: Result, rowids: Ints | No
             for job in dict.fromkeys(outcome.job for outcome in result.outcomes)
         ],
     )
-    with session.registered(
-        pa.Table.from_pylist([msgspec.structs.asdict(cleaning)], _CLEANINGS)
-    ) as row:
+    described = pa.Table.from_pylist([msgspec.structs.asdict(cleaning)], _CLEANINGS)
+    with session.registered(described) as row:
         _append(session, CLEANINGS, f"FROM {row}")
     audit = result.audit
     rows = arrays.single(audit["row"])

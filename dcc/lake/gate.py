@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import json
-import random
-import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias, get_args
@@ -15,12 +13,13 @@ import pyarrow as pa
 from dcc.audit.run import Result
 from dcc.errors import DccError, InputError, RuleError, plural
 from dcc.lake import audit_tables
-from dcc.lake.session import CONFLICT, Session
+from dcc.lake.session import Session
 from dcc.lake.views import NO_SCHEMA, RESULTS, run_checks
 from dcc.model.display import printable, text_table
 
 Gate: TypeAlias = Literal["block", "flag", "off"]
-_ATTEMPTS = 10
+ExtraInfo: TypeAlias = str | Mapping[str, Any] | None
+NOT_COMMITTED = "nothing was committed"
 
 
 def failing(checks: pa.Table) -> list[dict[str, Any]]:
@@ -84,54 +83,49 @@ class Commit:
         return printable("\n\n".join([*parts, self.description + where]))
 
 
-@dataclass(frozen=True)
-class CommitOptions:
-    """What a commit records about itself, and which checks guard it."""
-
-    author: str | None = None
-    message: str | None = None
-    extra_info: str | Mapping[str, Any] | None = None
-    gate: Gate = "block"
-    schema: str = "checks"
-
-    def __post_init__(self) -> None:
-        if self.gate not in get_args(Gate):
-            raise InputError(f"gate is 'block', 'flag' or 'off', not {self.gate!r}.", "OPTION")
-
-    def extra_text(self, failed: list[dict[str, Any]]) -> str | None:
-        extra = self.extra_info
-        if failed:
-            counts = [{"check": check["check"], "n_fail": check["n_fail"]} for check in failed]
-            own = {"info": extra} if isinstance(extra, str) else extra or {}
-            extra = {**own, "checks_failed": counts}
-        if extra is None or isinstance(extra, str):
-            return extra
-        return json.dumps(dict(extra), separators=(",", ":"), default=str)
+def _extra_text(extra: ExtraInfo, failed: list[dict[str, Any]]) -> str | None:
+    """A commit's extra info, with the checks that failed."""
+    if failed:
+        counts = [{"check": check["check"], "n_fail": check["n_fail"]} for check in failed]
+        own = {"info": extra} if isinstance(extra, str) else extra or {}
+        extra = {**own, "checks_failed": counts}
+    if extra is None or isinstance(extra, str):
+        return extra
+    return json.dumps(dict(extra), separators=(",", ":"), default=str)
 
 
-def _run_gate(session: Session, options: CommitOptions) -> pa.Table:
+def _run_gate(session: Session, gate: Gate, schema: str) -> pa.Table:
     checks = RESULTS.empty_table()
-    if options.gate == "off":
+    if gate == "off":
         return checks
     try:
-        checks = run_checks(session, options.schema)
+        checks = run_checks(session, schema)
     except RuleError as error:
         if error.code != NO_SCHEMA:
             raise
     if not checks.num_rows:
         raise RuleError(
-            f"there are no checks in the schema '{options.schema}', so nothing was committed. "
+            f"there are no checks in the schema '{schema}', so nothing was committed. "
             'Create one, or commit unchecked with `gate="off"` or --gate off.',
             "NO_CHECKS",
         )
-    if options.gate == "block" and failing(checks):
+    if gate == "block" and failing(checks):
         raise ChecksFailed.of(checks)
     return checks
 
 
 @contextmanager
-def transaction(session: Session, options: CommitOptions) -> Iterator[Commit]:
+def transaction(
+    session: Session,
+    author: str | None,
+    message: str | None,
+    extra: ExtraInfo,
+    gate: Gate,
+    schema: str,
+) -> Iterator[Commit]:
     """An exception of the body passes through unchanged, except that a password is masked."""
+    if gate not in get_args(Gate):
+        raise InputError(f"gate is 'block', 'flag' or 'off', not {gate!r}.", "OPTION")
     with session.failing_as("cannot begin a transaction"):
         if session.read_only:
             raise InputError("the lake is attached read-only, or at a snapshot.", "LAKE_READ_ONLY")
@@ -142,15 +136,15 @@ def transaction(session: Session, options: CommitOptions) -> Iterator[Commit]:
     try:
         commit, own = Commit(), session.transaction_id
         yield commit
-        with session.failing_as("nothing was committed"):
+        with session.failing_as(NOT_COMMITTED):
             # This also fails in an aborted transaction, where COMMIT would quietly save nothing.
             if session.transaction_id != own:
                 raise InputError(
                     "the body ended the transaction itself, so the checks did not guard it.",
                     "LAKE_ERROR",
                 )
-            commit.checks = _run_gate(session, options)
-            notes = options.author, options.message, options.extra_text(failing(commit.checks))
+            commit.checks = _run_gate(session, gate, schema)
+            notes = author, message, _extra_text(extra, failing(commit.checks))
             if any(note is not None for note in notes):
                 audit_tables.describe_commit(session, *notes)
             session.connection.execute("COMMIT")
@@ -167,25 +161,3 @@ def transaction(session: Session, options: CommitOptions) -> Iterator[Commit]:
 def _last_commit(session: Session) -> int | None:
     query = "FROM ducklake_last_committed_snapshot(?)"
     return session.value(query, session.alias) if session.versioned else None
-
-
-def commit_with_retries(
-    session: Session, options: CommitOptions, write: Callable[[], object]
-) -> Commit:
-    """Runs `write` in a transaction; and both it and the checks again if another writer wins."""
-
-    def attempt() -> Commit:
-        with transaction(session, options) as commit, session.failing_as("nothing was committed"):
-            write()
-        return commit
-
-    for number in range(1, _ATTEMPTS):
-        try:
-            return attempt()
-        except DccError as error:
-            if error.code != CONFLICT:
-                raise
-        time.sleep(
-            random.uniform(0, 0.1 * number)
-        )  # So that competing writers do not collide again.
-    return attempt()

@@ -52,17 +52,16 @@ class LakeTrace:
         for change in changes:
             # An action's text may quote values of any column.
             secret = ["method"] if self.hidden else []
-            secret += (
-                ["old_value", "new_value"] if fold(change["variable"] or "") in self.hidden else []
-            )
+            if fold(change["variable"] or "") in self.hidden:
+                secret += ["old_value", "new_value"]
             change.update({key: shown(change[key], True) for key in secret})
         record = shown(self.record_id, self.hidden_id)
         about = {"table": self.table, "record_id": record, "variable": self.variable}
         return about | {"since_snapshot": self.since, "changes": changes}
 
     def __repr__(self) -> str:
-        shown = self.to_json()
-        subject = f"record {shown['record_id']} of {self.table}"
+        history = self.to_json()
+        subject = f"record {history['record_id']} of {self.table}"
         subject += f", column {self.variable}" if self.variable else ""
         rows = [
             [
@@ -72,7 +71,7 @@ class LakeTrace:
                 change["check_id"] and f"{change['check_id']}: {change['action']}",
                 ": ".join(filter(None, [change["author"], change["commit_message"]])),
             ]
-            for change in shown["changes"]
+            for change in history["changes"]
         ]
         header = ["snapshot", "time (UTC)", "change", "column", "old", "new", "check", "commit"]
         lines = [f"History of {subject}:", text_table(header, rows, 40)]
@@ -116,17 +115,15 @@ def trace_record(
         if c.command == "load" and list(map(fold, c.id_columns)) == named
     ]
     if past:
-        events = _with_reasons(
-            events, _audit_rows(session, table, rowids, record, loads), dictionary
-        )
+        logged = _audit_rows(session, table, rowids, record, loads)
+        events = _with_reasons(events, logged, dictionary)
     rows = [
         commits.get(event["snapshot_id"], {}) | event
         for event in events
         if variable is None or event["variable"] in (None, variable)
     ]
-    hidden = _sensitive_names(session, table, dictionary) | set(
-        map(fold, dictionary.expand(sensitive))
-    )
+    hidden = _sensitive_names(session, table, dictionary)
+    hidden |= set(map(fold, dictionary.expand(sensitive)))
     changes = pa.Table.from_pylist(rows, EVENTS)
     hidden_id = not hidden.isdisjoint(named)
     return LakeTrace(str(table), record, variable, changes, min(commits), hidden, hidden_id)
@@ -187,11 +184,9 @@ def _texts(column: pa.ChunkedArray) -> list[str | None]:
 
 
 def _events(feed: pa.Table, names: Sequence[str]) -> Iterator[Event]:
-    images = zip(*map(_texts, feed.columns[3:]), strict=True)
+    heads = (column.to_pylist() for column in feed.columns[:3])
     before: Sequence[str | None] = ()
-    for (snapshot, rowid, change), cells in zip(
-        zip(*(column.to_pylist() for column in feed.columns[:3]), strict=True), images, strict=True
-    ):
+    for snapshot, rowid, change, *cells in zip(*heads, *map(_texts, feed.columns[3:]), strict=True):
         event = {"snapshot_id": snapshot, "rowid": rowid, "change": change.partition("_")[0]}
         if change == "update_preimage":
             before = cells

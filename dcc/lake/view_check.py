@@ -137,11 +137,7 @@ class LakeView(Check, frozen=True, kw_only=True, tag="lake_view"):
 
     @property
     def view_name(self) -> TableName:
-        return (
-            TableName("checks", self.id)
-            if self.view is None
-            else TableName.parse(self.view, "checks")
-        )
+        return TableName.parse(quoted(self.id) if self.view is None else self.view, "checks")
 
     @property
     def cell(self) -> str | None:

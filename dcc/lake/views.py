@@ -155,35 +155,21 @@ def run_checks(session: Session, schema: str) -> pa.Table:
     return pa.Table.from_pylist(results, RESULTS)
 
 
-def create_check(
-    session: Session,
-    source: str,
-    name: TableName,
-    rule: str,
-    label: str,
-    listing: Sequence[str] | None,
-    replace: bool,
-) -> None:
-    if not isinstance(source, str):
-        raise RuleError(
-            "a check's source is the name of a lake table, or a query, "
-            f"not a {type(source).__name__}."
-        )
-    for key, text in (("rule", rule), ("label", label)):
-        if not isinstance(text, str) or not text.strip():
-            raise RuleError(f"the check {name} needs a `{key}`, as text that is not empty.")
+def offending_rows(source: str, rule: str, listing: Sequence[str] | None) -> str:
+    """The query for the rows of a table or query that break a rule."""
     if listing is not None and not listing:
         raise RuleError("`listing` must name a column. Leave it out to list them all.")
     # Line ends keep a closing comment from swallowing the bracket.
-    origin = (
-        f"({source.rstrip().rstrip(';')}\n)"
-        if _IS_QUERY.match(source)
-        else TableName.parse(source).sql
-    )
+    is_query = _IS_QUERY.match(source)
+    origin = f"({source.rstrip().rstrip(';')}\n)" if is_query else TableName.parse(source).sql
     columns = ", ".join(map(quoted, listing)) if listing else "*"
+    return f"SELECT {columns} FROM {origin} WHERE NOT ({rule}\n)"
+
+
+def store_check(session: Session, name: TableName, query: str, label: str, replace: bool) -> None:
     view = session.qualified(name)
     with session.failing_as(f"cannot create the check {name}", RuleError.code, RuleError):
-        query = Query(session, f"SELECT {columns} FROM {origin} WHERE NOT ({rule}\n)").qualified()
+        query = Query(session, query).qualified()
         with session.atomic():
             session.create_schema(name.schema)
             session.rows(f"CREATE {'OR REPLACE ' * replace}VIEW {view} AS {query}")
