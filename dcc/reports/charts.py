@@ -74,10 +74,6 @@ def _frame(top: float) -> list[str]:
     return [_rule(_TOP, "guide"), _text(0, _TOP - 5, number(top)), _rule(_BASE, "axis")]
 
 
-def _spans(edges: Sequence[float]) -> list[str]:
-    return [f"{number(low)} – {number(high)}" for low, high in pairwise(edges)]
-
-
 def _edge_ticks(edges: Sequence[float], left: float, room: float) -> list[str]:
     """At every few edges, chosen so that the numbers are round."""
     bins = len(edges) - 1
@@ -109,7 +105,8 @@ def _bins(
     if labels := [label for label in bins if isinstance(label, str)]:
         return labels, _label_ticks(labels, left, room)
     edges = [float(edge) for edge in bins]
-    return _spans(edges), _edge_ticks(edges, left, room)
+    spans = [f"{number(low)} – {number(high)}" for low, high in pairwise(edges)]
+    return spans, _edge_ticks(edges, left, room)
 
 
 def _legend(names: tuple[str, str], y: int) -> str:

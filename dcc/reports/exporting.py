@@ -96,12 +96,8 @@ def _log_part(name: str, run: Run, log: Log) -> NamedTable:
     def shown(block: pa.Table) -> pa.Table:
         if "timestamp" in block.column_names:
             codes, moments = arrays.encode(arrays.single(block["timestamp"]))
-            text = arrays.take(
-                arrays.texts(
-                    [f"{moment:{_TIME}}" for moment in moments.cast(pa.timestamp("us")).to_pylist()]
-                ),
-                codes,
-            )
+            distinct = [f"{moment:{_TIME}}" for moment in moments.cast("timestamp[us]").to_pylist()]
+            text = arrays.take(arrays.texts(distinct), codes)
             block = block.set_column(block.column_names.index("timestamp"), "timestamp", text)
         return masked(block, run.masks)
 

@@ -4,21 +4,18 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from dcc.engine import Detection, Findings, Plan
+from dcc.engine import Findings, Plan
 from dcc.errors import plural
 from dcc.formats.base import NamedTable
 from dcc.formats.registry import exporter
 from dcc.model.display import clipped, printable, text_table
-from dcc.model.findings import FAIL, FINDINGS_SCHEMA, Status
+from dcc.model.findings import FAIL, FINDINGS_SCHEMA, CheckSummary, Status
 from dcc.model.masking import masked
 from dcc.runtime.output import staged
-
-if TYPE_CHECKING:
-    from xml.etree.ElementTree import Element
 
 _MOST_EXAMPLES = 20
 
@@ -77,46 +74,37 @@ def _junit_examples(found: Findings) -> dict[tuple[int, str], list[str]]:
     return lines
 
 
-def _junit_suite(
-    found: Findings, detection: Detection, examples: Mapping[tuple[int, str], list[str]]
-) -> Element:
-    from xml.etree.ElementTree import Element, SubElement
-
-    step = detection.step.number
-    checks = [check for check in found.summary.checks if check.step == step]
-    failing = detection.severities[:, FAIL]
-    suite = Element("testsuite", name=f"dcc step {step}", tests=str(len(checks)), errors="0")
-    suite.set("failures", str((failing > 0).sum()))
-    for check, failures in zip(checks, failing, strict=True):
-        case = SubElement(
-            suite, "testcase", name=_xml_text(check.id), classname=f"dcc.{check.type}"
-        )
-        if not check.findings:
-            continue
-        heading = f"{plural(check.findings, 'finding')} in {plural(check.evaluated, 'record')}"
-        heading = _xml_text(": ".join(filter(None, [heading, check.label or check.description])))
-        lines = [heading, *examples[step, check.id]]
-        if more := check.findings - len(examples[step, check.id]):
-            lines.append(f"... and {more:,} more.")
-        # Only `fail` findings fail a case, as only they set the exit status.
-        detail = (
-            SubElement(case, "failure", message=heading, type=check.type)
-            if failures
-            else SubElement(case, "system-out")
-        )
-        detail.text = _xml_text("\n".join(lines))
-    return suite
+def _junit_text(check: CheckSummary, examples: list[str]) -> tuple[str, str]:
+    """A heading for the check's findings, and a text that lists the first under it."""
+    heading = f"{plural(check.findings, 'finding')} in {plural(check.evaluated, 'record')}"
+    heading = ": ".join(filter(None, [heading, check.label or check.description]))
+    lines = [heading, *examples]
+    if more := check.findings - len(examples):
+        lines.append(f"... and {more:,} more.")
+    return _xml_text(heading), _xml_text("\n".join(lines))
 
 
 def _junit(found: Findings) -> bytes:
     """For a CI server: a suite for each step and a test case for each check."""
-    from xml.etree import ElementTree
+    from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-    root = ElementTree.Element("testsuites", name="dcc")
-    examples = _junit_examples(found)
-    root.extend([_junit_suite(found, detection, examples) for detection in found.detections])
+    root, examples = Element("testsuites", name="dcc"), _junit_examples(found)
+    for detection in found.detections:
+        step = detection.step.number
+        checks = [check for check in found.summary.checks if check.step == step]
+        # Only `fail` findings fail a case, as only they set the exit status.
+        failing = detection.severities[:, FAIL] > 0
+        counts = {"tests": str(len(checks)), "errors": "0", "failures": str(failing.sum())}
+        suite = SubElement(root, "testsuite", {"name": f"dcc step {step}", **counts})
+        for check, fails in zip(checks, failing, strict=True):
+            names = {"name": _xml_text(check.id), "classname": f"dcc.{check.type}"}
+            case = SubElement(suite, "testcase", names)
+            if check.findings:
+                heading, text = _junit_text(check, examples[step, check.id])
+                about = {"message": heading, "type": check.type} if fails else {}
+                SubElement(case, "failure" if fails else "system-out", about).text = text
     for count in ("tests", "failures"):
         root.set(count, str(sum(int(suite.attrib[count]) for suite in root)))
-    ElementTree.indent(root)
-    document: bytes = ElementTree.tostring(root, "utf-8", xml_declaration=True)
+    indent(root)
+    document: bytes = tostring(root, "utf-8", xml_declaration=True)
     return document + b"\n"

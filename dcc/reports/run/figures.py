@@ -23,7 +23,6 @@ from dcc.reports.html import clip
 from dcc.reports.language import Language
 from dcc.reports.run.sampling import BeforeAfter, SampledCells, has_measure, sample
 from dcc.reports.run.tables import CheckRow, label_of, most_important, shown_value
-from dcc.runtime.workers import Runtime
 
 MOST_DETECTORS, MOST_COLUMNS = 12, 6
 _MOST_NAMED = 6
@@ -104,7 +103,7 @@ class Bins:
         return [round(self.start / self.step + place) * self.step for place in range(self.size + 1)]
 
     def counts(self, values: Numbers) -> list[int]:
-        """SampledCells beyond the ends count in the end bins."""
+        """Values beyond the ends count in the end bins."""
         places = np.clip((values - self.start) / self.step + 1e-9, 0, self.size - 1).astype(int)
         counts: list[int] = np.bincount(places, minlength=self.size).tolist()
         return counts
@@ -221,11 +220,7 @@ def _comparison(
 
 
 def figures(
-    run: Run,
-    checks: Sequence[CheckRow],
-    changed: Sequence[tuple[Column, int]],
-    say: Language,
-    runtime: Runtime,
+    run: Run, checks: Sequence[CheckRow], changed: Sequence[tuple[Column, int]], say: Language
 ) -> RunCharts:
     dictionary = run.output.dictionary
     # The log masks what a check wrote after reading a sensitive column, so no chart may name it.
@@ -241,7 +236,7 @@ def figures(
     changed = changed[:MOST_COLUMNS]
     detectors = [row for row in checks if has_measure(row)]
     chosen = most_important([row for row in detectors if not row.masked], MOST_DETECTORS)
-    read = sample(run, chosen, [column for column, _ in changed], runtime)
+    read = sample(run, chosen, [column for column, _ in changed])
     with np.errstate(all="ignore"):
         pairs = zip(changed, read.columns, strict=True)
         columns = [_comparison(column, cells, pair, say) for (column, cells), pair in pairs]

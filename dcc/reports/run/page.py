@@ -5,11 +5,10 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from markupsafe import Markup
 
@@ -35,7 +34,7 @@ from dcc.reports.run.tables import (
     step_name,
 )
 from dcc.runtime.output import staged
-from dcc.runtime.workers import Runtime, current_runtime
+from dcc.runtime.workers import Runtime
 
 # The lines of the change log. The other lists get a share of it, and all shrink together
 # until the sections fit. What follows them is bounded by the rest of the 2 MB.
@@ -46,17 +45,6 @@ _CHECKS_WITHOUT_SEARCH = 25
 _COLUMNS_LISTED = 48
 _LINES_OF_PROVENANCE = 50
 _MOST_CRITERIA = 8
-
-
-@dataclass(frozen=True)
-class ReportSections:
-    """The part of a report that needs no hash, so can be made before the files are written."""
-
-    lang: str
-    sections: Markup
-    # The id and heading of each section that is there.
-    links: Sequence[tuple[str, str]]
-    idle_checks: int
 
 
 def _check_tables(
@@ -97,10 +85,10 @@ def _column_lists(
 
 def draft_report(run: Run, lang: str) -> Callable[[Manifest], bytes]:
     """Nearly all the work of a report. The function that it gives adds the hashes."""
-    say, runtime, summary = language(lang), current_runtime(), run.summary
+    say, summary = language(lang), run.summary
     checks = check_rows(run, say)
     changed, reshaped = changed_columns(run), column_changes(run, say)
-    drawn = figures(run, checks, changed, say, runtime)
+    drawn = figures(run, checks, changed, say)
     sections = (
         ("exclusions", "Exclusions", summary.excluded),
         ("checks", "Checks", True),
@@ -110,12 +98,12 @@ def draft_report(run: Run, lang: str) -> Callable[[Manifest], bytes]:
         ("methods", "Methods", True),
         ("provenance", "Provenance", True),
     )
-    links = [(name, say(heading)) for name, heading, is_there in sections if is_there]
+    headings = {name: say(heading) for name, heading, is_there in sections if is_there}
     values = {
         "say": say,
         "summary": summary,
-        "headings": dict(links),
-        "flow": exclusions(run, checks, say, runtime),
+        "headings": headings,
+        "flow": exclusions(run, checks, say),
         "figures": drawn,
         "methods": say.sentences(_methods(summary, checks, reshaped, say)),
     }
@@ -131,24 +119,24 @@ def draft_report(run: Run, lang: str) -> Callable[[Manifest], bytes]:
             break
         most //= 2
     html.load("run.html")
-    idle = sum(row.idle for row in checks)
-    return partial(_finish, ReportSections(lang, Markup(page.decode()), links, idle))
+    verdict = _verdict(summary, sum(row.idle for row in checks), say)
+    return partial(
+        _finish, lang, sections=Markup(page.decode()), headings=headings, verdict=verdict
+    )
 
 
-def _finish(prepared: ReportSections, manifest: Manifest) -> bytes:
-    say = language(prepared.lang)
+def _finish(lang: str, manifest: Manifest, **drafted: object) -> bytes:
+    say = language(lang)
     return html.render(
         "run.html",
         say=say,
         lang=say.tag,
         name=clip(manifest.input_name) or say("Table in memory"),
         manifest=manifest,
-        tiles=_tiles(manifest.summary, say),
         notes=sorted(manifest.diagnostics, key=lambda note: note.severity != "warn"),
         most=_LINES_OF_PROVENANCE,
-        verdict=_verdict(manifest.summary, prepared.idle_checks, say),
         files=_hashes(manifest, say),
-        prepared=prepared,
+        **drafted,
     )
 
 
@@ -188,15 +176,8 @@ def report(
     return Path(path)
 
 
-class RunVerdict(NamedTuple):
-    # `pass`, `warn` or `fail`.
-    tone: str
-    headline: str
-    detail: str
-
-
-def _verdict(summary: Summary, idle_checks: int, say: Language) -> RunVerdict:
-    """The report's first line. `idle_checks` counts the checks that had no record to evaluate."""
+def _verdict(summary: Summary, idle_checks: int, say: Language) -> tuple[str, str, str]:
+    """The tone, headline and detail of the report's first line. Idle checks evaluated nothing."""
     changed, unhandled = summary.count(Status.changed), summary.count(Status.unhandled)
     flagged = summary.count(Status.flagged) - summary.reviewed
     emptied = summary.records > 0 and not summary.kept
@@ -209,37 +190,18 @@ def _verdict(summary: Summary, idle_checks: int, say: Language) -> RunVerdict:
     )
     detail = say.sentences(say(sentence, n=count) for count, sentence in facts if count)
     if summary.failing:
-        return RunVerdict("fail", say("Not ready to use"), detail)
+        return "fail", say("Not ready to use"), detail
     if not summary.kept:
-        return RunVerdict(
-            "warn", say("No records to use"), detail or say("The table has no records.")
-        )
+        return "warn", say("No records to use"), detail or say("The table has no records.")
     if not summary.findings:
         tone = "warn" if idle_checks else "pass"
-        return RunVerdict(tone, say("No faults found"), detail or say("No check found anything."))
+        return tone, say("No faults found"), detail or say("No check found anything.")
     if (flagged or unhandled) and not (changed or summary.excluded):
-        return RunVerdict("warn", say("Checked, with findings to review"), detail)
+        return "warn", say("Checked, with findings to review"), detail
     if unhandled:
-        return RunVerdict("warn", say("Cleaned, with open findings"), detail)
+        return "warn", say("Cleaned, with open findings"), detail
     settled = say("Every finding was dealt with, and every change is logged.")
-    return RunVerdict("pass", say("Cleaned"), say.sentences([settled, detail]))
-
-
-def _tiles(summary: Summary, say: Language) -> list[tuple[int, str, str]]:
-    """The main figures, each with its name and a note."""
-    flagged = summary.count(Status.flagged) - summary.reviewed
-    unhandled = summary.count(Status.unhandled)
-    return [
-        (summary.records, say("records in"), say("{n:finding}", n=summary.findings)),
-        (summary.kept, say("records kept"), percent(summary.kept, summary.records)),
-        (summary.excluded, say("records excluded"), percent(summary.excluded, summary.records)),
-        (summary.count(Status.changed), say("cells changed"), ""),
-        (
-            flagged + unhandled,
-            say("findings to review"),
-            say("{a} flagged, {b} unhandled", a=flagged, b=unhandled) if unhandled else "",
-        ),
-    ]
+    return "pass", say("Cleaned"), say.sentences([settled, detail])
 
 
 def _criteria(checks: Sequence[CheckRow], status: Status, say: Language) -> str:

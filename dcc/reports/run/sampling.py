@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +23,7 @@ from dcc.model.dictionary import Column, Dictionary
 from dcc.model.values.cells import Cells
 from dcc.model.values.formats import FormatUnknown
 from dcc.reports.run.tables import CheckRow
-from dcc.runtime.workers import Runtime
+from dcc.runtime.workers import current_runtime
 from dcc.table import OpenChunk, Table, overlay_of
 
 MOST_RECORDS = 50_000
@@ -115,23 +115,16 @@ def _joined_measure(parts: Sequence[Measure | None]) -> Measure | None:
     return replace(filled[0], values=np.concatenate([part.values for part in filled], dtype=float))
 
 
-def _joined_values(parts: Sequence[SampledCells]) -> SampledCells:
-    numbers, missing, text = zip(*parts, strict=True)
-    whole = None if text[0] is None else pa.concat_arrays(text)
-    return SampledCells(np.concatenate(numbers), np.concatenate(missing), whole)
-
-
-def _joined_column(parts: Sequence[BeforeAfter | None]) -> BeforeAfter | None:
-    readable = [part for part in parts if part is not None]
-    if len(readable) < len(parts):
+def _joined(parts: Sequence[Any]) -> Any:
+    """The chunks' arrays end to end; named tuples field by field. None if a chunk has none."""
+    if any(part is None for part in parts):
         return None
-    before, after, named = zip(*readable, strict=True)
-    return BeforeAfter(_joined_values(before), _joined_values(after), pa.concat_arrays(named))
+    if isinstance(parts[0], tuple):
+        return type(parts[0])(*map(_joined, zip(*parts, strict=True)))
+    return pa.concat_arrays(parts) if isinstance(parts[0], pa.Array) else np.concatenate(parts)
 
 
-def sample(
-    run: Run, checks: Sequence[CheckRow], columns: Sequence[Column], runtime: Runtime
-) -> ChartSample:
+def sample(run: Run, checks: Sequence[CheckRow], columns: Sequence[Column]) -> ChartSample:
     """These detectors' measures, and these columns of the output before and after cleaning."""
     source = run.output.source.dictionary
     affordable = max(_FEWEST_RECORDS, _MOST_CELLS // len(source) // 1000 * 1000)
@@ -139,7 +132,7 @@ def sample(
     if not records or not (checks or columns):
         return ChartSample(records, [None] * len(checks), [None] * len(columns))
     detectors = [run.outcomes[row.step.number - 1].detector(row.index) for row in checks]
-    names = [column.name for column in columns]
+    names, runtime = [column.name for column in columns], current_runtime()
 
     def attempt(table: Table) -> list[ChartSample]:
         # A code that a step declared missing was still a value in the input.
@@ -154,5 +147,5 @@ def sample(
     return ChartSample(
         records,
         [_joined_measure(each) for each in zip(*(part.measures for part in parts), strict=True)],
-        [_joined_column(each) for each in zip(*(part.columns for part in parts), strict=True)],
+        [_joined(each) for each in zip(*(part.columns for part in parts), strict=True)],
     )

@@ -24,7 +24,7 @@ from dcc.model.findings import CheckSummary, Status
 from dcc.model.masking import masked
 from dcc.reports.html import clip, translated_description
 from dcc.reports.language import Language
-from dcc.runtime.workers import Runtime
+from dcc.runtime.workers import current_runtime
 from dcc.table import OpenChunk
 
 _NAMES_LISTED = 3
@@ -46,9 +46,8 @@ _LOG_COLUMNS += ["value", "new_value", "evidence"]
 
 def label_of(column: Column) -> str:
     """Empty if the label only repeats the name, as in many survey exports."""
-    return (
-        clip(column.label, 120) if column.label and fold(column.label) != fold(column.name) else ""
-    )
+    label = column.label or ""
+    return "" if fold(label) == fold(column.name) else clip(label, 120)
 
 
 @dataclass(frozen=True, eq=False)
@@ -226,8 +225,7 @@ class ExclusionReason(NamedTuple):
     removed: int
 
 
-@dataclass(frozen=True)
-class Exclusions:
+class Exclusions(NamedTuple):
     reasons: Sequence[ExclusionReason] = ()
     # The number of records that met several reasons.
     overlapping: int = 0
@@ -247,7 +245,7 @@ def _combinations(
     return {int(code): int(counts[code]) for code in np.flatnonzero(counts)}
 
 
-def _count_combinations(run: Run, named: Sequence[CheckRow], runtime: Runtime) -> Counter[int]:
+def _count_combinations(run: Run, named: Sequence[CheckRow]) -> Counter[int]:
     """Records per set of reasons. Each of `named` has a bit, and other checks share the next."""
     outcomes = {o.step.number: o for o in run.outcomes if o.excluded}
     bits = {n: np.full(len(o.step.rules), 1 << len(named), np.int16) for n, o in outcomes.items()}
@@ -258,7 +256,7 @@ def _count_combinations(run: Run, named: Sequence[CheckRow], runtime: Runtime) -
         for chunk in range(len(run.output.chunks()))
     ]
     total, task = Counter[int](), partial(_combinations, list(bits.values()))
-    for counts in run.output.map(runtime, "Reporting", task, stored):
+    for counts in run.output.map(current_runtime(), "Reporting", task, stored):
         total.update(counts)
     return total
 
@@ -291,11 +289,11 @@ def _commonest_combinations(
     return [*rows, ([], rest)] if rest else rows
 
 
-def exclusions(run: Run, checks: Sequence[CheckRow], say: Language, runtime: Runtime) -> Exclusions:
+def exclusions(run: Run, checks: Sequence[CheckRow], say: Language) -> Exclusions:
     """Why records were excluded: by which check first, and how the reasons overlap."""
     if not (named := _excluding_checks(checks)):
         return Exclusions()
-    total, reasons, left = _count_combinations(run, named, runtime), [], run.summary.records
+    total, reasons, left = _count_combinations(run, named), [], run.summary.records
     names = [*(row.name for row in named), say("Other checks")]
     several_steps = len({row.summary.step for row in named}) > 1
     for place, row in enumerate([*named, None]):
