@@ -32,9 +32,8 @@ class StepRun(msgspec.Struct, frozen=True, kw_only=True):
     outputs: dict[str, str | int | float] = {}
 
     def as_row(self) -> Row:
-        return msgspec.structs.asdict(self) | {
-            "outputs": msgspec.json.encode(self.outputs).decode()
-        }
+        outputs = msgspec.json.encode(self.outputs).decode()
+        return msgspec.structs.asdict(self) | {"outputs": outputs}
 
 
 class PipelineRun(msgspec.Struct, frozen=True, kw_only=True):

@@ -144,8 +144,8 @@ class _Scheduler:
     def __init__(self, folder: Path, tell: Tell) -> None:
         self._folder, self._tell = folder, tell
         self._served: dict[Path, _ServedPipeline] = {}
-        # Those whose file is gone, and whose last run may still be under way.
-        self._retired: list[_ServedPipeline] = []
+        # Also those whose file is gone, since their last run may still be under way.
+        self._ever_served: list[_ServedPipeline] = []
         self._texts: dict[Path, bytes] = {}
         self._last_errors: dict[Path, str] = {}
         self._listed = time.time()
@@ -175,7 +175,7 @@ class _Scheduler:
             old.pipeline = pipeline
         else:
             self._served[path] = _ServedPipeline(pipeline, self._tell)
-            self._retired += [old] if old else []
+            self._ever_served.append(self._served[path])
         self._texts[path] = text
         self._tell(f"{pipeline.name}: loaded {path.name}.")
 
@@ -184,7 +184,7 @@ class _Scheduler:
         if changed := changed or time.time() - listed > _RELIST:
             self._listed, files = time.time(), yaml_files(self._folder)
             for path in self._served.keys() - files:
-                self._retired.append(self._served.pop(path))
+                del self._served[path]
                 self._texts.pop(path, None)
                 self._tell(f"{path.name} is gone, and no longer fires.")
         for path in files if changed else list(self._served):
@@ -203,8 +203,9 @@ class _Scheduler:
         return set(filter(Path.is_dir, wanted))
 
     def shut_down(self) -> None:
-        everything = (*self._served.values(), *self._retired)
-        runs = {thread: stop for served in everything for thread, stop in served.runs.items()}
+        runs = {
+            thread: stop for served in self._ever_served for thread, stop in served.runs.items()
+        }
         deadline = time.monotonic() + _GRACE
         for thread in runs:
             thread.join(max(0, deadline - time.monotonic()))
