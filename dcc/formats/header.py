@@ -6,9 +6,8 @@ import json
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from itertools import islice
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from dcc.errors import InputError, plural
 from dcc.formats.base import name_diagnostics
@@ -45,14 +44,17 @@ def usual_width(rows: Sequence[Row]) -> tuple[int, int]:
     return max(widths.items(), key=lambda item: (item[0] > 1, item[1], item[0]), default=(1, 0))
 
 
-@dataclass(frozen=True)
-class Header:
+class Header(NamedTuple):
     skip: int
     rows: int
     columns: tuple[Column, ...]
     diagnostics: tuple[Diagnostic, ...]
     # The cells of the other first rows, each with the `skip` that would make its row the header.
-    elsewhere: Mapping[str, int] = field(default_factory=dict)
+    elsewhere: Mapping[str, int]
+
+    @property
+    def options(self) -> ReadOptions:
+        return ReadOptions(skip=self.skip, header_rows=self.rows)
 
 
 def _header_rows(rows: Sequence[Row]) -> tuple[int, str | None]:

@@ -105,11 +105,8 @@ class _RowGroupBlock:
             reader, leaves = self._reader
             table = reader.read_row_groups(list(partition.groups), leaves[name], use_threads=False)
         # Columns that share a name come back together.
-        twins = table.num_columns > 1
-        place = (
-            sum(c.stored_as.name == name for c in partition.columns[: column.key]) if twins else 0
-        )
-        return table.column(place)
+        earlier = partition.columns[: column.key] if table.num_columns > 1 else ()
+        return table.column(sum(twin.stored_as.name == name for twin in earlier))
 
 
 class ParquetSource(ColumnarFile):

@@ -122,21 +122,22 @@ class TableBlock:
         return Cells.of(arrays.single(stored), column)
 
 
-def compactly(partition: Partition) -> tuple[Any, ...]:
-    """Pickles a dataclass whose `table` may be a slice, which would take its whole table along."""
-    fields = dict(vars(partition))
-    if isinstance(table := fields["table"], pa.Table):
-        stream = pa.BufferOutputStream()
-        with pa.ipc.new_stream(stream, table.schema) as writer:
-            writer.write_table(table)
-        fields["table"] = stream.getvalue()
-    return _unpickled, (type(partition), fields)
+class HoldsTable:
+    """A dataclass whose `table` may be a slice, which plain pickling would send with all the rest."""
 
+    def __getstate__(self) -> dict[str, Any]:
+        fields = dict(vars(self))
+        if isinstance(table := fields["table"], pa.Table):
+            stream = pa.BufferOutputStream()
+            with pa.ipc.new_stream(stream, table.schema) as writer:
+                writer.write_table(table)
+            fields["table"] = stream.getvalue()
+        return fields
 
-def _unpickled(kind: type[Partition], fields: dict[str, Any]) -> Partition:
-    if isinstance(fields["table"], pa.Buffer):
-        fields["table"] = pa.ipc.open_stream(fields["table"]).read_all()
-    return kind(**fields)
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        if isinstance(fields["table"], pa.Buffer):
+            fields["table"] = pa.ipc.open_stream(fields["table"]).read_all()
+        vars(self).update(fields)
 
 
 class ColumnarPartition(Partition):
@@ -162,12 +163,9 @@ def _stored(batch: Batch) -> pa.Table:
 
 
 @dataclass(frozen=True)
-class TablePartition(ColumnarPartition):
+class TablePartition(HoldsTable, ColumnarPartition):
     table: pa.Table | Stored
     columns: tuple[Column, ...]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return compactly(self)
 
     def load(self) -> Block:
         return TableBlock(self.table.get() if isinstance(self.table, Stored) else self.table)

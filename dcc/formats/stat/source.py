@@ -15,8 +15,8 @@ import pyreadstat
 from dcc.errors import InputError
 from dcc.formats.base import Partition, Writer, check_width, format_loss
 from dcc.formats.blob import Blob
-from dcc.formats.registry import format_of
-from dcc.formats.stat.storage import DISPLAY, MEASURE, PROGRAMS, TAGGED, WIDTH, as_shown, unfit
+from dcc.formats.registry import format_of, written_format
+from dcc.formats.stat.storage import DISPLAY, MEASURE, PROGRAMS, TAGGED, WIDTH, Variable, as_shown
 from dcc.formats.stat.writer import StatWriter
 from dcc.formats.tables import ColumnarFile, TablePartition, labelled, slices
 from dcc.model import arrays
@@ -27,14 +27,7 @@ from dcc.model.values import typed_text
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store
 
-# Each format's family, its reader, and the extension of its cleaned file.
-_FORMATS = {
-    "sav": ("sav", "read_sav", ".sav"),
-    "por": ("sav", "read_por", ".sav"),
-    "dta": ("dta", "read_dta", ".dta"),
-    "sas7bdat": ("sas", "read_sas7bdat", ".parquet"),
-    "xpt": ("sas", "read_xport", ".parquet"),
-}
+_FAMILIES = {"sav": "sav", "por": "sav", "dta": "dta", "sas7bdat": "sas", "xpt": "sas"}
 _NO_REASON = "user-missing"
 
 
@@ -49,7 +42,7 @@ class StatPartition(TablePartition):
             if typed_text.unfit(text, column.stored_as, column.storage).any():
                 return None  # The planner reports what the type cannot hold.
             text = typed_text.from_text(text, column.storage)
-        return unfit(text, column, self.family)
+        return Variable(column, self.family).unfit(text)
 
 
 class StatSource(ColumnarFile):
@@ -58,12 +51,12 @@ class StatSource(ColumnarFile):
 
     def __init__(self, blob: Blob, options: ReadOptions) -> None:
         self.format = format_of(blob.name, options)
-        self._family, reader, suffix = _FORMATS[self.format]
+        self._family = _FAMILIES[self.format]
         super().__init__(
             blob, options, PROGRAMS[self._family], *["encoding"] * (self.format != "por")
         )
-        self.suffix = suffix
-        data, self._meta = self._read(getattr(pyreadstat, reader), options.encoding)
+        self.suffix = f".{written_format(self.options)}"
+        data, self._meta = self._read(options.encoding)
         check_width(len(data), self.name)
         fields, columns = [], []
         for name in list(data):
@@ -79,7 +72,10 @@ class StatSource(ColumnarFile):
             format_loss(f"The file's {what} are left out.") for what, held in lost.items() if held
         )
 
-    def _read(self, reader: Any, encoding: str | None) -> tuple[dict[str, list[Any]], Any]:
+    def _read(self, encoding: str | None) -> tuple[dict[str, list[Any]], Any]:
+        reader = getattr(
+            pyreadstat, "read_xport" if self.format == "xpt" else f"read_{self.format}"
+        )
         keywords: dict[str, Any] = {"encoding": encoding} if encoding else {}
         if self.format not in ("por", "xpt"):
             keywords["user_missing"] = True
@@ -160,4 +156,5 @@ class StatSource(ColumnarFile):
         about = {"file_label": self._meta.file_label or ""}
         if self._family == "sav":
             about["note"] = self._meta.notes
-        return StatWriter(sink, target, dictionary.columns, timestamp, self._family, **about)
+        columns = [c.but(name=f.name, stored_as=f) for c, f in zip(dictionary, target, strict=True)]
+        return StatWriter(sink, columns, timestamp, self._family, **about)

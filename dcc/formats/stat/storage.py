@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -92,10 +92,6 @@ def as_shown(numbers: pa.Array, display: str, family: str) -> pa.Array:
     return next((typed for c in clocks if (typed := c.read(numbers)) is not None), numbers)
 
 
-def clock_for(kind: pa.DataType, family: str) -> Clock | None:
-    return next((clock for clock in CLOCKS[family] if clock.kind == kind), None)
-
-
 # Keys of a field's metadata. TAGGED marks a numeric column that is text for its `.a` to `.z`.
 DISPLAY = {"sav": b"spss.format", "dta": b"stata.format", "sas": b"sas.format"}
 MEASURE, WIDTH, TAGGED = b"spss.measure", b"spss.display_width", b"dcc.tagged"
@@ -123,73 +119,104 @@ def stored_kind(kind: pa.DataType) -> pa.DataType:
     return DATE if pa.types.is_date(kind) else TIME if pa.types.is_time(kind) else TEXT
 
 
-def metadata(column: Column, key: bytes) -> str:
-    found: bytes = ((column.stored_as and column.stored_as.metadata) or {}).get(key, b"")
-    return found.decode()
+class Variable:
+    """A column as a file of SPSS or Stata holds it. One without a type is text."""
 
+    def __init__(self, column: Column, family: str) -> None:
+        self.column, self.family = column, family
+        self.kind = TEXT if column.storage is None else stored_kind(column.storage)
+        self.display = self.metadata(DISPLAY[family])
+        self.is_tagged = self.metadata(TAGGED) == family
 
-def is_tagged(column: Column, family: str) -> bool:
-    return metadata(column, TAGGED) == family
+    def metadata(self, key: bytes) -> str:
+        field = self.column.stored_as
+        found: bytes = ((field and field.metadata) or {}).get(key, b"")
+        return found.decode()
 
+    def clock(self, kind: pa.DataType) -> Clock | None:
+        return next((clock for clock in CLOCKS[self.family] if clock.kind == kind), None)
 
-def untagged(text: pa.Array, column: Column, family: str) -> pa.Array:
-    """The numbers of a tagged column; null for a tag, and for text that is no such value."""
-    display = metadata(column, DISPLAY[family])
-    numbers, valid = parse_numbers(text)
-    for clock in CLOCKS[family]:
-        if re.fullmatch(clock.pattern, display):
+    def untagged(self, text: pa.Array) -> pa.Array:
+        """The numbers of a tagged column; null for a tag, and for text that is no such value."""
+        numbers, valid = parse_numbers(text)
+        for clock in CLOCKS[self.family]:
+            if re.fullmatch(clock.pattern, self.display):
+                with suppress(pa.ArrowInvalid):
+                    others = arrays.only(text, ~valid & ~matching(text, TAG))
+                    typed = typed_text.from_text(others, clock.kind)
+                    numbers = np.where(valid, numbers, clock.numbers(typed))
+                    return arrays.from_numpy(numbers, valid | arrays.present(typed))
+        return arrays.from_numpy(numbers, valid)
+
+    def stored(self, plain: pa.Array) -> pa.Array:
+        """Values as the file holds them: floats, or text."""
+        kind = stored_kind(plain.type)
+        if kind == TEXT:
+            return typed_text.to_text(plain)
+        if clock := self.clock(kind):
+            return arrays.from_numpy(
+                clock.numbers(plain.cast(kind, safe=False)), arrays.present(plain)
+            )
+        if kind == pa.float32():  # 1.1 stays 1.1.
+            plain = typed_text.to_text(plain)
+        floats = plain.cast(pa.float64(), safe=False)
+        numbers = arrays.to_numpy(floats)
+        return arrays.from_numpy(numbers + 0.0, arrays.present(floats) & ~np.isnan(numbers))
+
+    def unfit(self, plain: pa.Array) -> tuple[Mask, str] | None:
+        """Which values the program's file would not give back, and why."""
+        return next(((mask, why) for mask, why in self._limits(plain) if mask.any()), None)
+
+    def _limits(self, plain: pa.Array) -> Iterator[tuple[Mask, str]]:
+        program, stored = PROGRAMS[self.family], self.stored(plain)
+        valid = arrays.present(stored)
+        if self.is_tagged:
+            shown = as_shown(self.untagged(stored), self.display, self.family)
+            odd = valid & _differ(shown, stored) & ~matching(stored, TAG)
+            yield odd, "it holds plainly written values and the codes .a to .z"
+        elif stored.type == TEXT:
+            yield matching(stored, r" $|\x00"), f"{program} drops closing spaces and NUL"
+            if self.family == "sav":
+                long = arrays.to_mask(pc.greater(pc.binary_length(stored), _LONGEST_SPSS_TEXT))
+                yield long, f"SPSS holds at most {_LONGEST_SPSS_TEXT:,} bytes of text"
+        elif clock := self.clock(stored_kind(plain.type)):
+            back = clock.read(stored)
+            odd = valid if back is None else _differ(back.cast(plain.type, safe=False), plain)
+            yield odd, f"{program} does not hold times that exactly"
+        else:
+            size = np.abs(arrays.to_numpy(stored))
+            if pa.types.is_integer(plain.type) and (size[valid] >= EXACT_FLOATS).any():
+                yield _differ(stored, plain), f"{program} would round an integer this long"
+            yield valid & (size > _LARGEST[self.family]), f"{program} has no such number"
+
+    def code(self, text: str) -> Any:
+        """A labelled or missing value as the file holds it; None if the column cannot have it."""
+        one, is_text = arrays.texts([text]), self.kind == TEXT
+        if self.is_tagged or (self.family == "dta" and not is_text):
+            if re.match(TAG, text):
+                return text[1] if is_text else None
+            number = self.untagged(one)[0].as_py()
+            is_long = number is not None and number % 1 == 0 and abs(number) <= LARGEST_LONG
+            return int(number) if is_long else None
+        if is_text:
+            return text if self.family == "sav" else None
+        for attempt in (self.kind, pa.float64()):
             with suppress(pa.ArrowInvalid):
-                typed = typed_text.from_text(
-                    arrays.only(text, ~valid & ~matching(text, TAG)), clock.kind
-                )
-                numbers = np.where(valid, numbers, clock.numbers(typed))
-                return arrays.from_numpy(numbers, valid | arrays.present(typed))
-    return arrays.from_numpy(numbers, valid)
+                return self.stored(typed_text.from_text(one, attempt))[0].as_py()
+        return None
+
+    @property
+    def keeps_labels(self) -> bool:
+        """Whether the file holds all of the column's labels, uncut."""
+        for_variable, for_value = LABEL_BYTES[self.family]
+        return len((self.column.label or "").encode()) <= for_variable and all(
+            len(label.encode()) <= for_value and self.code(text) is not None
+            for text, label in self.column.value_labels.items()
+        )
 
 
-def as_stored(plain: pa.Array, column: Column, family: str) -> pa.Array:
-    """Values as the file holds them: floats, or text."""
-    kind = stored_kind(plain.type)
-    if kind == TEXT:
-        return typed_text.to_text(plain)
-    if clock := clock_for(kind, family):
-        return arrays.from_numpy(clock.numbers(plain.cast(kind, safe=False)), arrays.present(plain))
-    if kind == pa.float32():  # 1.1 stays 1.1.
-        plain = typed_text.to_text(plain)
-    floats = plain.cast(pa.float64(), safe=False)
-    numbers = arrays.to_numpy(floats)
-    return arrays.from_numpy(numbers + 0.0, arrays.present(floats) & ~np.isnan(numbers))
-
-
-def unfit(plain: pa.Array, column: Column, family: str) -> tuple[Mask, str] | None:
-    """Which values the program's file would not give back, and why."""
-    program, stored = PROGRAMS[family], as_stored(plain, column, family)
-    valid, limits = arrays.present(stored), []
-    if is_tagged(column, family):
-        numbers = untagged(stored, column, family)
-        shown = typed_text.to_text(as_shown(numbers, metadata(column, DISPLAY[family]), family))
-        odd = valid & ~arrays.same_text(shown, stored) & ~matching(stored, TAG)
-        limits.append((odd, "it holds plainly written values and the codes .a to .z"))
-    elif stored.type == TEXT:
-        limits.append((matching(stored, r" $|\x00"), f"{program} drops closing spaces and NUL"))
-        if family == "sav":
-            long = arrays.to_mask(pc.greater(pc.binary_length(stored), _LONGEST_SPSS_TEXT))
-            limits.append((long, f"SPSS holds at most {_LONGEST_SPSS_TEXT:,} bytes of text"))
-    elif clock := clock_for(stored_kind(plain.type), family):
-        back = clock.read(stored)
-        odd = valid if back is None else ~arrays.same_text(*_comparable(back, plain))
-        limits.append((odd, f"{program} does not hold times that exactly"))
-    else:
-        size = np.abs(arrays.to_numpy(stored))
-        if pa.types.is_integer(plain.type) and (size[valid] >= EXACT_FLOATS).any():
-            odd = ~arrays.same_text(typed_text.to_text(stored), typed_text.to_text(plain))
-            limits.append((odd, f"{program} would round an integer this long"))
-        limits.append((valid & (size > _LARGEST[family]), f"{program} has no such number"))
-    return next(((mask, why) for mask, why in limits if mask.any()), None)
-
-
-def _comparable(back: pa.Array, plain: pa.Array) -> tuple[pa.Array, pa.Array]:
-    return typed_text.to_text(back.cast(plain.type, safe=False)), typed_text.to_text(plain)
+def _differ(left: pa.Array, right: pa.Array) -> Mask:
+    return ~arrays.same_text(typed_text.to_text(left), typed_text.to_text(right))
 
 
 def check_names(names: Sequence[str], family: str) -> None:
@@ -209,36 +236,3 @@ def check_names(names: Sequence[str], family: str) -> None:
             "VALUE_UNFIT",
             bad if len(bad) <= 20 else [*bad[:20], f"and {len(bad) - 20:,} more"],
         )
-
-
-def clipped(label: str, most_bytes: int) -> str:
-    data = label.encode()
-    return (
-        label if len(data) <= most_bytes else data[: most_bytes - 3].decode(errors="ignore") + "..."
-    )
-
-
-def stored_code(text: str, column: Column, family: str) -> Any:
-    """A labelled or missing value as the file holds it; None if the column cannot have it."""
-    one, kind = arrays.texts([text]), stored_kind(column.storage)
-    if is_tagged(column, family) or (family == "dta" and kind != TEXT):
-        if re.match(TAG, text):
-            return text[1] if kind == TEXT else None
-        number = untagged(one, column, "dta")[0].as_py()
-        is_long = number is not None and number % 1 == 0 and abs(number) <= LARGEST_LONG
-        return int(number) if is_long else None
-    if kind == TEXT:
-        return text if family == "sav" else None
-    for attempt in (kind, pa.float64()):
-        with suppress(pa.ArrowInvalid):
-            return as_stored(typed_text.from_text(one, attempt), column, "sav")[0].as_py()
-    return None
-
-
-def keeps_labels(column: Column, family: str) -> bool:
-    """Whether the program's file holds all of a column's labels, uncut."""
-    for_variable, for_value = LABEL_BYTES[family]
-    return len((column.label or "").encode()) <= for_variable and all(
-        len(label.encode()) <= for_value and stored_code(text, column, family) is not None
-        for text, label in column.value_labels.items()
-    )

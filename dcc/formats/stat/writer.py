@@ -16,27 +16,9 @@ import pyarrow.compute as pc
 
 from dcc.errors import InputError, PlanError
 from dcc.formats.base import Target, Writer
-from dcc.formats.stat.storage import (
-    DISPLAY,
-    LABEL_BYTES,
-    LARGEST_LONG,
-    MEASURE,
-    PROGRAMS,
-    TAG,
-    WIDTH,
-    as_stored,
-    check_names,
-    clipped,
-    clock_for,
-    is_tagged,
-    keeps_labels,
-    metadata,
-    stored_code,
-    stored_kind,
-    unfit,
-    untagged,
-)
-from dcc.formats.tables import labelled_schema, text_hasher
+from dcc.formats.stat import storage
+from dcc.formats.stat.storage import PROGRAMS, Variable
+from dcc.formats.tables import text_hasher
 from dcc.model import arrays
 from dcc.model.arrays import TEXT, Mask
 from dcc.model.dictionary import Column
@@ -52,13 +34,7 @@ class StatWriter:
     """The content hash is of the stored numbers, whatever type their format gives them."""
 
     def __init__(
-        self,
-        sink: Sink,
-        target: pa.Schema,
-        columns: Sequence[Column],
-        timestamp: datetime,
-        family: str,
-        **about: Any,
+        self, sink: Sink, columns: Sequence[Column], timestamp: datetime, family: str, **about: Any
     ) -> None:
         if sink.path and not find_spec("polars"):
             raise InputError(
@@ -66,31 +42,21 @@ class StatWriter:
                 '"dcc-clean[stat]", or choose another format with --format.',
                 "MISSING_EXTRA",
             )
-        self._columns = [
-            c.but(name=f.name, stored_as=f) for c, f in zip(columns, target, strict=True)
-        ]
-        check_names(target.names, family)
+        names = [column.name for column in columns]
+        storage.check_names(names, family)
         self._sink, self._time, self._family, self._about = sink, timestamp, family, about
-        self._hash = text_hasher(target.names)
+        self._variables = [Variable(column, family) for column in columns]
+        self._hash = text_hasher(names)
         self._parts: list[list[pa.Array]] = []
-        self.write(pa.table([typed_text.plain(pa.nulls(0, f.type)) for f in target], target.names))
+        self.write(
+            pa.table([typed_text.plain(pa.nulls(0, c.stored_as.type)) for c in columns], names)
+        )
 
     def write(self, part: pa.Table) -> None:
-        stored = [
-            as_stored(arrays.single(plain), column, self._family)
-            for plain, column in zip(part.columns, self._columns, strict=True)
-        ]
-        self._hash.write(
-            pa.table(list(map(self._hashed, stored, self._columns)), part.column_names)
-        )
+        stored = list(map(Variable.stored, self._variables, map(arrays.single, part.columns)))
+        self._hash.write(pa.table(list(map(_hashed, self._variables, stored)), part.column_names))
         if self._sink.path:
             self._parts.append(stored)
-
-    def _hashed(self, stored: pa.Array, column: Column) -> pa.Array:
-        if not is_tagged(column, self._family):
-            return typed_text.to_text(stored)
-        numbers = typed_text.to_text(untagged(stored, column, self._family))
-        return pc.coalesce(numbers, stored)
 
     def close(self) -> str:
         if self._sink.path:
@@ -117,26 +83,28 @@ class StatWriter:
         polars, family = import_module("polars"), self._family
         keywords: dict[str, dict[str, Any]] = defaultdict(dict)
         series = []
-        for column, parts in zip(self._columns, zip(*self._parts, strict=True), strict=True):
-            stored, settings = pa.concat_arrays(parts), self._settings(column)
-            if is_tagged(column, family):
-                cells = np.array(untagged(stored, column, family).to_pylist(), object)
-                tags = pc.utf8_ltrim(
-                    stored.filter(arrays.from_numpy(tagged := matching(stored, TAG))), "."
-                )
-                cells[tagged] = tags.to_pylist()
+        for variable, parts in zip(self._variables, zip(*self._parts, strict=True), strict=True):
+            name, stored, settings = (
+                variable.column.name,
+                pa.concat_arrays(parts),
+                _settings(variable),
+            )
+            if variable.is_tagged:
+                cells = np.array(variable.untagged(stored).to_pylist(), object)
+                tagged = matching(stored, storage.TAG)
+                cells[tagged] = pc.utf8_ltrim(
+                    stored.filter(arrays.from_numpy(tagged)), "."
+                ).to_pylist()
                 declared = [
                     key for key in settings["variable_value_labels"] if isinstance(key, str)
                 ]
-                settings["missing_user_values"] = sorted(
-                    {"a", *tags.unique().to_pylist(), *declared}
-                )
-                series.append(polars.Series(column.name, cells.tolist(), polars.Object))
+                settings["missing_user_values"] = sorted({"a", *cells[tagged], *declared})
+                series.append(polars.Series(name, cells.tolist(), polars.Object))
             else:
-                series.append(polars.Series(column.name, self._narrowed(stored, column)))
+                series.append(polars.Series(name, _narrowed(variable, stored)))
             for keyword, value in settings.items():
                 if value:
-                    keywords[keyword][column.name] = value
+                    keywords[keyword][name] = value
         save = getattr(pyreadstat, f"write_{family}")
         extra = {"row_compress": True} if family == "sav" else {"version": 14}
         try:
@@ -145,67 +113,79 @@ class StatWriter:
             message = f"the data cannot be written for {PROGRAMS[family]}: {error}"
             raise PlanError(message, "VALUE_UNFIT") from error
 
-    def _narrowed(self, stored: pa.Array, column: Column) -> pa.Array:
-        if stored.type == TEXT:
-            return stored.fill_null("")
-        is_whole = self._family == "dta" and pa.types.is_integer(column.storage)
-        fits = is_whole and (pc.max(pc.abs(stored)).as_py() or 0) <= LARGEST_LONG
-        return stored.cast(pa.int32()) if fits else stored
 
-    def _settings(self, column: Column) -> dict[str, Any]:
-        family, kind = self._family, stored_kind(column.storage)
-        for_variable, for_value = LABEL_BYTES[family]
-        labels = {
-            code: clipped(label, for_value)
+def _hashed(variable: Variable, stored: pa.Array) -> pa.Array:
+    if variable.is_tagged:
+        return pc.coalesce(typed_text.to_text(variable.untagged(stored)), stored)
+    return typed_text.to_text(stored)
+
+
+def _narrowed(variable: Variable, stored: pa.Array) -> pa.Array:
+    if stored.type == TEXT:
+        return stored.fill_null("")
+    is_whole = variable.family == "dta" and pa.types.is_integer(variable.column.storage)
+    fits = is_whole and (pc.max(pc.abs(stored)).as_py() or 0) <= storage.LARGEST_LONG
+    return stored.cast(pa.int32()) if fits else stored
+
+
+def _settings(variable: Variable) -> dict[str, Any]:
+    """The variable's share of each of pyreadstat's keywords."""
+    column, family, kind = variable.column, variable.family, variable.kind
+    for_variable, for_value = storage.LABEL_BYTES[family]
+    settings: dict[str, Any] = {
+        "column_labels": _clipped(column.label or "", for_variable),
+        "variable_value_labels": {
+            code: _clipped(label, for_value)
             for text, label in column.value_labels.items()
-            if (code := stored_code(text, column, self._family)) is not None
-        }
-        clock, display = clock_for(kind, family), metadata(column, DISPLAY[family])
-        whole = "F12.0" if family == "sav" and kind == pa.int64() else None
-        settings: dict[str, Any] = {
-            "column_labels": clipped(column.label or "", for_variable),
-            "variable_value_labels": labels,
-            "variable_format": display or (clock.usual if clock else whole),
-        }
-        if kind == TEXT and not is_tagged(column, family):
-            del settings["variable_format"]  # It holds the old width, which new text may pass.
-        if family == "sav":
-            settings["variable_measure"] = metadata(column, MEASURE)
-            settings["variable_display_width"] = int(metadata(column, WIDTH) or 0)
-            settings["missing_ranges"] = self._missing(column)
-        return settings
+            if (code := variable.code(text)) is not None
+        },
+    }
+    # The format of a text holds its old width, which new text may pass.
+    if kind != TEXT or variable.is_tagged:
+        clock, whole = variable.clock(kind), family == "sav" and kind == pa.int64()
+        settings["variable_format"] = variable.display or (
+            clock.usual if clock else "F12.0" * whole
+        )
+    if family == "sav":
+        settings["variable_measure"] = variable.metadata(storage.MEASURE)
+        settings["variable_display_width"] = int(variable.metadata(storage.WIDTH) or 0)
+        settings["missing_ranges"] = _missing(variable)
+    return settings
 
-    def _missing(self, column: Column) -> list[Any]:
-        codes = [
-            code
-            for text in column.codes
-            if (code := stored_code(text, column, self._family)) is not None
-        ]
-        if bounds := column.code_range:
-            codes = [code for code in codes if not bounds[0] <= code <= bounds[1]]
-        if len(codes) > (1 if bounds else 3) or any(
-            len(str(c).encode()) > 8 for c in codes if isinstance(c, str)
-        ):
-            raise PlanError(
-                f"column '{column.name}' has more or longer missing codes than SPSS can declare: "
-                "three, or a range and one. Recode some, or choose another format.",
-                "VALUE_UNFIT",
-            )
-        return [*codes, *([{"lo": bounds[0], "hi": bounds[1]}] if bounds else [])]
+
+def _missing(variable: Variable) -> list[Any]:
+    column = variable.column
+    codes = [code for code in map(variable.code, column.codes) if code is not None]
+    if bounds := column.code_range:
+        codes = [code for code in codes if not bounds[0] <= code <= bounds[1]]
+    too_long = any(isinstance(code, str) and len(code.encode()) > 8 for code in codes)
+    if too_long or len(codes) > (1 if bounds else 3):
+        raise PlanError(
+            f"column '{column.name}' has more or longer missing codes than SPSS can declare: "
+            "three, or a range and one. Recode some, or choose another format.",
+            "VALUE_UNFIT",
+        )
+    return [*codes, *([{"lo": bounds[0], "hi": bounds[1]}] if bounds else [])]
+
+
+def _clipped(label: str, most_bytes: int) -> str:
+    data = label.encode()
+    return (
+        label if len(data) <= most_bytes else data[: most_bytes - 3].decode(errors="ignore") + "..."
+    )
 
 
 class StatTarget(Target):
     libraries = ("pyreadstat",)
 
     def keeps_labels(self, column: Column) -> bool:
-        typed = column.but(stored_as=column.stored_as or pa.field("", arrays.TEXT))
-        return keeps_labels(typed, self.name)
+        return Variable(column, self.name).keeps_labels
 
     def keeps_codes(self, column: Column) -> bool:
         return self.name == "sav" or super().keeps_codes(column)
 
     def open(self, sink: Sink, columns: Sequence[Column], timestamp: datetime) -> Writer:
-        return StatWriter(sink, labelled_schema(columns), columns, timestamp, self.name)
+        return StatWriter(sink, columns, timestamp, self.name)
 
     def _unfit(self, stored: pa.Array, column: Column) -> tuple[Mask, str] | None:
-        return super()._unfit(stored, column) or unfit(stored, column, self.name)
+        return super()._unfit(stored, column) or Variable(column, self.name).unfit(stored)

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from dcc.errors import InputError, PlanError
 from dcc.formats.base import MAX_RECORD, Partition, Rendered, check_width
 from dcc.formats.blob import Blob, Span
-from dcc.formats.encoding import UTF8, decode, encode, splices_in_place, to_utf8
+from dcc.formats.encoding import UTF8, decode, encode, is_ascii, splices_in_place, to_utf8
 from dcc.formats.header import SAMPLE_ROWS
 from dcc.formats.text.grid import Dialect, Lines, Malformed
 from dcc.formats.text.source import Layout, TextSample, TextSource, line_end, line_offsets, locating
@@ -44,7 +44,7 @@ class FixedFields:
         self.starts = lines.starts[chosen]
         self.stops = lines.before_return(self.starts, lines.breaks[chosen])
         self._characters, self._first, self._last = None, self.starts, self.stops
-        if lines.data.max(initial=0) > 127:
+        if not is_ascii(lines.data):
             self._characters = np.flatnonzero((lines.data & 0xC0) != 0x80)
             self._first, self._last = np.searchsorted(self._characters, [self.starts, self.stops])
 

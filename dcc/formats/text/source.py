@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 import xxhash
@@ -187,18 +186,13 @@ class TextSource(FileSource):
         # In a table of one column a blank line is a value, but not after the last one.
         trailing = tail[len(tail.rstrip(b"\r\n")) :] if len(self.columns) == 1 else b""
         self._trailer = re.sub(rb"^(\r?\n|\r)", b"", trailing) if trailing != tail else trailing
-        self.options = msgspec.structs.replace(
-            options, encoding=encoding, skip=header.skip, header_rows=header.rows
-        )
-        last_line = (
-            tail.rstrip()
-            .rpartition(bytes([dialect.newline]))[2]
-            .decode(self.layout.encoding, "ignore")
-        )
+        self.options = ReadOptions(encoding=encoding).over(header.options).over(options)
+        last_line = tail.rstrip().rpartition(bytes([dialect.newline]))[2]
+        last_text = last_line.decode(self.layout.encoding, "ignore").replace('"', "")
         self.diagnostics = (
             self._describe(f"Read as {encoding} text {layout}."),
             *header.diagnostics,
-            *totals_row(last_line.replace('"', "").split(chr(dialect.delimiter))),
+            *totals_row(last_text.split(chr(dialect.delimiter))),
         )
 
     def _describe(self, layout: str) -> Diagnostic:

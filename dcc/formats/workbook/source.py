@@ -10,10 +10,9 @@ import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 from python_calamine import (
@@ -44,7 +43,7 @@ from dcc.formats.header import (
     totals_row,
 )
 from dcc.formats.registry import format_of
-from dcc.formats.tables import TableBlock, compactly, slices
+from dcc.formats.tables import HoldsTable, TableBlock, slices
 from dcc.formats.workbook import cells
 from dcc.formats.workbook.cells import SheetColumn, as_table, column_number, column_of, parse_range
 from dcc.formats.workbook.writer import LONG_TEXT, SheetWriter, too_long
@@ -71,14 +70,11 @@ _FILLED_CELL = re.compile(rb'c r="([A-Z]+)(\d+)"[^>/]*><[^/]')
 
 
 @dataclass(frozen=True)
-class SheetPartition(Partition):
+class SheetPartition(HoldsTable, Partition):
     table: pa.Table
     # The kinds of cell that each column has anywhere. A new value takes one of them if it can.
     usual: tuple[frozenset[int], ...]
     blank_rows: int
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return compactly(self)
 
     def load(self) -> Block:
         return TableBlock(self.table, self.blank_rows)
@@ -140,13 +136,8 @@ class WorkbookSource(FileSource):
         self._take_records(_cut(area, slice(start, None)))
         self.columns = tuple(map(self._described, header.columns))
         self.elsewhere = header.elsewhere
-        self.options = msgspec.structs.replace(
-            options,
-            format=format_of(blob.name, options),
-            sheet=sheet.name,
-            skip=header.skip,
-            header_rows=header.rows,
-        )
+        found = ReadOptions(format=format_of(blob.name, options), sheet=sheet.name)
+        self.options = header.options.over(found).over(options)
         outside = _count(everything) - _count(self._preamble)
         outside -= _count(_cut(area, slice(header.skip, None)))
         last = _as_rows(_cut(area, slice(-1, None)))
@@ -218,8 +209,7 @@ def _as_rows(columns: Sequence[SheetColumn]) -> list[tuple[str, ...]]:
     return list(zip(*(text.fill_null("").to_pylist() for text, _ in columns), strict=True))
 
 
-@dataclass(frozen=True)
-class LoadedSheet:
+class LoadedSheet(NamedTuple):
     name: str
     # Python objects by row and column, from A1.
     rows: list[list[Any]]
