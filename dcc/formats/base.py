@@ -19,6 +19,7 @@ from dcc.model.dictionary import MAX_COLUMNS, Column, Dictionary
 from dcc.model.options import VALUE_OPTIONS, ReadOptions
 from dcc.model.provenance import Diagnostic, Provenance
 from dcc.model.values import typed_text
+from dcc.model.values.cells import Cells
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store
 
@@ -31,6 +32,14 @@ class Rendered(NamedTuple):
 
     cleaned: Any
     excluded: Any
+
+
+class SimpleBlock(NamedTuple):
+    """A block with no state of its own."""
+
+    size: int
+    cells: Callable[[Column], Cells]
+    blank_rows: int = 0
 
 
 class Partition(ABC):
@@ -233,14 +242,12 @@ class Target(ABC):
     """A format to write. `encode` works on any stretch of rows, so partitions do it in parallel."""
 
     libraries: tuple[str, ...] = ()
+    # Options that read the written file back without a guess.
+    layout = ReadOptions()
 
     def __init__(self, name: str) -> None:
         self.name, self.suffix = name, f".{name}"
-
-    @property
-    def read_options(self) -> ReadOptions:
-        """Options that read the written file back without a guess."""
-        return ReadOptions(format=self.name)
+        self.read_options = ReadOptions(format=name).over(self.layout)
 
     @abstractmethod
     def open(self, sink: Sink, columns: Sequence[Column], timestamp: datetime) -> Writer:

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -16,7 +17,7 @@ import msgspec
 import pyarrow as pa
 
 from dcc.errors import InputError, plural
-from dcc.formats.base import Partition, Rendered, Source, Writer
+from dcc.formats.base import Partition, Rendered, SimpleBlock, Source, Writer
 from dcc.formats.blob import Blob
 from dcc.formats.encoding import encode
 from dcc.formats.packed import open_blob
@@ -70,22 +71,10 @@ def _natural(path: str) -> tuple[list[str], str]:
     return [re.sub(r"\d+", lambda n: n[0].zfill(20), part) for part in Path(path).parts], path
 
 
-@dataclass(frozen=True)
-class _ArrangedBlock:
-    block: Block
-    sources: tuple[Column | str | None, ...]
-    size: int
-    blank_rows: int
-
-    def cells(self, column: Column) -> Cells:
-        source = self.sources[column.key]
-        if not isinstance(source, Column):
-            return Cells.of(pa.repeat(arrays.literal(source), self.size), column)
-        cells = self.block.cells(source)
-        if source.storage is not None and pa.types.is_null(source.storage):
-            return Cells.of(pa.nulls(self.size, column.storage), column)
-        cells.column = column
-        return cells
+def _constants(name: str) -> dict[str, str | None]:
+    """The columns that a file's `key=value` folders give."""
+    pairs = re.findall(r"([^/=]+)=([^/]*)/", name)
+    return {key: None if value == _HIVE_NULL else unquote(value) for key, value in pairs}
 
 
 @dataclass(frozen=True)
@@ -98,7 +87,17 @@ class ArrangedPartition(ColumnarPartition):
 
     def load(self) -> Block:
         block = self.inner.load()
-        return _ArrangedBlock(block, self.sources, block.size, block.blank_rows)
+        return SimpleBlock(block.size, partial(self._cells, block), block.blank_rows)
+
+    def _cells(self, block: Block, column: Column) -> Cells:
+        source = self.sources[column.key]
+        if not isinstance(source, Column):
+            return Cells.of(pa.repeat(arrays.literal(source), block.size), column)
+        if source.storage == pa.null():
+            return Cells.of(pa.nulls(block.size, column.storage), column)
+        cells = block.cells(source)
+        cells.column = column
+        return cells
 
 
 @dataclass(frozen=True)
@@ -133,17 +132,14 @@ class FolderSource(Source):
         root, paths = list_files(given)
         self._names = [Path(os.path.relpath(path, root)).as_posix() for path in paths]
         self._files = [open_blob(Blob.at(path), options) for path in paths]
-        self._constants = [
-            {key: None if value == _HIVE_NULL else unquote(value) for key, value in pairs}
-            for pairs in (re.findall(r"([^/=]+)=([^/]*)/", name) for name in self._names)
-        ]
+        constants = list(map(_constants, self._names))
         first = self._files[0]
         for file in self._files:
             self._check_format(file)
         self.suffix, self.elsewhere, self.spliced = first.suffix, first.elsewhere, first.spliced
         self.slow_to_load, self.skips_empty_rows = first.slow_to_load, first.skips_empty_rows
-        self.columns = self._common_columns()
-        self._sources = list(map(self._arrangement, self._files, self._constants))
+        self.columns = self._common_columns(constants)
+        self._sources = list(map(self._arrangement, self._files, constants))
         agreed = {
             name: value
             for name, value in first.options.given().items()
@@ -177,7 +173,7 @@ class FolderSource(Source):
         message = f"{fault}. Save them alike, or choose files with a pattern such as '*.csv'."
         raise InputError(message, "INPUT_MALFORMED")
 
-    def _common_columns(self) -> tuple[Column, ...]:
+    def _common_columns(self, constants: list[dict[str, str | None]]) -> tuple[Column, ...]:
         """The first file's, with the types of those that it leaves empty, and the folder names'."""
         columns = list(self._files[0].columns)
         for file in self._files:
@@ -191,7 +187,7 @@ class FolderSource(Source):
         known = locales - {"unsure", "unknown"}
         locale = next(iter(known)) if len(known) == 1 else "unsure" if known else min(locales)
         names = {column.name for column in columns}
-        for name in dict.fromkeys(key for found in self._constants for key in found):
+        for name in dict.fromkeys(key for found in constants for key in found):
             if name not in names:
                 columns.append(Column(key=len(columns), name=name))
         return tuple(column.but(locale=locale) for column in columns)

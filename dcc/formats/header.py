@@ -152,14 +152,12 @@ def find_header(rows: Sequence[Row], options: ReadOptions, name: str, locale: Lo
     return Header(skip, count, columns, tuple(notes), elsewhere)
 
 
-def same_columns(was: Sequence[Column], dictionary: Dictionary) -> bool:
-    return [(c.key, c.name) for c in dictionary] == [(c.key, c.name) for c in was]
-
-
 def reshaped_header(
     rows: Sequence[Row], was: Sequence[Column], dictionary: Dictionary
-) -> list[list[str]]:
-    """The header rows for the columns of `dictionary`, changed no more than their names require."""
+) -> list[list[str]] | None:
+    """The header rows, changed no more than `dictionary` requires; None if it requires nothing."""
+    if not rows or [(c.key, c.name) for c in dictionary] == [(c.key, c.name) for c in was]:
+        return None
     columns = []
     for column in dictionary:
         if column.key < len(was):

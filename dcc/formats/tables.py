@@ -23,6 +23,7 @@ from dcc.formats.base import (
     FileSource,
     Partition,
     Rendered,
+    SimpleBlock,
     Source,
     Target,
     check_width,
@@ -106,20 +107,14 @@ class Integers:
         return Cells(column, len(self.held), self._fetch, narrow=self._narrowed)
 
 
-@dataclass(frozen=True)
-class TableBlock:
-    table: pa.Table
-    blank_rows: int = 0
-
-    @property
-    def size(self) -> int:
-        return int(self.table.num_rows)
-
-    def cells(self, column: Column) -> Cells:
-        stored = self.table.column(column.key)
+def table_block(table: pa.Table, blank_rows: int = 0) -> Block:
+    def cells(column: Column) -> Cells:
+        stored = table.column(column.key)
         if pa.types.is_integer(stored.type):
             return Integers(stored.type, stored).cells(column)
         return Cells.of(arrays.single(stored), column)
+
+    return SimpleBlock(table.num_rows, cells, blank_rows)
 
 
 class HoldsTable:
@@ -168,7 +163,7 @@ class TablePartition(HoldsTable, ColumnarPartition):
     columns: tuple[Column, ...]
 
     def load(self) -> Block:
-        return TableBlock(self.table.get() if isinstance(self.table, Stored) else self.table)
+        return table_block(self.table.get() if isinstance(self.table, Stored) else self.table)
 
 
 class ColumnarSource(Source):

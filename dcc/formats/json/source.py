@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 
 import msgspec
 import numpy as np
@@ -19,6 +20,7 @@ from dcc.formats.base import (
     FileSource,
     Partition,
     Rendered,
+    SimpleBlock,
     Writer,
     check_record,
     check_width,
@@ -33,10 +35,8 @@ from dcc.model import arrays
 from dcc.model.arrays import Bytes
 from dcc.model.batch import Block, Overlay
 from dcc.model.dictionary import Column, Dictionary
-from dcc.model.lazy import lazy
 from dcc.model.options import ReadOptions
 from dcc.model.provenance import Diagnostic
-from dcc.model.values.cells import Cells
 from dcc.model.values.formats import PLAIN
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store
@@ -58,26 +58,13 @@ class JsonPartition(Partition):
         return Members(self.span.read(), {column.name: column.key for column in self.columns})
 
     def load(self) -> Block:
-        return _JsonBlock(self)
+        members = cache(self.members)  # Not found until a cell is asked for.
+        return SimpleBlock(self.size, lambda column: members().cells(column))
 
     def render(self, dictionary: Dictionary, overlay: Overlay) -> Rendered:
         members = self.members()
         gone = arrays.spans(members.data, *whole_records(members, overlay.excluded))
         return Rendered(splice(members, self.columns, dictionary, overlay), arrays.content(gone))
-
-
-class _JsonBlock:
-    blank_rows = 0
-
-    def __init__(self, partition: JsonPartition) -> None:
-        self._partition, self.size = partition, partition.size
-
-    @lazy
-    def _members(self) -> Members:
-        return self._partition.members()
-
-    def cells(self, column: Column) -> Cells:
-        return self._members.cells(column)
 
 
 class _AnyObject(msgspec.Struct, gc=False):

@@ -282,11 +282,7 @@ def _split(blob: Blob, data: Bytes, dialect: Dialect, encoding: str, most: int) 
 
 
 class CsvTarget(Target):
-    @property
-    def read_options(self) -> ReadOptions:
-        return ReadOptions(
-            format="csv", encoding="utf-8", delimiter=",", quote='"', skip=0, header_rows=1
-        )
+    layout = ReadOptions(encoding="utf-8", delimiter=",", quote='"', skip=0, header_rows=1)
 
     def open(self, sink: Sink, columns: Sequence[Column], timestamp: datetime) -> Writer:
         sink.write(as_lines([arrays.texts([column.name]) for column in columns], _COMMAS))

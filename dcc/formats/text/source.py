@@ -26,7 +26,7 @@ from dcc.formats.base import (
 )
 from dcc.formats.blob import Blob, Span
 from dcc.formats.encoding import BOM, UTF8, decode, encode, resolve_encoding, transcode, unencodable
-from dcc.formats.header import find_header, reshaped_header, same_columns, totals_row
+from dcc.formats.header import find_header, reshaped_header, totals_row
 from dcc.formats.text.grid import CR, LF, Dialect, Lines, Malformed, last_boundary
 from dcc.formats.text.splice import needs_quotes
 from dcc.model import arrays
@@ -262,8 +262,7 @@ class TextSource(FileSource):
 
     def writer(self, sink: Sink, dictionary: Dictionary, timestamp: datetime) -> Writer:
         header, layout = self._header, self.layout
-        if self._header_rows and not same_columns(self.columns, dictionary):
-            new = reshaped_header(self._header_rows, self.columns, dictionary)
+        if new := reshaped_header(self._header_rows, self.columns, dictionary):
             header = self._spliced_header(dictionary, new)
         sink.write(layout.as_in_file(np.concatenate([self._preamble, header])))
         newline = chr(layout.dialect.newline).encode(self._encoding)

@@ -34,16 +34,9 @@ from dcc.formats.base import (
     format_loss,
 )
 from dcc.formats.blob import CHUNK, Blob
-from dcc.formats.header import (
-    SAMPLE_ROWS,
-    Header,
-    find_header,
-    reshaped_header,
-    same_columns,
-    totals_row,
-)
+from dcc.formats.header import SAMPLE_ROWS, Header, find_header, reshaped_header, totals_row
 from dcc.formats.registry import format_of
-from dcc.formats.tables import HoldsTable, TableBlock, slices
+from dcc.formats.tables import HoldsTable, slices, table_block
 from dcc.formats.workbook import cells
 from dcc.formats.workbook.cells import SheetColumn, as_table, column_number, column_of, parse_range
 from dcc.formats.workbook.writer import LONG_TEXT, SheetWriter, too_long
@@ -77,7 +70,7 @@ class SheetPartition(HoldsTable, Partition):
     blank_rows: int
 
     def load(self) -> Block:
-        return TableBlock(self.table, self.blank_rows)
+        return table_block(self.table, self.blank_rows)
 
     def render(self, dictionary: Dictionary, overlay: Overlay) -> Rendered:
         kept = np.delete(np.arange(self.table.num_rows), overlay.excluded)
@@ -184,8 +177,7 @@ class WorkbookSource(FileSource):
 
     def writer(self, sink: Sink, dictionary: Dictionary, timestamp: datetime) -> Writer:
         header = self._header
-        if self.options.header_rows and not same_columns(self.columns, dictionary):
-            rows = reshaped_header(_as_rows(header), self.columns, dictionary)
+        if rows := reshaped_header(_as_rows(header), self.columns, dictionary):
             header = [cells.strings(list(column)) for column in zip(*rows, strict=True)]
         top = [as_table(self._preamble), as_table(header)]
         return SheetWriter(sink, dictionary.names, top, self.options.sheet or "", timestamp)

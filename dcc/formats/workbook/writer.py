@@ -255,10 +255,7 @@ def _escaped(text: pa.Array) -> pa.Array:
 
 class XlsxTarget(Target):
     libraries = ("python-calamine",)
-
-    @property
-    def read_options(self) -> ReadOptions:
-        return ReadOptions(format="xlsx", skip=0, header_rows=1)
+    layout = ReadOptions(skip=0, header_rows=1)
 
     def open(self, sink: Sink, columns: Sequence[Column], timestamp: datetime) -> Writer:
         names = [column.name for column in columns]
