@@ -23,7 +23,7 @@ from dcc.model.batch import Batch, Overlay
 from dcc.model.dictionary import Dictionary
 from dcc.model.display import clipped
 from dcc.model.values.cells import TOKENS
-from dcc.monitor.config import Config, Folder, load_config
+from dcc.monitor.config import Folder, load_config
 from dcc.monitor.deliveries import layout
 from dcc.monitor.keys import ColumnRules, DatasetKeys
 from dcc.monitor.results import (
@@ -92,18 +92,16 @@ def violations(check: Check, values: ValueCounts) -> Mask:
     return found & ~values.missing
 
 
-def _config_checks(config: Config) -> Iterator[Check]:
-    for column, rules in config.columns.items():
-        yield from cell_checks(column, rules).values()
-    if key := config.keys.key_columns:
-        yield _check("unique", "QC-12", variables=key)
-        yield _check("required", "QC-12 missing", variables=key)
-
-
 def ruleset(name: str, config_dir: Folder = "config") -> Ruleset:
     """The config's cell and key checks, with its layout, for `dcc.detect`."""
     config = load_config(name, config_dir)
     keys = config.keys
+    checks: list[Check] = []
+    for column, rules in config.columns.items():
+        checks += cell_checks(column, rules).values()
+    if keys.key_columns:
+        checks.append(_check("unique", "QC-12", variables=keys.key_columns))
+        checks.append(_check("required", "QC-12 missing", variables=keys.key_columns))
     missing = TOKENS if keys.missing is None else keys.missing
     file = RuleFile(
         description=keys.description,
@@ -111,7 +109,7 @@ def ruleset(name: str, config_dir: Folder = "config") -> Ruleset:
             layout(keys), missing={"*": TOKENS, **missing} if isinstance(missing, dict) else missing
         ),
         sensitive=keys.sensitive or None,
-        checks=tuple(_config_checks(config)),
+        checks=tuple(checks),
     )
     return Ruleset(file, config.file)
 

@@ -40,7 +40,7 @@ from dcc.monitor.keys import (
 )
 from dcc.monitor.scan import TypeCounts, ValueCounts
 from dcc.monitor.statistics import ColumnType
-from dcc.ruleset.document import comment, commented_out, entry, scalar
+from dcc.ruleset.document import comment, commented_out, entries, scalar
 from dcc.runtime.output import staged
 
 _LINES = 1000
@@ -205,7 +205,7 @@ def sniff_dataset(path: str | os.PathLike[str]) -> Sniffed:
 
 
 def _example(name: str, key: Key, prefix: str) -> list[str]:
-    return entry(name, _EXAMPLES.get(name, key.default), prefix)
+    return entries({name: _EXAMPLES.get(name, key.default)}, prefix)
 
 
 def _rule_examples(rules: Mapping[str, Key], indent: str) -> Iterator[str]:
@@ -228,7 +228,7 @@ def generate_global_config(config_dir: Folder = "config") -> Path:
     """Create the settings that all datasets share, and give the file's path."""
     rules = keys_of(TableRules)
     unset = ", ".join(name for name, key in rules.items() if key.default is None)
-    lines = {name: entry(name, key.default) for name, key in keys_of(Places).items()}
+    lines = {name: entries({name: key.default}) for name, key in keys_of(Places).items()}
     lines["default_rules"] = [
         *comment(f"These are the defaults, but for examples of {unset}."),
         *commented_out(["default_rules:", *_rule_examples(rules, "  ")]),
@@ -265,19 +265,18 @@ def _dataset_lines(found: Sniffed, name: str) -> Lines:
     above = found.title_lines + found.header_lines
     if found.format == "fwf":
         values["fwf_skip"] = above
-        lines["fwf_widths"] = _ruler(found) + entry("fwf_widths", found.fwf_widths or "TODO")
+        lines["fwf_widths"] = _ruler(found) + entries({"fwf_widths": found.fwf_widths or "TODO"})
         if not found.packed:
             lines["fwf_col_names"] = _positional("fwf_col_names", found)
     elif found.renamed or not found.header_lines:
         values["csv_skip"], lines["col_names"] = above, _positional("col_names", found)
     else:
         values["csv_skip"] = found.title_lines or None
-    types = found.column_types.items()
-    if pins := [line for c, pin in types if pin != "unknown" for line in entry(c, pin, "  ")]:
-        lines["column_types"] = ["column_types:", *pins]
+    if pins := {column: pin for column, pin in found.column_types.items() if pin != "unknown"}:
+        lines["column_types"] = ["column_types:", *entries(pins, "  ")]
     if candidates := found.key_candidates:
         about = f"Complete and unique in the sample: {', '.join(map(scalar, candidates))}."
-        lines["key_columns"] = comment(about) + entry("key_columns", candidates[:1], "# ")
+        lines["key_columns"] = comment(about) + entries({"key_columns": candidates[:1]}, "# ")
     own = {
         name: key for name, key in keys_of(ColumnRules).items() if name not in keys_of(TableRules)
     }
@@ -285,7 +284,9 @@ def _dataset_lines(found: Sniffed, name: str) -> Lines:
     lines["column_rules"] = commented_out(
         ["column_rules:", f"  {column}:", *_rule_examples(own, "    ")]
     )
-    return lines | {key: entry(key, value) for key, value in values.items() if value is not None}
+    return lines | {
+        key: entries({key: value}) for key, value in values.items() if value is not None
+    }
 
 
 def generate_dataset_config(

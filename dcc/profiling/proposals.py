@@ -39,7 +39,7 @@ class Proposal:
 
 def quoted(value: object) -> str:
     """A name or value for a comment."""
-    return scalar(clipped(value, 40) if isinstance(value, str) else value)
+    return scalar(clipped(value, 40)) if isinstance(value, str) else repr(value)
 
 
 def _check(name: str, kind: str, **keys: Any) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from dcc.model.display import printable
 from dcc.profiling import proposals, roles
 from dcc.profiling.columns import Profile, missing_numbers, missing_words, profile_columns
 from dcc.profiling.proposals import Proposal, quoted
-from dcc.ruleset.document import comment, entry
+from dcc.ruleset.document import comment, entries
 from dcc.ruleset.load import build, read_options
 from dcc.ruleset.model import Ruleset
 from dcc.runtime.output import staged
@@ -149,18 +149,17 @@ def _id_lines(found: roles.Id | None, records: int) -> Iterator[str]:
             "This looks like the id, but some records lack or repeat it. Uncomment it once the "
             "first checks below exclude those records."
         )
-        yield from entry("id_var", found.name, "# ")
+        yield from entries({"id_var": found.name}, "# ")
     else:
         yield from comment(f"Filled in and different in each of {plural(records, 'record')}.")
-        yield from entry("id_var", found.name)
+        yield from entries({"id_var": found.name})
 
 
 def _read_lines(dataset: Dataset, profiles: Sequence[Profile]) -> Iterator[str]:
     given = dataset.options.given()
     if given:
         yield "read:"
-        for option, value in given.items():
-            yield from entry(option, value, "  ")
+        yield from entries(given, "  ")
     codes = {p.name: [*map(str, missing_numbers(p)), *missing_words(p)] for p in profiles}
     codes = {name: found for name, found in codes.items() if found}
     if codes and "missing" not in given:
@@ -171,13 +170,13 @@ def _read_lines(dataset: Dataset, profiles: Sequence[Profile]) -> Iterator[str]:
             indent,
         )
         yield from [] if given else ["# read:"]
-        yield from entry("missing", codes, "  # " if given else "#   ")
+        yield from entries({"missing": codes}, "  # " if given else "#   ")
 
 
 def _sensitive_lines(names: Sequence[str]) -> Iterator[str]:
     if names:
         yield from comment("These look like personal details, which reports and exports then mask.")
-        yield from entry("sensitive", names)
+        yield from entries({"sensitive": names})
 
 
 def _checks_lines(checks: Sequence[Proposal]) -> Iterator[str]:
@@ -185,8 +184,8 @@ def _checks_lines(checks: Sequence[Proposal]) -> Iterator[str]:
     ids = distinct_names([proposal.check["id"] for proposal in checks])
     for proposal, name in zip(checks, ids, strict=True):
         yield from comment(proposal.evidence, "  ")
-        for key, value in (proposal.check | {"id": name, "action": "flag"}).items():
-            yield from entry(key, value, "  - " if key == "id" else "    ")
+        first, *rest = entries(proposal.check | {"id": name, "action": "flag"}, "    ")
+        yield from [f"  - {first.lstrip()}", *rest]
         if proposal.stronger_action is not None:
-            yield from entry("action", proposal.stronger_action, "    # ")
+            yield from entries({"action": proposal.stronger_action}, "    # ")
         yield ""

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import re
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from io import StringIO
 from itertools import takewhile
@@ -46,7 +46,7 @@ class Seq(list[Any]):
     lines: list[int]
 
 
-@dataclass
+@dataclass(eq=False)
 class YamlError(Exception):
     """Why a text cannot be read, without the name of its file."""
 
@@ -198,19 +198,24 @@ def dump_yaml(document: Any) -> str:
     )
 
 
-def scalar(value: object) -> str:
-    """One value, in quotes unless it is a plain word."""
-    return entry("key", value)[0].removeprefix("key: ")
-
-
-def entry(key: str, value: Any, prefix: str = "") -> list[str]:
-    """The lines of `key: value`. A prefix that ends in `# ` comments all of them out."""
-    dumper = _Dumper(StringIO(), default_flow_style=True, sort_keys=False)
-    node = dumper.represent_mapping("tag:yaml.org,2002:map", {key: value}, flow_style=False)
-    text = yaml.serialize(
-        node, Dumper=_EditableDumper, width=_WIDTH - len(prefix), allow_unicode=True
+def entries(mapping: Mapping[str, Any], prefix: str = "") -> list[str]:
+    """The lines of each `key: value`. A prefix that ends in `# ` comments all of them out."""
+    text = StringIO()
+    dumper = _EditableDumper(
+        text,
+        default_flow_style=True,
+        sort_keys=False,
+        width=_WIDTH - len(prefix),
+        allow_unicode=True,
     )
-    return [prefix + line for line in text.splitlines()]
+    dumper.open()
+    dumper.serialize(dumper.represent_mapping("tag:yaml.org,2002:map", mapping, flow_style=False))
+    return [prefix + line for line in text.getvalue().splitlines()]
+
+
+def scalar(text: str) -> str:
+    """One text, in quotes unless it is a plain word."""
+    return yaml.dump(text, Dumper=_EditableDumper, allow_unicode=True).splitlines()[0]
 
 
 def commented_out(lines: Iterable[str]) -> list[str]:
