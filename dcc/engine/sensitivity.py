@@ -26,7 +26,9 @@ def declared_sensitive(
             except RuleError as error:
                 errors.append(error)
         if not found:
-            raise RuleError(f"{ruleset.name}: sensitive: {errors[0].message}", errors[0].code)
+            # Only this job's dictionaries know that their names may be values.
+            own = errors[len(past)]
+            raise RuleError(f"{ruleset.name}: sensitive: {own.message}", own.code)
         keys |= found
     # A column of copied cells gives away no more than its sources do.
     for step in reversed([*past, *steps]):

@@ -110,3 +110,12 @@ steps:
     late = {"checks": [check("set", variable="again", values=["x"], action={"recode": {"y": "z"}})]}
     with pytest.raises(dcc.PlanError, match=r"such as \*\*\*"):
         dcc.execute(run.cleaned, dcc.detect(run.cleaned, late))
+
+
+@pytest.mark.parametrize("chained", [False, True])
+def test_a_record_taken_for_the_header_is_not_listed(chained, write):
+    data = write("a,secret\nb,other\n")
+    data = dcc.derive(data, {"one": "1"}).cleaned if chained else data
+    with pytest.raises(dcc.RuleError, match="Check the header") as raised:
+        dcc.detect(data, {"sensitive": ["mail"], "checks": []})
+    assert "secret" not in str(raised.value)
