@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from dcc.errors import RuleError, suggest
 from dcc.lake.session import Session, TableName, literal, quoted
-from dcc.model.masking import MASKED
+from dcc.model.masking import shown
 
 RESULTS = pa.schema({"check": pa.string(), "label": pa.string(), "n_fail": pa.int64()})
 NO_SCHEMA = "CHECKS_NOT_FOUND"
@@ -139,7 +139,7 @@ def check_errors(session: Session, view: TableName) -> Iterator[None]:
             yield
     except RuleError as error:
         if found := _DATA_ERROR.search(error.message):
-            cause = _VALUE.sub(MASKED, error.message[found.end() :])
+            cause = _VALUE.sub(lambda value: shown(value[0], True), error.message[found.end() :])
             error.message = error.message[: found.end()] + cause
             error.args = (error.message,)
         raise
