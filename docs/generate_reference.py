@@ -31,6 +31,17 @@ _WORDS = {
 }
 _CLASS_WORDS = {"SideFile": "file", "Condition": "expression", "ReadOptions": "read options"}
 
+# These classes also serve dcc's own modules, so only the members named here are listed.
+_PLAN = "dispositions metrics ok summary table unhandled"
+_RUN = f"{_PLAN} audit cleaned diagnostics manifest manifest_hash missing"
+_FOR_USERS = {
+    dcc.Dataset: "columns diagnostics labels n_rows provenance schema source_rows table",
+    dcc.Findings: "metrics ok shown summary table tables",
+    dcc.Plan: _PLAN,
+    dcc.Result: _RUN,
+    dcc.Run: _RUN,
+}
+
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
@@ -182,7 +193,9 @@ def signature(function: Any) -> str:
 
 
 def members(kind: type) -> Iterator[list[str]]:
-    for name, member in inspect.getmembers_static(kind):
+    names = _FOR_USERS[kind].split() if kind in _FOR_USERS else dir(kind)
+    for name in sorted(names):
+        member = inspect.getattr_static(kind, name)
         function = getattr(member, "fget", None) or getattr(member, "compute", member)
         is_ours = inspect.isfunction(function) and function.__module__.startswith("dcc.")
         if is_ours and function.__doc__ and not name.startswith("_"):
@@ -190,6 +203,8 @@ def members(kind: type) -> Iterator[list[str]]:
 
 
 def fields_of(thing: Any) -> Iterable[str]:
+    if thing in _FOR_USERS:
+        return ()
     kinds = ("__dataclass_fields__", "__struct_fields__", "_fields")
     return next((getattr(thing, kind) for kind in kinds if hasattr(thing, kind)), ())
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import pyarrow as pa
@@ -17,16 +17,13 @@ from dcc.errors import ReplayError
 from dcc.formats.opening import written_options
 from dcc.model.findings import Log
 from dcc.model.options import ReadOptions
-from dcc.runtime.output import file_sha256
 from dcc.table import Table, open_table
 
 
 @contextmanager
 def open_log(manifest: Manifest, log: Log) -> Iterator[pq.ParquetFile]:
     """Whatever is wrong with the file becomes a ReplayError."""
-    if not manifest.files:
-        message = "this manifest is of a result that was never written, so it has no log."
-        raise ReplayError(message, "RUN_NOT_FOUND")
+    manifest.require_folder()
     if not manifest.path(log.file).is_file():
         raise ReplayError(f"{log.file} is missing from the run folder.", "RUN_DAMAGED")
     try:
@@ -55,9 +52,8 @@ def matching_rows(
     """Reads one column, and the others only in the row groups that match."""
     with open_log(manifest, log) as file:
         for group in range(file.num_row_groups):
-            found = pc.is_in(
-                file.read_row_group(group, [column], use_threads=False)[column], values
-            )
+            cells = file.read_row_group(group, [column], use_threads=False)[column]
+            found = pc.is_in(cells, values)
             if pc.any(found).as_py():
                 yield file.read_row_group(group).filter(found)
 
@@ -72,14 +68,3 @@ def open_delivered(manifest: Manifest, table: str) -> Table:
     elif excludes_to_parquet(pinned, target):
         pinned = ReadOptions(format="parquet")
     return open_table(manifest.path(manifest.tables[table].file), written_options(pinned, keys))
-
-
-def refuse_if_altered(manifest: Manifest, tables: Iterable[str]) -> None:
-    """Keeps an altered table from being passed on as the run's own."""
-    if not manifest.files:
-        raise ReplayError("this result was never written to a run folder.", "RUN_NOT_FOUND")
-    for name in (manifest.tables[table].file for table in tables):
-        path = manifest.path(name)
-        if not path.is_file() or file_sha256(path) != manifest.files.get(name):
-            message = f"{path} is missing or has been altered. Run `dcc verify`."
-            raise ReplayError(message, "RUN_DAMAGED")

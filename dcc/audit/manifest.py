@@ -96,14 +96,16 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     def path(self, relative: str) -> Path:
         return Path(self.folder or ".", relative)
 
+    def require_folder(self) -> None:
+        if not self.files:
+            message = "this result was never written, so it has no log or other file. Use `rerun`."
+            raise ReplayError(message, "RUN_NOT_FOUND")
+
     @property
     def input_name(self) -> str | None:
         """The input's own name, without its folder; None for a table in memory."""
-        return (
-            PurePosixPath(self.input.path).name
-            if self.input.path
-            else self.input.locator.get("table")
-        )
+        path = self.input.path
+        return PurePosixPath(path).name if path else self.input.locator.get("table")
 
     @property
     def rule_files(self) -> list[RuleFileRecord]:
@@ -119,13 +121,9 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
         return self.file_hash or hashlib.sha256(self.to_json()).hexdigest()
 
     def __repr__(self) -> str:
-        hashes = "".join(
-            f"\n  {name:<9}{table.content_hash}" for name, table in self.tables.items()
-        )
-        return (
-            f"Manifest of {self.input_name or 'a table in memory'}\n  "
-            f"{'input':<9}{self.input.digest}{hashes}"
-        )
+        hashes = {"input": self.input.digest} | {n: t.content_hash for n, t in self.tables.items()}
+        lines = (f"  {name:<9}{digest}" for name, digest in hashes.items())
+        return "\n".join([f"Manifest of {self.input_name or 'a table in memory'}", *lines])
 
 
 def current_versions(*libraries: str) -> dict[str, str]:
@@ -164,42 +162,32 @@ def load_manifest(where: Any) -> Manifest:
             text = file.read(_MOST_BYTES)
         version = msgspec.json.decode(text, type=_Version).format_version
         if version > FORMAT_VERSION:
-            raise ReplayError(
-                f"{path} has format version {version}, from a later release. Upgrade dcc.",
-                "MANIFEST_VERSION",
-            )
+            message = f"{path} has format version {version}, from a later release. Upgrade dcc."
+            raise ReplayError(message, "MANIFEST_VERSION")
         if version < FORMAT_VERSION:
             raise ValueError(f"no release wrote format version {version}")
         manifest = msgspec.json.decode(text, type=Manifest)
+        _check_shape(manifest)
     except (OSError, ValueError, RecursionError) as error:
-        raise ReplayError(
-            f"{path} is not a readable manifest: {error}.", "MANIFEST_INVALID"
-        ) from None
-    _check_shape(manifest, path)
+        message = f"{path} is not a readable manifest: {error}."
+        raise ReplayError(message, "MANIFEST_INVALID") from None
     return msgspec.structs.replace(
         manifest, folder=str(path.absolute().parent), file_hash=hashlib.sha256(text).hexdigest()
     )
 
 
-def _check_shape(manifest: Manifest, path: Path) -> None:
+def _check_shape(manifest: Manifest) -> None:
     """A folder may come from a stranger, whose manifest must not point outside it."""
-    if manifest.tables.keys() != {"cleaned", "excluded", "findings", "audit"} or not (
-        manifest.jobs and manifest.steps
-    ):
-        raise ReplayError(f"{path} lacks a table, a job or a step.", "MANIFEST_INVALID")
+    has_tables = manifest.tables.keys() == {"cleaned", "excluded", "findings", "audit"}
+    if not (has_tables and manifest.jobs and manifest.steps):
+        raise ValueError("it lacks a table, a job or a step")
     # Else the proofs could be shown one file, and the reader another.
     for table, record in manifest.tables.items():
         suffix = r"\.parquet" if table in ("findings", "audit") else r"(\.[^/]*)?"
         if not re.fullmatch(table + suffix, record.file):
-            raise ReplayError(f"{path} has no {table} file.", "MANIFEST_INVALID")
+            raise ValueError(f"it has no {table} file")
     if not all(MINYEAR < job.timestamp.year < MAXYEAR for job in manifest.jobs):
-        raise ReplayError(f"{path} has an impossible time.", "MANIFEST_INVALID")
+        raise ValueError("it has an impossible time")
     for name in (*manifest.files, *(table.file for table in manifest.tables.values())):
-        if (
-            PurePosixPath(name).is_absolute()
-            or ".." in name.split("/")
-            or any(mark in name for mark in "\\:\0")
-        ):
-            raise ReplayError(
-                f"{path} lists '{name}', which is not inside the run folder.", "MANIFEST_INVALID"
-            )
+        if name.startswith("/") or ".." in name.split("/") or any(c in name for c in "\\:\0"):
+            raise ValueError(f"it lists '{name}', which is not inside the run folder")

@@ -6,11 +6,12 @@ import glob
 import hashlib
 import os
 from collections.abc import Collection
-from pathlib import PureWindowsPath
+from pathlib import Path, PureWindowsPath
 from pkgutil import resolve_name
 from typing import Any, Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from dcc.audit.manifest import MANIFEST, JobRecord, Manifest
 from dcc.engine import Dataset, clean, open_dataset
@@ -21,12 +22,6 @@ from dcc.ruleset.model import Ruleset
 from dcc.runtime.workers import Runtime
 from dcc.table import Table
 
-# Each takes the manifest and what the user gave in its place, if anything, and gives the data.
-REOPENERS = {
-    "file": "dcc.audit.replay:reopen_file",
-    "lake": "dcc.lake.api:reopen",
-    "memory": "dcc.audit.replay:reopen_table",
-}
 # With these errors a proof could not run, which is not the same as one that does not hold.
 UNREACHABLE = (
     "INPUT_NOT_FOUND",
@@ -51,44 +46,32 @@ class Problem(msgspec.Struct, frozen=True, omit_defaults=True):
         return self.message
 
 
-def reopen_file(manifest: Manifest, given: Any) -> Any:
-    if given is not None:
-        return given
+def _recorded_input(manifest: Manifest) -> Path:
+    """Where the raw data was, for a user who has not said where it is."""
     recorded = manifest.input.path or ""
+    path, how = manifest.path(recorded), "with --input or `data=`"
+    if manifest.input.kind == "memory":
+        message = "the run was made from a table in memory. Pass that table as `data=`."
     # Only the user may send a replay to another machine, be it by URI or by network share.
-    if is_uri(recorded) or PureWindowsPath(recorded).anchor:
-        message = (
-            f"the raw data was at {recorded}. To read it from there, "
-            "name it with --input or `data=`."
-        )
-        raise ReplayError(message, "INPUT_NOT_FOUND")
-    path = manifest.path(recorded)
-    if not os.path.exists(path) and not glob.has_magic(recorded):
-        raise ReplayError(
-            f"the raw data is not at {os.path.normpath(path)}. Say where it is, "
-            "with --input or `data=`.",
-            "INPUT_NOT_FOUND",
-        )
-    return path
+    elif is_uri(recorded) or PureWindowsPath(recorded).anchor:
+        message = f"the raw data was at {recorded}. To read it from there, name it {how}."
+    elif os.path.exists(path) or glob.has_magic(recorded):
+        return path
+    else:
+        message = f"the raw data is not at {os.path.normpath(path)}. Say where it is, {how}."
+    raise ReplayError(message, "INPUT_NOT_FOUND")
 
 
-def reopen_table(manifest: Manifest, given: Any) -> Any:
-    if given is None:
-        raise ReplayError(
-            "the run was made from a table in memory. Pass that table as `data=`.",
-            "INPUT_NOT_FOUND",
-        )
-    return given
-
-
-def reopen(manifest: Manifest, given: Any) -> Dataset:
-    """The raw data under the manifest's pinned layout."""
+def reopen(manifest: Manifest, data: Any) -> Dataset:
+    """The raw data under the manifest's pinned layout. `data` is what the user gave, if anything."""
     recorded = manifest.input
-    if recorded.kind not in REOPENERS:
-        raise ReplayError(
-            f"this release cannot open an input of the kind '{recorded.kind}'.", "MANIFEST_INVALID"
-        )
-    data = resolve_name(REOPENERS[recorded.kind])(manifest, given)
+    if recorded.kind == "lake":
+        data = resolve_name("dcc.lake.api:reopen")(manifest, data)
+    elif recorded.kind not in ("file", "memory"):
+        message = f"this release cannot open an input of the kind '{recorded.kind}'."
+        raise ReplayError(message, "MANIFEST_INVALID")
+    elif data is None:
+        data = _recorded_input(manifest)
     if isinstance(data, Dataset):
         data = reopen_source(data.source, recorded.options)
     dataset = open_dataset(data, recorded.options)
@@ -114,9 +97,8 @@ def _recorded_rules(manifest: Manifest, job: JobRecord, plugins: Collection[str]
     files = {file.name: file for file in job.side_files}
 
     def read(path: str, sha256: str) -> bytes:
-        if (manifest.files and path not in manifest.files) or not os.path.isfile(
-            manifest.path(path)
-        ):
+        unlisted = manifest.files and path not in manifest.files
+        if unlisted or not os.path.isfile(manifest.path(path)):
             raise RuleError(f"{path} is missing.")
         data = manifest.path(path).read_bytes()
         if hashlib.sha256(data).hexdigest() != sha256:
@@ -129,16 +111,11 @@ def _recorded_rules(manifest: Manifest, job: JobRecord, plugins: Collection[str]
         return read(files[name].path, files[name].sha256)
 
     # A run folder has its own copy. A lone manifest holds the rules, in case their file is gone.
-    copy = (
-        job.rule_file
-        if job.rule_file and (manifest.files or os.path.exists(manifest.path(job.rule_file.path)))
-        else None
-    )
-    ruleset = (
-        build(read(copy.path, copy.sha256), copy.path, fetch, allowed_plugins=plugins)
-        if copy
-        else build(job.rules, MANIFEST, fetch, allowed_plugins=plugins)
-    )
+    copy = job.rule_file
+    if copy and (manifest.files or os.path.exists(manifest.path(copy.path))):
+        ruleset = build(read(copy.path, copy.sha256), copy.path, fetch, allowed_plugins=plugins)
+    else:
+        ruleset = build(job.rules, MANIFEST, fetch, allowed_plugins=plugins)
     if ruleset.hash != job.ruleset_hash:
         raise RuleError(f"the rules in {ruleset.name} are not those that the run was made with.")
     return ruleset
@@ -169,3 +146,33 @@ def replay(
         if not input_problem(manifest, raw):
             return Problem("rules", f"the rules no longer run: {error}")
     return Problem("input", message) if (message := input_problem(manifest, raw)) else dataset
+
+
+def contradicted_parts(recorded: Manifest, again: Manifest) -> list[str]:
+    """The parts of a manifest, besides its hashes, that are not those of its replay.
+
+    Anyone can claim another release, so that excuses only new keys and other wording.
+    """
+    exact = recorded.versions.get("dcc") == again.versions["dcc"]
+
+    def parts_of(manifest: Manifest) -> dict[str, Any]:
+        summary = manifest.summary
+        if not exact:
+            unworded = (replace(check, description="", variables="") for check in summary.checks)
+            summary = replace(summary, checks=tuple(unworded))
+        rules = [job.rules for job in manifest.jobs]
+        return dict(columns=manifest.columns, steps=manifest.steps, summary=summary, rules=rules)
+
+    ours, theirs = parts_of(again), parts_of(recorded)
+    if not exact:
+        ours["rules"] = _known_to(theirs["rules"], ours["rules"])
+    return [name for name in ours if ours[name] != theirs[name]]
+
+
+def _known_to(older: Any, newer: Any) -> Any:
+    """`newer` without the keys that `older` lacks."""
+    if isinstance(older, dict) and isinstance(newer, dict):
+        return {key: _known_to(older[key], value) for key, value in newer.items() if key in older}
+    if isinstance(older, list) and isinstance(newer, list) and len(older) == len(newer):
+        return list(map(_known_to, older, newer))
+    return newer

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from datetime import datetime
-from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -13,32 +11,34 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
-from dcc.audit.folder import log_blocks, matching_rows, open_delivered, refuse_if_altered
+from dcc.audit.folder import log_blocks, matching_rows, open_delivered
 from dcc.audit.lineage import Lineage
 from dcc.audit.manifest import MANIFEST, REPORT, Manifest, StepRecord, load_manifest
-from dcc.audit.replay import Problem, input_problem, reopen, replay
-from dcc.audit.write import Copies, describe, saved_fits, step_records, write_tables
+from dcc.audit.replay import Problem, contradicted_parts, input_problem, reopen, replay
+from dcc.audit.write import Draft, describe, saved_fits, step_records
 from dcc.engine import Dataset, Plan, count_missing
 from dcc.errors import InputError, ReplayError
 from dcc.model.findings import Log, concatenated
 from dcc.model.lazy import lazy
 from dcc.model.provenance import Diagnostic
+from dcc.runtime.output import file_sha256
 from dcc.runtime.store import Store
 from dcc.runtime.workers import Runtime, current_runtime
 from dcc.table import Table
 
 
-class Run(Plan, ABC):
+class Run(Plan):
     """A finished job: the cleaned data with its evidence.
 
-    `folder` is where it was written, or None. `manifest` describes it in either case.
+    `folder` is where it was written, or None.
     """
 
     folder: Path | None = None
 
     @lazy
     def manifest(self) -> Manifest:
-        return describe(self, write_tables(self, None, current_runtime()), Path.cwd())
+        """The record of the run, whether or not it was written to a folder."""
+        return describe(self, Path.cwd(), current_runtime())
 
     @property
     def manifest_hash(self) -> str:
@@ -60,48 +60,56 @@ class Run(Plan, ABC):
         """The missing cells of the cleaned data, counted: `variable`, `reason` and `cells`."""
         return count_missing(self.output)
 
-    # What follows is for dcc's own readers of a run.
-
     @property
-    @abstractmethod
-    def steps(self) -> Sequence[StepRecord]: ...
+    def diagnostics(self) -> Sequence[Diagnostic]:
+        """What the reader decided, and what the cleaned file's format does not keep."""
+        return self.manifest.diagnostics if self.folder else super().diagnostics
 
-    @property
-    @abstractmethod
-    def lineage(self) -> Lineage: ...
+    @lazy
+    def steps(self) -> Sequence[StepRecord]:
+        return step_records(self)
 
-    @property
-    @abstractmethod
-    def timestamp(self) -> datetime: ...
+    @lazy
+    def lineage(self) -> Lineage:
+        return Lineage(self.output.source.dictionary.names, self.steps)
 
-    @abstractmethod
+    @lazy
+    def timestamp(self) -> datetime:
+        return self.outcomes[-1].job.timestamp
+
     def matching(self, log: Log, column: str, values: pa.Array) -> pa.Table:
-        # The rows of a log in which a column holds one of some values.
-        ...
+        """The rows of a log in which a column holds one of some values."""
+        rows = self.audit if log is Log.audit else self.dispositions
+        return rows.filter(pc.is_in(rows[column], values))
 
-    @abstractmethod
     def raw(self) -> Table:
-        # A table on the run's own source.
-        ...
+        """A table on the run's own source."""
+        return self.output
 
-    @abstractmethod
     def kept(self) -> Table | None:
-        # The cleaned records under their ids; None where nothing says which record is which.
-        ...
+        """The cleaned records under their ids; None where nothing says which record is which."""
+        return self.output
 
     def delivered(self, name: str) -> Table:
-        # The `cleaned` or the `excluded` file, as a reader of it sees it.
+        """The `cleaned` or the `excluded` file, as a reader of it sees it."""
         return open_delivered(self.manifest if self.folder else self._in_scratch[0], name)
 
     @lazy
     def _in_scratch(self) -> tuple[Manifest, Store]:
         """The tables, written as they would be in a run folder, and the store that holds them."""
         folder = Path((store := Store()).folder)
-        return describe(self, write_tables(self, folder, current_runtime()), folder), store
+        return describe(self, folder, current_runtime(), draft=Draft(folder)), store
 
     def refuse_if_altered(self, tables: Iterable[str]) -> None:
-        if self.folder:
-            refuse_if_altered(self.manifest, tables)
+        """Keeps an altered table from being passed on as the run's own."""
+        if self.folder is None:
+            return
+        self.manifest.require_folder()
+        for name in (self.manifest.tables[table].file for table in tables):
+            path = self.manifest.path(name)
+            if not path.is_file() or file_sha256(path) != self.manifest.files.get(name):
+                message = f"{path} is missing or has been altered. Run `dcc verify`."
+                raise ReplayError(message, "RUN_DAMAGED")
 
     def __fspath__(self) -> str:
         if self.folder is None:
@@ -121,40 +129,16 @@ class Run(Plan, ABC):
 class Result(Run):
     """A Run in memory, as `execute`, `run` and the steps give it."""
 
-    @property
-    def diagnostics(self) -> Sequence[Diagnostic]:
-        return self.manifest.diagnostics if self.folder else super().diagnostics
-
-    @property
-    def steps(self) -> Sequence[StepRecord]:
-        return step_records(self)
-
-    @cached_property
-    def lineage(self) -> Lineage:
-        return Lineage(self.output.source.dictionary.names, self.steps)
-
-    @property
-    def timestamp(self) -> datetime:
-        return self.outcomes[-1].job.timestamp
-
-    def matching(self, log: Log, column: str, values: pa.Array) -> pa.Table:
-        rows = self.audit if log is Log.audit else self.dispositions
-        return rows.filter(pc.is_in(rows[column], values))
-
-    def raw(self) -> Table:
-        return self.output
-
-    def kept(self) -> Table:
-        return self.output
-
 
 class RunFolder(Run):
     """A Run read from its folder. Only `output` needs the raw data: it replays the rules."""
 
     def __init__(self, stored: Manifest, data: Any, allow_plugins: Collection[str]) -> None:
         self.manifest, self._data, self._plugins = stored, data, allow_plugins
-        self.folder, self.summary = stored.path(""), stored.summary
+        self.folder, self.summary, self.steps = stored.path(""), stored.summary, stored.steps
         self.masks = {step.number: step.sensitive for step in stored.steps}
+        self.lineage = Lineage(stored.columns, stored.steps)
+        self.timestamp = stored.jobs[-1].timestamp
 
     @lazy
     def output(self) -> Dataset:
@@ -162,27 +146,14 @@ class RunFolder(Run):
         replayed = replay(stored, self._data, self._plugins, runtime)
         if isinstance(replayed, Problem):
             raise ReplayError(replayed.message)
-        again = write_tables(Plan(replayed), None, runtime, stored.output_format)
-        if again.records != stored.tables:
-            raise ReplayError(
-                f"the rules no longer give the run in {self.folder}. Run `dcc rerun`."
-            )
+        again = describe(Plan(replayed), stored.path(""), runtime, stored.output_format)
+        if again.tables != stored.tables or contradicted_parts(stored, again):
+            message = f"the rules no longer give the run in {self.folder}. Run `dcc rerun`."
+            raise ReplayError(message)
         return replayed
 
     def log(self, name: Log, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
         return log_blocks(self.manifest, name, columns)
-
-    @property
-    def steps(self) -> Sequence[StepRecord]:
-        return self.manifest.steps
-
-    @cached_property
-    def lineage(self) -> Lineage:
-        return Lineage(self.manifest.columns, self.steps)
-
-    @property
-    def timestamp(self) -> datetime:
-        return self.manifest.jobs[-1].timestamp
 
     def matching(self, log: Log, column: str, values: pa.Array) -> pa.Table:
         return concatenated(matching_rows(self.manifest, log, column, values), log.schema)
@@ -213,9 +184,9 @@ def as_result(result: object) -> Result:
     return result
 
 
-def stored_manifest(run: Any) -> Manifest:
-    """For a proof, which must judge what is in the folder and not what is in memory."""
-    return run.manifest if isinstance(run, Run) and not run.folder else load_manifest(run)
+def as_stored(run: Any) -> Any:
+    """What a proof must judge: a Run's folder if it has one, and not what is in memory."""
+    return (run.folder or run.manifest) if isinstance(run, Run) else run
 
 
 # Does nearly all the work of a report in some language. The rest waits for the manifest's hashes.
@@ -224,7 +195,7 @@ Reporter: TypeAlias = Callable[[Run, str], Callable[[Manifest], bytes]]
 
 def write_folder(
     result: Result,
-    draft: Path,
+    folder: Path,
     final: Path,
     runtime: Runtime,
     *,
@@ -233,21 +204,20 @@ def write_folder(
     out_format: str | None,
     like: Manifest | None = None,
 ) -> Manifest:
-    """Writes every file of a run into `draft`, which is to become `final`.
+    """Writes every file of a run into `folder`, which is to become `final`.
 
     A replay passes the original manifest as `like`, for what depends on how the input was named.
     """
-    draft.mkdir()
+    folder.mkdir()
     _ = result.summary  # Counted once, before tasks get their copies of the result.
-    page, copies = runtime.beside(report, result, lang), Copies(draft)
-    manifest = describe(result, write_tables(result, draft, runtime, out_format), final, copies)
-    manifest = replace(manifest, language=lang)
+    page, draft = runtime.beside(report, result, lang), Draft(folder)
+    manifest = replace(describe(result, final, runtime, out_format, draft), language=lang)
     if like is not None:
         found = replace(manifest.input, path=like.input.path, locator=like.input.locator)
         manifest = replace(manifest, input=found, diagnostics=like.diagnostics)
     for name, fit in saved_fits(result):
-        copies.add(f"fits/{name}.json", fit)
-    copies.add(REPORT, page.result()(manifest))
-    manifest = replace(manifest, files=manifest.files | copies.files)
-    (draft / MANIFEST).write_bytes(manifest.to_json())
+        draft.add(f"fits/{name}.json", fit)
+    draft.add(REPORT, page.result()(manifest))
+    manifest = replace(manifest, files=manifest.files | draft.files)
+    (folder / MANIFEST).write_bytes(manifest.to_json())
     return manifest

@@ -10,7 +10,6 @@ from contextlib import ExitStack
 from datetime import datetime
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple, TypeAlias
 
 import msgspec
 
@@ -39,39 +38,92 @@ from dcc.runtime.output import Sink
 from dcc.runtime.workers import Runtime
 from dcc.table import Table
 
-# Says where a replay will find a file: given the file, where it is now, and whether it is the rules.
-Keep: TypeAlias = Callable[[SideFile, Path | None, bool], str | None]
+
+class Draft:
+    """A run folder that is being written."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        # The SHA-256 of each small file.
+        self.files: dict[str, str] = {}
+
+    def add(self, wanted: str, data: bytes) -> str:
+        """Writes the file under a safe form of that name, numbered if another has it."""
+        parent, plain = wanted.split("/", 1) if "/" in wanted else ("", wanted)
+        path = PurePosixPath(parent, re.sub(r"[^\w.-]", "_", plain).lstrip(".")[-100:] or "file")
+        name, count, digest = str(path), 1, hashlib.sha256(data).hexdigest()
+        taken = {known.casefold() for known in self.files}
+        while name.casefold() in taken and self.files.get(name) != digest:
+            count += 1
+            name = str(path.with_stem(f"{path.stem}-{count}"))
+        (self.folder / name).parent.mkdir(exist_ok=True)
+        (self.folder / name).write_bytes(data)
+        self.files[name] = digest
+        return name
 
 
-class WrittenTables(NamedTuple):
-    records: dict[str, TableRecord]
-    # The SHA-256 of each file; empty if the tables were only hashed.
-    files: dict[str, str]
-    out_format: str | None
-    # The reader's, and then what a conversion loses.
-    diagnostics: tuple[Diagnostic, ...]
+def describe(
+    plan: Plan,
+    folder: Path,
+    runtime: Runtime,
+    out_format: str | None = None,
+    draft: Draft | None = None,
+) -> Manifest:
+    """A plan's manifest, with paths from `folder`. Its tables and rules go into the `draft`.
 
+    Without a draft the tables are only hashed, and the rules stay where they are.
+    """
 
-def write_tables(
-    plan: Plan, folder: Path | None, runtime: Runtime, out_format: str | None = None
-) -> WrittenTables:
-    """Writes the four tables; without a folder, only hashes them."""
+    def keep(name: str, file: SideFile, original: str | Path | None) -> str | None:
+        if draft:
+            return draft.add(name, file.data)
+        return relative_path(original, folder) if original else None
+
     summary, converted = plan.summary, conversion(plan.output, out_format, runtime)
     notes = (*plan.output.layout_diagnostics, *(converted.losses if converted else ()))
+    tables = _write_tables(plan, notes, draft.folder if draft else None, runtime, converted)
+    source, found = plan.output.source, plan.output.provenance
+    if found.path is not None and not is_uri(found.path):
+        found = msgspec.structs.replace(found, path=relative_path(found.path, folder))
+    jobs = dict.fromkeys(outcome.job for outcome in plan.outcomes)
+    versions = current_versions(*source.libraries)
+    versions.update(plugin for job in jobs for plugin in job.ruleset.plugins.values())
+    if out_format:
+        versions |= current_versions(*target_for(out_format).libraries)
+    return Manifest(
+        format_version=FORMAT_VERSION,
+        versions=versions,
+        input=found,
+        columns=tuple(source.dictionary.names),
+        diagnostics=notes,
+        jobs=tuple(_job_record(job, keep) for job in jobs),
+        steps=step_records(plan),
+        summary=summary,
+        tables={
+            name: TableRecord(file=one.file, rows=rows, content_hash=one.content_hash)
+            for name, (rows, one) in tables.items()
+        },
+        output_format=out_format,
+        files={one.file: one.sha256 for _, one in tables.values() if draft},
+        folder=str(folder.absolute()),
+    )
+
+
+def _write_tables(
+    plan: Plan,
+    notes: Sequence[Diagnostic],
+    folder: Path | None,
+    runtime: Runtime,
+    converted: Conversion | None,
+) -> dict[str, tuple[int, Written]]:
+    """The number of rows and the hashes of each of the four tables."""
+    summary, timestamp = plan.summary, plan.outcomes[-1].job.timestamp
     logs = runtime.beside(_write_logs, plan, notes, folder)
     try:
-        timestamp = plan.outcomes[-1].job.timestamp
-        cleaned, excluded = write_delivered(plan.output, timestamp, folder, runtime, converted)
+        kept, gone = write_delivered(plan.output, timestamp, folder, runtime, converted)
     finally:
         logs.exception()  # It must have stopped writing before a failed folder is removed.
-    written = {"cleaned": (summary.kept, cleaned), "excluded": (summary.excluded, excluded)}
-    written |= logs.result()
-    records = {
-        name: TableRecord(file=one.file, rows=rows, content_hash=one.content_hash)
-        for name, (rows, one) in written.items()
-    }
-    files = {one.file: one.sha256 for _, one in written.values() if folder}
-    return WrittenTables(records, files, out_format, notes)
+    return {"cleaned": (summary.kept, kept), "excluded": (summary.excluded, gone), **logs.result()}
 
 
 def write_delivered(
@@ -117,9 +169,7 @@ def step_records(plan: Plan) -> tuple[StepRecord, ...]:
 def _step_record(outcome: Outcome, mask: StepMask) -> StepRecord:
     step, dictionary = outcome.step, outcome.table.dictionary
     used = (dictionary[name] for name in step.columns)
-    formats = (
-        (column.name, one) for column in used for one in (column.decimal, column.date_format)
-    )
+    formats = ((c.name, one) for c in used for one in (c.decimal, c.date_format))
     return StepRecord(
         number=step.number,
         kind=step.definition.kind,
@@ -134,19 +184,17 @@ def _step_record(outcome: Outcome, mask: StepMask) -> StepRecord:
     )
 
 
-def _job_record(job: Job, keep: Keep) -> JobRecord:
-    ruleset, rule_file = job.ruleset, None
+def _job_record(
+    job: Job, keep: Callable[[str, SideFile, str | Path | None], str | None]
+) -> JobRecord:
+    """`keep` says where a replay will find a file, given a name for its copy and where it is now."""
+    ruleset, rule_file, side_files = job.ruleset, None, []
     file = SideFile("rules.yaml", ruleset.to_yaml())
-    if path := keep(file, Path(ruleset.path) if ruleset.path else None, True):
+    if path := keep(file.name, file, ruleset.path):
         rule_file = RuleFileRecord(name=file.name, path=path, sha256=file.sha256)
-    side_files = tuple(
-        RuleFileRecord(
-            name=name,
-            path=keep(file, Path(ruleset.folder, name), False) or name,
-            sha256=file.sha256,
-        )
-        for name, file in ruleset.side_files.items()
-    )
+    for name, file in ruleset.side_files.items():
+        path = keep(f"rule-files/{PurePosixPath(file.name).name}", file, Path(ruleset.folder, name))
+        side_files.append(RuleFileRecord(name=name, path=path or name, sha256=file.sha256))
     return JobRecord(
         ruleset_hash=ruleset.hash,
         timestamp=job.timestamp,
@@ -154,66 +202,9 @@ def _job_record(job: Job, keep: Keep) -> JobRecord:
         rules=ruleset.to_dict(),
         actions=to_rule(job.actions),
         rule_file=rule_file,
-        side_files=side_files,
+        side_files=tuple(side_files),
         plugins={kind: plugin.distribution for kind, plugin in ruleset.plugins.items()},
     )
-
-
-def describe(plan: Plan, tables: WrittenTables, folder: Path, keep: Keep | None = None) -> Manifest:
-    """The manifest, with its paths taken from `folder`. By default the rules stay where they are."""
-
-    def in_place(file: SideFile, original: Path | None, is_rules: bool) -> str | None:
-        return relative_path(original, folder) if original else None
-
-    source, found = plan.output.source, plan.output.provenance
-    if found.path is not None and not is_uri(found.path):
-        found = msgspec.structs.replace(found, path=relative_path(found.path, folder))
-    jobs = dict.fromkeys(outcome.job for outcome in plan.outcomes)
-    versions = current_versions(*source.libraries)
-    versions.update(plugin for job in jobs for plugin in job.ruleset.plugins.values())
-    if tables.out_format:
-        versions |= current_versions(*target_for(tables.out_format).libraries)
-    return Manifest(
-        format_version=FORMAT_VERSION,
-        versions=versions,
-        input=found,
-        columns=tuple(source.dictionary.names),
-        diagnostics=tables.diagnostics,
-        jobs=tuple(_job_record(job, keep or in_place) for job in jobs),
-        steps=step_records(plan),
-        summary=plan.summary,
-        tables=tables.records,
-        output_format=tables.out_format,
-        files=tables.files,
-        folder=str(folder.absolute()),
-    )
-
-
-class Copies:
-    """Puts the rules, their side files and other small files into a run folder."""
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self.files: dict[str, str] = {}
-
-    def __call__(self, file: SideFile, original: Path | None, is_rules: bool) -> str:
-        return self.add(
-            "rules.yaml" if is_rules else f"rule-files/{PurePosixPath(file.name).name}", file.data
-        )
-
-    def add(self, wanted: str, data: bytes) -> str:
-        """Writes the file under a safe form of that name, numbered if another has it."""
-        parent, _, plain = wanted.partition("/") if "/" in wanted else ("", "", wanted)
-        path = PurePosixPath(parent, re.sub(r"[^\w.-]", "_", plain).lstrip(".")[-100:] or "file")
-        name, count, digest = str(path), 1, hashlib.sha256(data).hexdigest()
-        taken = {known.casefold() for known in self.files}
-        while name.casefold() in taken and self.files.get(name) != digest:
-            count += 1
-            name = str(path.with_stem(f"{path.stem}-{count}"))
-        (self._folder / name).parent.mkdir(exist_ok=True)
-        (self._folder / name).write_bytes(data)
-        self.files[name] = digest
-        return name
 
 
 def saved_fits(plan: Plan) -> Iterator[tuple[str, bytes]]:

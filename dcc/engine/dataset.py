@@ -42,6 +42,7 @@ class Dataset(Table):
 
     @property
     def n_rows(self) -> int:
+        """The number of records, less any that were excluded."""
         return self.source_rows - sum(outcome.excluded for outcome in self.history)
 
     @property

@@ -95,6 +95,7 @@ class Findings:
 
     @lazy
     def summary(self) -> Summary:
+        """The counts of records and findings, in all and for each check."""
         checks = [row for each in self.detections for row in _check_summaries(each, self.masks)]
         failing = sum(int(detection.severities[:, FAIL].sum()) for detection in self.detections)
         return Summary.of(checks, self.n_rows, failing)
@@ -134,7 +135,6 @@ class Plan:
 
     @property
     def diagnostics(self) -> Sequence[Diagnostic]:
-        """What the reader decided, and what the cleaned file's format does not keep."""
         return self.output.layout_diagnostics
 
     def log(self, name: Log, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
@@ -174,6 +174,7 @@ class Plan:
 
     @lazy
     def summary(self) -> Summary:
+        """The counts of records and of findings by status, in all and for each check."""
         failing, reviewed = current_runtime().call(_open_counts, self.output)
         checks = [row for each in self.outcomes for row in _check_summaries(each, self.masks)]
         return Summary.of(checks, self.output.source_rows, failing, reviewed, planned=True)

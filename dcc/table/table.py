@@ -239,6 +239,7 @@ class Table:
 
     @property
     def columns(self) -> list[str]:
+        """The names of the columns."""
         return self.dictionary.names
 
     @property

@@ -8,10 +8,8 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import replace
-
 from dcc.audit.folder import log_blocks, open_delivered
-from dcc.audit.manifest import MANIFEST, Manifest
+from dcc.audit.manifest import MANIFEST, Manifest, load_manifest
 from dcc.audit.proofs.proof import (
     Proof,
     content_hash,
@@ -20,9 +18,9 @@ from dcc.audit.proofs.proof import (
     unchecked_files,
     unexpected,
 )
-from dcc.audit.replay import Problem, replay
-from dcc.audit.run import Reporter, Result, Run, stored_manifest, write_folder
-from dcc.audit.write import describe, write_tables
+from dcc.audit.replay import Problem, contradicted_parts, replay
+from dcc.audit.run import Reporter, Result, as_stored, write_folder
+from dcc.audit.write import describe
 from dcc.errors import DccError
 from dcc.formats.parquet import log_writer
 from dcc.model.findings import Log
@@ -54,9 +52,9 @@ def reproduce(
     runtime: Runtime,
 ) -> Reproduction:
     """`report` draws the report again, since that too must come out the same."""
-    recorded = stored_manifest(run)
+    recorded = load_manifest(where := as_stored(run))
     # Emptying the manifest's list of files must not let a folder's files go unchecked.
-    is_folder = recorded.files or _names_a_folder(run)
+    is_folder = recorded.files or (isinstance(where, str | os.PathLike) and os.path.isdir(where))
     hashes, not_expected = hash_delivered(recorded, runtime), unexpected(recorded, expect)
     replayed = replay(recorded, data, plugins, runtime)
     problems = (file_problems(recorded, hashes()) if is_folder else []) + not_expected
@@ -77,7 +75,7 @@ def reproduce(
                 like=recorded,
             )
     else:
-        again = describe(result, write_tables(result, None, runtime), folder)
+        again = describe(result, folder, runtime)
     other_versions = [
         f"{name} {again.versions.get(name, 'absent')} (recorded: {version})"
         for name, version in recorded.versions.items()
@@ -91,7 +89,10 @@ def reproduce(
     ]
     lone = ("The manifest lists no delivered files, so none was checked.",)
     notes = unchecked_files(recorded) if recorded.files else lone
-    problems += _manifest_problems(recorded, again)
+    problems += [
+        Problem("manifest", f"the manifest's `{part}` is not what the replay gives.", MANIFEST)
+        for part in contradicted_parts(recorded, again)
+    ]
     if other_versions:
         notes += (
             f"Replayed with {', '.join(other_versions)}, "
@@ -100,55 +101,13 @@ def reproduce(
         if recorded.files and not problems:
             differing += _stale_content(recorded, again, runtime)
     else:
-        differing += [
-            name for name, digest in recorded.files.items() if again.files.get(name) != digest
-        ]
+        differing += [n for n, digest in recorded.files.items() if again.files.get(n) != digest]
     problems += [
         Problem("output", f"the replay gives another {name}.", name)
         for name in dict.fromkeys(differing)
     ]
-    return Reproduction(
-        problems=tuple(problems),
-        notes=notes,
-        byte_for_byte=bool(recorded.files) and not other_versions,
-    )
-
-
-def _names_a_folder(run: Any) -> bool:
-    if isinstance(run, Run):
-        return run.folder is not None
-    return isinstance(run, str | os.PathLike) and os.path.isdir(run)
-
-
-def _manifest_problems(recorded: Manifest, again: Manifest) -> list[Problem]:
-    """Anyone can claim another release, so that excuses only new keys and other wording."""
-    exact = recorded.versions.get("dcc") == again.versions["dcc"]
-
-    def parts_of(manifest: Manifest) -> dict[str, Any]:
-        summary = manifest.summary
-        if not exact:
-            unworded = (replace(check, description="", variables="") for check in summary.checks)
-            summary = replace(summary, checks=tuple(unworded))
-        rules = [job.rules for job in manifest.jobs]
-        return dict(columns=manifest.columns, steps=manifest.steps, summary=summary, rules=rules)
-
-    ours, theirs = parts_of(again), parts_of(recorded)
-    if not exact:
-        ours["rules"] = _known_to(theirs["rules"], ours["rules"])
-    parts = [name for name in ours if ours[name] != theirs[name]]
-    return [
-        Problem("manifest", f"the manifest's `{part}` is not what the replay gives.", MANIFEST)
-        for part in parts
-    ]
-
-
-def _known_to(older: Any, newer: Any) -> Any:
-    """`newer` without the keys that `older` lacks."""
-    if isinstance(older, dict) and isinstance(newer, dict):
-        return {key: _known_to(older[key], value) for key, value in newer.items() if key in older}
-    if isinstance(older, list) and isinstance(newer, list) and len(older) == len(newer):
-        return list(map(_known_to, older, newer))
-    return newer
+    exact = bool(recorded.files) and not other_versions
+    return Reproduction(problems=tuple(problems), notes=notes, byte_for_byte=exact)
 
 
 def _stale_content(manifest: Manifest, again: Manifest, runtime: Runtime) -> Iterator[str]:

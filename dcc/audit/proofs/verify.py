@@ -8,7 +8,7 @@ from typing import Any
 from dcc.audit.conversion import Conversion, conversion
 from dcc.audit.folder import open_delivered
 from dcc.audit.lineage import Lineage
-from dcc.audit.manifest import Manifest
+from dcc.audit.manifest import Manifest, load_manifest
 from dcc.audit.proofs.apply_log import apply_log
 from dcc.audit.proofs.differences import differences
 from dcc.audit.proofs.proof import (
@@ -22,7 +22,7 @@ from dcc.audit.proofs.proof import (
 )
 from dcc.audit.proofs.reconcile import reconcile
 from dcc.audit.replay import UNREACHABLE, Problem, input_problem, reopen
-from dcc.audit.run import stored_manifest
+from dcc.audit.run import as_stored
 from dcc.audit.write import write_delivered
 from dcc.engine import Dataset
 from dcc.errors import InputError, PlanError, ReplayError
@@ -50,15 +50,11 @@ def verify(run: Any, data: Any = None, *, expect: str | None = None, **how: Any)
     `run`.
     """
     with Runtime(**how, will_write=True) as runtime:
-        return _verify(stored_manifest(run), data, expect, runtime)
+        return _verify(load_manifest(as_stored(run)), data, expect, runtime)
 
 
 def _verify(manifest: Manifest, data: Any, expect: str | None, runtime: Runtime) -> Verification:
-    if not manifest.files:
-        raise ReplayError(
-            "this result was never written, so there is nothing to verify. Use `rerun`.",
-            "RUN_NOT_FOUND",
-        )
+    manifest.require_folder()
     lineage = Lineage(manifest.columns, manifest.steps)
     derived = tuple(name for name, key in lineage.final.items() if key >= lineage.width)
     hashes, not_expected = hash_delivered(manifest, runtime), unexpected(manifest, expect)
@@ -74,10 +70,8 @@ def _verify(manifest: Manifest, data: Any, expect: str | None, runtime: Runtime)
                 raise
             problems.append(Problem("output", error.message))
     problems = not_expected + file_problems(manifest, hashes()) + problems
-    notes: tuple[str, ...] = (
-        (f"Computed columns are left to `rerun`: {', '.join(derived)}.",) if derived else ()
-    )
-    notes += unchecked_files(manifest)
+    left = [f"Computed columns are left to `rerun`: {', '.join(derived)}."] if derived else []
+    notes = (*left, *unchecked_files(manifest))
     return Verification(problems=tuple(problems), notes=notes, left_to_rerun=derived)
 
 
@@ -91,9 +85,8 @@ def _raw_data(manifest: Manifest, data: Any, lineage: Lineage, runtime: Runtime)
         for name in step.sensitive.variables
         if (key := lineage.seen_by[step.number].get(name)) is not None
     )
-    id_keys = tuple(
-        raw.dictionary[name].key for name in manifest.steps[0].id_columns if name in raw.dictionary
-    )
+    ids = (name for name in manifest.steps[0].id_columns if name in raw.dictionary)
+    id_keys = tuple(raw.dictionary[name].key for name in ids)
     return raw.with_dictionary(raw.dictionary, id_keys=id_keys, sensitive=sensitive)
 
 
@@ -119,24 +112,18 @@ def _data_problems(
         due = write_delivered(expected, manifest.jobs[-1].timestamp, None, runtime, converted)
     except PlanError as error:
         return [Problem("output", f"the log gives data that the run cannot have written: {error}")]
-    sides = {
-        "cleaned": (expected, list(lineage.final)),
-        "excluded": (expected.with_dictionary(raw.dictionary), raw.columns),
-    }
-    for written, (table, (dataset, names)) in zip(due, sides.items(), strict=True):
+    cleaned = (expected, list(lineage.final), converted)
+    excluded = (expected.with_dictionary(raw.dictionary), raw.columns, None)
+    for table, side, written in zip(("cleaned", "excluded"), (cleaned, excluded), due, strict=True):
         recorded = manifest.tables[table]
         file = recorded.file
         if written.sha256 == hashes()[file] == recorded.content_hash == written.content_hash:
             continue
         try:
-            own = converted if table == "cleaned" else None
-            problems += _compare(
-                manifest, table, dataset, own, names, written.content_hash, runtime
-            )
+            problems += _compare(manifest, table, *side, written.content_hash, runtime)
         except InputError as error:
-            problems.append(
-                Problem("output", f"{file} cannot be read as it was written: {error}", file)
-            )
+            message = f"{file} cannot be read as it was written: {error}"
+            problems.append(Problem("output", message, file))
     return problems
 
 
@@ -144,11 +131,12 @@ def _compare(
     manifest: Manifest,
     table: str,
     expected: Dataset,
-    converted: Conversion | None,
     names: list[str],
+    converted: Conversion | None,
     due: str,
     runtime: Runtime,
 ) -> list[Problem]:
+    """`names` includes the computed columns, which `expected` and its content hash `due` lack."""
     recorded = manifest.tables[table]
     file, delivered = recorded.file, open_delivered(manifest, table).chunked(runtime.chunk_size)
     has_header = delivered.source.options.header_rows != 0
@@ -162,22 +150,17 @@ def _compare(
     if extra := next(notes, None):
         return [Problem("output", f"{file} holds more than dcc wrote. {extra}", file)]
     delivered.chunks()
-    renamed = [
-        column.but(name=name) for column, name in zip(delivered.dictionary, names, strict=True)
-    ]
-    own = delivered.with_dictionary(
-        delivered.dictionary, columns=tuple(renamed[: len(expected.columns)])
-    )
+    columns = zip(delivered.dictionary, names[: len(expected.columns)], strict=False)
+    renamed = tuple(column.but(name=name) for column, name in columns)
+    own = delivered.with_dictionary(delivered.dictionary, columns=renamed)
     whole_hash = content_hash(delivered, manifest, runtime)
     has_computed = len(names) > len(expected.columns)
     if (content_hash(own, manifest, runtime) if has_computed else whole_hash) != due:
         if problems := differences(expected, converted, own, file, table == "excluded", runtime):
             return problems
         if not has_computed or delivered.source_rows > recorded.rows:
-            message = (
-                f"{file} differs outside its cells: in its header, quoting, line ends or types."
-            )
-            return [Problem("output", message, file)]
+            where = "in its header, quoting, line ends or types"
+            return [Problem("output", f"{file} differs outside its cells: {where}.", file)]
     if whole_hash != recorded.content_hash:
         message = f"the content of {file} does not match its hash in the manifest."
         return [Problem("output", message, file)]
