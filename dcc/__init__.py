@@ -13,46 +13,29 @@ from dcc.errors import PlanError as PlanError
 from dcc.errors import ReplayError as ReplayError
 from dcc.errors import RuleError as RuleError
 
-# Public names and their modules, which are imported on first use so that start-up stays short.
-_PUBLIC = {
-    "Dataset": "engine",
-    "Difference": "audit.diff.difference",
-    "Findings": "engine",
-    "Manifest": "audit.manifest",
-    "Plan": "engine",
-    "Reproduction": "audit.proofs.rerun",
-    "Result": "audit.run",
-    "Review": "audit.review",
-    "Ruleset": "ruleset.model",
-    "Run": "audit.run",
-    "Starter": "profiling.starter",
-    "Trace": "audit.trace",
-    "Verification": "audit.proofs.verify",
-    "codebook": "api.steps",
-    "corrections": "api.steps",
-    "demo": "api.jobs",
-    "derive": "api.steps",
-    "detect": "api.stages",
-    "detect_chunked": "api.stages",
-    "diff": "audit.diff.compare",
-    "execute": "api.jobs",
-    "export": "reports.exporting",
-    "indices": "api.careless",
-    "init": "profiling.starter",
-    "json_schema": "api.schemas",
-    "manifest": "api.jobs",
-    "map_forms": "api.steps",
-    "plan": "api.stages",
-    "read": "api.stages",
-    "report": "reports.run.page",
-    "rerun": "api.jobs",
-    "review": "audit.review",
-    "rules": "ruleset.load",
-    "run": "api.jobs",
-    "score": "api.steps",
-    "trace": "audit.trace",
-    "verify": "audit.proofs.verify",
+# The public names by module. Each is imported on first use, so that start-up stays short.
+_MODULES = {
+    "api.careless": ["indices"],
+    "api.jobs": ["demo", "execute", "manifest", "rerun", "run"],
+    "api.schemas": ["json_schema"],
+    "api.stages": ["detect", "detect_chunked", "plan", "read"],
+    "api.steps": ["codebook", "corrections", "derive", "map_forms", "score"],
+    "audit.diff.compare": ["diff"],
+    "audit.diff.difference": ["Difference"],
+    "audit.manifest": ["Manifest"],
+    "audit.proofs.rerun": ["Reproduction"],
+    "audit.proofs.verify": ["Verification", "verify"],
+    "audit.review": ["Review", "review"],
+    "audit.run": ["Result", "Run"],
+    "audit.trace": ["Trace", "trace"],
+    "engine": ["Dataset", "Findings", "Plan"],
+    "profiling.starter": ["Starter", "init"],
+    "reports.exporting": ["export"],
+    "reports.run.page": ["report"],
+    "ruleset.load": ["rules"],
+    "ruleset.model": ["Ruleset"],
 }
+_PUBLIC = {name: module for module, names in _MODULES.items() for name in names}
 _SUBPACKAGES = ("lake", "monitor", "pipelines")
 
 __all__ = [

@@ -28,52 +28,41 @@ class Lineage:
     """Gives each column the key that it had in the run."""
 
     def __init__(self, columns: Sequence[str], steps: Sequence[StepRecord]) -> None:
-        names = {name: key for key, name in enumerate(columns)}
-        self.width = next_key = len(columns)
-        # By step number, the names that the step's findings and audit rows use.
+        self.width = len(columns)
+        # The names in the cleaned data; and by step number, those that the step's log rows use.
+        self.final = {name: key for key, name in enumerate(columns)}
         self.seen_by: dict[int, dict[str, int]] = {}
+        # Of each computed column: its inputs, its step, and how it is copied if it is.
         self.inputs: dict[int, list[int]] = {}
-        self.made_by: dict[int, int] = {}
+        self.made_by: dict[int, StepRecord] = {}
         self.copied: dict[int, Copied] = {}
-        # What the steps did to each column, with the number of each.
-        self.history: dict[int, list[tuple[int, str]]] = {}
+        # What the steps did to columns: the key, the step's number, and the change in words.
+        self.history: list[tuple[int, int, str]] = []
         for step in steps:
-            before = self.seen_by[step.number] = names
-            used = {
-                *step.dropped,
-                *step.renamed,
-                *(name for inputs in step.added.values() for name in inputs),
-            }
-            used.update(name for sources in step.copied.values() for name in sources.values())
-            if not used <= before.keys():
-                raise ReplayError(
-                    f"step {step.number} of the manifest names a column that it does not have.",
-                    "MANIFEST_INVALID",
-                )
-            dropped = set(step.dropped)
-            names = {
-                step.renamed.get(name, name): key
-                for name, key in before.items()
-                if name not in dropped
-            }
-            notes = [(before[name], f"{name} dropped") for name in step.dropped]
-            notes += [(before[old], f"{old} renamed to {new}") for old, new in step.renamed.items()]
-            for name, inputs in step.added.items():
-                names[name], self.inputs[next_key] = next_key, [before[source] for source in inputs]
-                self.made_by[next_key] = step.number
-                how = f"computed from {', '.join(inputs) or 'no column'}"
-                if inputs and (sources := step.copied.get(name)):
-                    keys = {form: before[source] for form, source in sources.items()}
-                    self.copied[next_key] = Copied(step.number, before[inputs[0]], keys)
-                    how = "is " + ", ".join(f"{s} on form {form}" for form, s in sources.items())
-                notes.append((next_key, f"{name} {how}"))
-                next_key += 1
-            for key, note in notes:
-                self.history.setdefault(key, []).append((step.number, note))
-        self.final = names
+            try:
+                self._follow(step)
+            except KeyError:
+                what = f"step {step.number} of the manifest names a column that it does not have."
+                raise ReplayError(what, "MANIFEST_INVALID") from None
         self.id_names = [steps[-1].renamed.get(name, name) for name in steps[-1].id_columns]
-        # The names at each step in turn, and last those of the cleaned data.
-        self._namings = [*self.seen_by.values(), names]
+        self._namings = [*self.seen_by.values(), self.final]
+
+    def _follow(self, step: StepRecord) -> None:
+        before = self.seen_by[step.number] = self.final
+        dropped = set(step.dropped)
+        self.final = {step.renamed.get(n, n): key for n, key in before.items() if n not in dropped}
+        notes = [(before[name], f"{name} dropped") for name in step.dropped]
+        notes += [(before[old], f"{old} renamed to {new}") for old, new in step.renamed.items()]
+        for name, inputs in step.added.items():
+            key = self.final[name] = self.width + len(self.inputs)
+            self.inputs[key], self.made_by[key] = [before[source] for source in inputs], step
+            how = f"computed from {', '.join(inputs) or 'no column'}"
+            if inputs and (sources := step.copied.get(name)):
+                keys = {form: before[source] for form, source in sources.items()}
+                self.copied[key] = Copied(step.number, before[inputs[0]], keys)
+                how = "is " + ", ".join(f"{s} on form {form}" for form, s in sources.items())
+            notes.append((key, f"{name} {how}"))
+        self.history += [(key, step.number, note) for key, note in notes]
 
     def key_of(self, name: str) -> int:
         """The column that has, or last had, this name."""

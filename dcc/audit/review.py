@@ -20,14 +20,7 @@ from dcc.formats.registry import sheet_writer
 from dcc.model import arrays
 from dcc.model.arrays import Ints
 from dcc.model.dictionary import Dictionary
-from dcc.model.findings import (
-    DISPOSITIONS_SCHEMA,
-    KEPT,
-    Log,
-    Reason,
-    Status,
-    concatenated,
-)
+from dcc.model.findings import DISPOSITIONS_SCHEMA, KEPT, Log, Reason, Status, concatenated
 from dcc.runtime.output import staged
 from dcc.runtime.workers import Runtime
 from dcc.steps.sheet import DECISIONS, NO_COLUMN, fingerprints, guarded
@@ -72,17 +65,17 @@ def _cells(findings: pa.Table, lineage: Lineage) -> Ints:
     return cells
 
 
+def _having(findings: pa.Table, *statuses: Status) -> pa.Table:
+    return findings.filter(pc.is_in(findings["status"], arrays.texts([s.name for s in statuses])))
+
+
 def _open_findings(blocks: Iterable[pa.Table], lineage: Lineage) -> pa.Table:
     """The flagged and unhandled findings whose record stays, and that nothing has settled."""
     parts, excluded, changes = [], [np.empty(0, np.int64)], [np.empty((2, 0), np.int64)]
     for block in blocks:
-
-        def having(*statuses: Status, block: pa.Table = block) -> pa.Table:
-            return block.filter(pc.is_in(block["status"], arrays.texts([s.name for s in statuses])))
-
-        parts.append(having(Status.flagged, Status.unhandled))
-        excluded.append(arrays.to_numpy(having(Status.excluded)["row"]))
-        changed = having(Status.changed)
+        parts.append(_having(block, Status.flagged, Status.unhandled))
+        excluded.append(arrays.to_numpy(_having(block, Status.excluded)["row"]))
+        changed = _having(block, Status.changed)
         changes.append(np.array([_cells(changed, lineage), arrays.to_numpy(changed["step"])]))
     found = concatenated(parts, DISPOSITIONS_SCHEMA)
     # The log is in order of step, so a cell's first change from the end is its last.
@@ -128,9 +121,8 @@ def review(run: Any, out: str | os.PathLike[str] | None = None, *, data: Any = N
     found = left.filter(pc.is_valid(left["row"]))
     # No old value guards a line on a whole record, and a row number is no id in the next delivery.
     unguarded = ~arrays.present(arrays.single(found["variable"]))
-    unguarded |= np.isin(
-        arrays.to_numpy(found["step"]), [s.number for s in opened.steps if not s.id_columns]
-    )
+    without_ids = [step.number for step in opened.steps if not step.id_columns]
+    unguarded |= np.isin(arrays.to_numpy(found["step"]), without_ids)
     marks = pa.nulls(found.num_rows, arrays.TEXT)
     if unguarded.any():
         rows, index = np.unique(arrays.to_numpy(found["row"])[unguarded], return_inverse=True)
@@ -138,18 +130,13 @@ def review(run: Any, out: str | os.PathLike[str] | None = None, *, data: Any = N
             raw = opened.raw()
             task = partial(_fingerprints, rows, raw.source.dictionary)
             per_record = pa.concat_arrays(list(raw.map(runtime, "Reading", task)))
-        marks = arrays.scatter(
-            arrays.take(per_record, index), np.flatnonzero(unguarded), len(marks)
-        )
+        per_line = arrays.take(per_record, index)
+        marks = arrays.scatter(per_line, np.flatnonzero(unguarded), len(marks))
     sheet = _sheet(found, marks)
     if write is not None and out is not None:
         keeps_text = Path(out).suffix.lower() == ".xlsx"
         texts = [guarded(arrays.single(column), keeps_text) for column in sheet.columns]
+        written = pa.table(texts, sheet.column_names)
         with staged(out) as draft:
-            write(
-                draft,
-                pa.table(texts, sheet.column_names),
-                {"decision": DECISIONS},
-                opened.timestamp,
-            )
+            write(draft, written, {"decision": DECISIONS}, opened.timestamp)
     return Review(sheet, left.num_rows - found.num_rows, None if out is None else Path(out))

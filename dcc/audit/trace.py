@@ -182,14 +182,9 @@ class _Subject:
         inputs = self.inputs_of(key)
         if (copied := self.lineage.copied.get(key)) and self._forms[copied[:2]] is not None:
             return self._logged_reason(inputs[1], copied.step) if inputs[1:] else NOT_ADMINISTERED
-        for step in self.run.steps:
-            if (
-                step.kind == "score"
-                and len(inputs) == 1
-                and self.lineage.made_by.get(key) == step.number
-            ):
-                reason = self._logged_reason(inputs[0], step.number)
-                return reason if reason == NOT_ADMINISTERED else None
+        if (step := self.lineage.made_by.get(key)) and step.kind == "score" and len(inputs) == 1:
+            reason = self._logged_reason(inputs[0], step.number)
+            return reason if reason == NOT_ADMINISTERED else None
         return None
 
 
@@ -212,11 +207,9 @@ def trace(
             return Trace(record, variable, *logs, [], opened.masks, None, exists, reviews)
         keys = lineage.origins(key, subject.inputs_of)
         findings, changes = (_about(table, lineage, keys) for table in logs)
-        events = sorted(event for known in keys for event in lineage.history.get(known, ()))
-        notes, why = (
-            [f"Step {number}: {note}." for number, note in events],
-            subject.why_missing(key),
-        )
+        events = sorted((step, note) for known, step, note in lineage.history if known in keys)
+        notes = [f"Step {number}: {note}." for number, note in events]
+        why = subject.why_missing(key)
     return Trace(record, variable, findings, changes, notes, opened.masks, why, True, reviews)
 
 

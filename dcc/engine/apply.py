@@ -22,11 +22,9 @@ from dcc.table import Chunk, Table, overlay_of
 
 def apply(outcome: Outcome, runtime: Runtime) -> Table:
     """The step's output. No data is rewritten: each chunk gets one more patch."""
-    table = outcome.planned
     pairs = zip(outcome.patches, outcome.plans, strict=False)
-    table = table.with_patches(
-        (p._replace(changes=plan.changes) for p, plan in pairs), runtime.store
-    )
+    patches = (patch._replace(changes=plan.changes) for patch, plan in pairs)
+    table = outcome.planned.with_patches(patches, runtime.store)
     after = _proven(outcome).apply(carried_over(table.dictionary, outcome.given))
     return table.with_dictionary(after, sensitive=sensitive_after(outcome.step, after.sensitive))
 

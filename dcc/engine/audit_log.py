@@ -85,11 +85,8 @@ class Page:
 
     @lazy
     def dispositions(self) -> pa.Table:
-        action, reason, ids = (
-            self._numbers("action"),
-            self._numbers("reason"),
-            self.detection.step.ids,
-        )
+        action, reason = self._numbers("action"), self._numbers("reason")
+        ids = self.detection.step.ids
         wordings = arrays.texts([kind.wording(id_) for id_ in ids for kind in Reason])
         added = [
             arrays.take(arrays.texts(ACTION_NAMES), action, action != NONE),
@@ -201,9 +198,8 @@ def pages(detection: Detection, most_per_rule: int | None = None) -> Iterator[Pa
                 yield from parts
             else:
                 table = pa.concat_tables(parts)
-                yield table.take(
-                    from_numpy(np.argsort(arrays.to_numpy(table["rule"]), kind="stable"))
-                )
+                order = np.argsort(arrays.to_numpy(table["rule"]), kind="stable")
+                yield table.take(from_numpy(order))
 
     # Pages as long as the blocks of a file need no second copy when they are written.
     return (Page(detection, table) for table in regroup(ordered()))

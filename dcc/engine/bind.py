@@ -222,9 +222,8 @@ def id_names(id_var: IdVar) -> tuple[str, ...]:
 
 def run_time(timestamp: datetime | None = None) -> datetime:
     """The one time that a run puts in its files: the given one, SOURCE_DATE_EPOCH, or now."""
-    if timestamp is None:
-        epoch = os.environ.get("SOURCE_DATE_EPOCH", "")
-        timestamp = (
-            datetime.fromtimestamp(int(epoch), UTC) if epoch.isdigit() else datetime.now(UTC)
-        )
+    epoch = os.environ.get("SOURCE_DATE_EPOCH", "")
+    if timestamp is None and epoch.isdigit():
+        timestamp = datetime.fromtimestamp(int(epoch), UTC)
+    timestamp = timestamp or datetime.now(UTC)
     return timestamp.replace(tzinfo=timestamp.tzinfo or UTC, microsecond=0).astimezone(UTC)

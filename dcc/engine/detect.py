@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from dcc.checks.base import Check, Context
-from dcc.checks.results import Conclusions, Hits, Measure, NotAdministered, Unjudged, unreadable_in
+from dcc.checks.results import Hits, Measure, NotAdministered, Unjudged, unreadable_in
 from dcc.engine import findings
 from dcc.engine.bind import BoundStep, Unit
 from dcc.engine.findings import ChunkFindings, Entry, Mode
@@ -45,11 +45,10 @@ class Detector(NamedTuple):
     context: Context
 
     def measure(self, batch: Batch) -> Measure | None:
-        assert isinstance(self.unit.rule, Check)
+        check = self.unit.rule
+        assert isinstance(check, Check)
         batch = _in_scope(self.unit, batch, self.context.aggregates)[0]
-        return (
-            self.unit.rule.measure(batch, self.context) if batch.size else Measure("", np.empty(0))
-        )
+        return check.measure(batch, self.context) if batch.size else Measure("", np.empty(0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,11 +177,8 @@ class _Evaluated(NamedTuple):
 
 
 def _first_pass(work: _Work, opened: OpenChunk) -> _Evaluated:
-    evaluation, context, store = (
-        _Evaluation(work, opened.batch),
-        Context(work.aggregates),
-        work.store,
-    )
+    evaluation = _Evaluation(work, opened.batch)
+    context, store = Context(work.aggregates), work.store
     summaries = {}
     for number, unit in sorted(enumerate(work.step.units), key=lambda pair: not pair[1].early):
         if unit.rule.cross_record:
@@ -208,14 +204,11 @@ def _second_pass(
 
 def _conclude(work: _Work, fitted: Mapping[int, Any], dictionary: Dictionary) -> ChunkFindings:
     units = work.step.units
-    conclusions: list[tuple[Unit, Conclusions]] = [
-        (units[n], found) for n, fit in fitted.items() for found in units[n].rule.conclude(fit)
-    ]
-    table, evaluated = (
-        findings.on_no_record(conclusions, dictionary),
-        np.zeros(len(units), np.int64),
+    found = [(units[n], some) for n, fit in fitted.items() for some in units[n].rule.conclude(fit)]
+    table = findings.on_no_record(found, dictionary)
+    return findings.stored(
+        [table], len(work.step.rules), np.zeros(len(units), np.int64), work.store
     )
-    return findings.stored([table], len(work.step.rules), evaluated, work.store)
 
 
 def _in_scope(
@@ -236,9 +229,8 @@ class _Evaluation:
     def __init__(self, work: _Work, batch: Batch, earlier: _Evaluated | None = None) -> None:
         self.work, self.batch, patch = work, batch, earlier.patch if earlier else Patch()
         self.entries: list[Entry] = []
-        self.evaluated = (
-            earlier.found.evaluated.copy() if earlier else np.zeros(len(work.step.units), np.int64)
-        )
+        self.evaluated = np.zeros(len(work.step.units), np.int64)
+        self.evaluated += earlier.found.evaluated if earlier else 0
         self.tables = [earlier.found.stored.get()] if earlier else []
         self.added = by_key(patch.added)
         self.explained = [patch.explained.get()] if patch.explained else []
@@ -255,12 +247,11 @@ class _Evaluation:
     def run(self, number: int, fitted: Any = None) -> None:
         rule, context = self.work.step.units[number].rule, Context(self.work.aggregates, fitted)
         if isinstance(rule, Check):
-            return self._check(number, rule, context)
-        assert isinstance(rule, Transform)
-        self.evaluated[number] = self.batch.size
-        for effect in rule.apply(self.batch, context):
-            self._collect(number, self.batch, effect)
-        return None
+            self._check(number, rule, context)
+        elif isinstance(rule, Transform):
+            self.evaluated[number] = self.batch.size
+            for effect in rule.apply(self.batch, context):
+                self._collect(number, self.batch, effect)
 
     def _check(self, number: int, check: Check, context: Context) -> None:
         unit = self.work.step.units[number]

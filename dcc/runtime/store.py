@@ -42,9 +42,8 @@ class Stored:
             return table
         # `take` shares a dictionary, and so the mapping.
         memory = pa.default_cpu_memory_manager()
-        return pa.Table.from_batches(
-            [batch.copy_to(memory) for batch in table.to_batches()], table.schema
-        )
+        copies = [batch.copy_to(memory) for batch in table.to_batches()]
+        return pa.Table.from_batches(copies, table.schema)
 
     def rows(self, start: int, count: int) -> pa.Table:
         """`take`, for consecutive rows."""
@@ -105,21 +104,15 @@ class Store:
 
 
 def store_by_key(store: Store, columns: Mapping[int, pa.Array]) -> Stored | None:
-    return (
-        store.put(pa.table({str(key): column for key, column in columns.items()}))
-        if columns
-        else None
-    )
+    named = {str(key): column for key, column in columns.items()}
+    return store.put(pa.table(named)) if named else None
 
 
 def by_key(stored: Stored | None) -> dict[int, pa.Array]:
     if stored is None:
         return {}
     table = stored.get()
-    return {
-        int(name): single(column)
-        for name, column in zip(table.column_names, table.columns, strict=True)
-    }
+    return dict(zip(map(int, table.column_names), map(single, table.columns), strict=True))
 
 
 def _release(reference: weakref.ref[Store], size: int) -> None:

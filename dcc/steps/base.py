@@ -136,7 +136,7 @@ class Outline:
     """The columns throughout a run, for a step that names those of other steps."""
 
     # The source's, and then those after each step.
-    schemas: Sequence[Dictionary]
+    dictionaries: Sequence[Dictionary]
     # By rule id.
     seen_by: Mapping[str, Dictionary]
 

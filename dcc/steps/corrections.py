@@ -92,14 +92,7 @@ class Decisions(Transform, frozen=True, kw_only=True, tag="corrections"):
 
     def fit(self, summaries: Summaries) -> Matches:
         group, ids = arrays.encode(self.sheet.record_id)
-        found = pa.concat_tables(
-            part
-            if "id" in part.column_names
-            else part.append_column("id", text := part["row"].cast(arrays.TEXT)).filter(
-                pc.is_in(text, ids)
-            )
-            for part in summaries
-        )
+        found = pa.concat_tables(p if "id" in p.column_names else _named(p, ids) for p in summaries)
         owner, gone = arrays.to_numpy(pc.index_in(found["id"], ids)), arrays.to_mask(found["gone"])
         seen, there = np.isin(group, owner), np.isin(group, owner[~gone])
         owner, sizes = owner[~gone], np.bincount(group, minlength=len(ids))
@@ -201,6 +194,12 @@ class Decisions(Transform, frozen=True, kw_only=True, tag="corrections"):
             yield len(_EFFECTS), Hits(**refused, severity="fail")
 
 
+def _named(summary: pa.Table, ids: pa.Array) -> pa.Table:
+    """The records that have one of these ids, where a record's id is its row."""
+    rows = summary["row"].cast(arrays.TEXT)
+    return summary.append_column("id", rows).filter(pc.is_in(rows, ids))
+
+
 def _with_point(text: pa.Array, where: Mask) -> pa.Array:
     """Undoes a spreadsheet's decimal comma."""
     where = where & matching(text, _COMMA_NUMBER)
@@ -223,13 +222,12 @@ class Corrections(Step, frozen=True, kw_only=True):
     ) -> tuple[Rule, ...]:
         sheet = read_sheet(self.corrections, dictionary, outline)
         keys = set(np.unique(sheet.key).tolist()) - {NO_COLUMN}
-        return (
-            Decisions(
-                id=f"corrections{number}",
-                severity="info",
-                file=self.corrections,
-                sheet=sheet,
-                source=outline.schemas[0],
-                variables=tuple(column.name for column in dictionary if column.key in keys),
-            ),
+        decisions = Decisions(
+            id=f"corrections{number}",
+            severity="info",
+            file=self.corrections,
+            sheet=sheet,
+            source=outline.dictionaries[0],
+            variables=tuple(column.name for column in dictionary if column.key in keys),
         )
+        return (decisions,)

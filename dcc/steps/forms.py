@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dcc.checks.base import Check, Context, Rule, keyed, listing
+from dcc.checks.base import Check, Context, keyed, listing
 from dcc.checks.results import Conclusions, Hits, NotAdministered, on_cells
 from dcc.errors import plural
 from dcc.formats.side_table import SideTable
@@ -66,7 +66,8 @@ class FormMapping(Transform, frozen=True, kw_only=True, tag="map_forms"):
         return tuple(dict.fromkeys([self.form_var, *sources]))
 
     def describe(self) -> str:
-        return f"{plural(len(self.forms), 'form')} mapped to {plural(len(self.masters), 'item')} by {PurePosixPath(self.file.name).name}"
+        forms, items = plural(len(self.forms), "form"), plural(len(self.masters), "item")
+        return f"{forms} mapped to {items} by {PurePosixPath(self.file.name).name}"
 
     def apply(self, batch: Batch, context: Context) -> Iterator[Effect]:
         count = len(self.forms)
@@ -187,12 +188,8 @@ class MapForms(Step, frozen=True, kw_only=True):
         folded = arrays.texts([name and fold(name) for name in masters.to_pylist()])
         twice = duplicated(form_keys(written), folded)
         table.fault(twice, "master", "this form already has a source for this master item")
-        stays = {form_var, *dictionary.id_names}
-        dropped = (
-            ()
-            if self.keep_sources
-            else tuple(n for n in dictionary.names if n in set(sources) - stays)
-        )
+        gone = set() if self.keep_sources else set(sources) - {form_var, *dictionary.id_names}
+        dropped = tuple(name for name in dictionary.names if name in gone)
         taken = arrays.texts([fold(name) for name in set(dictionary.names) - set(dropped)])
         clash = arrays.to_mask(pc.is_in(folded, taken))
         table.fault(clash, "master", "the data keeps a column of this name. Choose another.")
@@ -213,26 +210,23 @@ class MapForms(Step, frozen=True, kw_only=True):
             method = (method or "no source") + (" (anchor)" if anchors[rows].any() else "")
             inputs = tuple(dict.fromkeys([form_var, *copies.values()]))
             added.append(NewColumn(column, inputs, method, own_id, copies))
-        rules: list[Rule] = [
-            FormMapping(
-                id=own_id,
-                severity="fail",
-                file=self.map_forms,
-                form_var=form_var,
-                forms=tuple(forms),
-                masters=tuple(items),
-                dropped=dropped,
-            )
-        ]
+        mapping = FormMapping(
+            id=own_id,
+            severity="fail",
+            file=self.map_forms,
+            form_var=form_var,
+            forms=tuple(forms),
+            masters=tuple(items),
+            dropped=dropped,
+        )
         named = table.cells("source").text
-        if absent := tuple(
+        absent = tuple(
             f"the data has no column '{named[row]}', which is {masters[row]} on form {written[row]}"
             for row, name in enumerate(sources)
             if name is None
-        ):
-            rules.append(
-                AbsentSources(
-                    id=f"{own_id}.sources", severity="fail", file=self.map_forms, evidence=absent
-                )
-            )
-        return Compiled(tuple(rules), Reshape(drop=dropped, add=tuple(added)))
+        )
+        lacking = AbsentSources(
+            id=f"{own_id}.sources", severity="fail", file=self.map_forms, evidence=absent
+        )
+        rules = (mapping, lacking) if absent else (mapping,)
+        return Compiled(rules, Reshape(drop=dropped, add=tuple(added)))

@@ -161,11 +161,7 @@ class Score(Step, frozen=True, kw_only=True):
             return NewColumn(column, inputs, method, scoring.id)
 
         added = [
-            new(
-                item.column,
-                (item.name,),
-                f"{item.name} by the key, out of {item.points:g}",
-            )
+            new(item.column, (item.name,), f"{item.name} by the key, out of {item.points:g}")
             for item in items
         ]
         total = new(TOTAL, scoring.columns(), f"the sum over {plural(len(items), 'item')}")

@@ -77,21 +77,20 @@ def fingerprints(batch: Batch, source: Dictionary, places: Ints) -> pa.Array:
 class ReviewSheet:
     """The lines that hold a decision."""
 
+    # Whether the file may have been saved with decimal commas.
+    commas: bool
     # Each line's row in the file, from 1.
     row: Ints
     decision: Ints
-    record_id: pa.Array
-    # The column's key, whichever name it has at a step, and the name that the line gives it.
+    # The column's key, whichever name it has at a step.
     key: Ints
-    variable: pa.Array
+    record_id: pa.Array
     old_value: pa.Array
     new_value: pa.Array
     check_id: pa.Array
     fingerprint: pa.Array
     # The reason and the author, for the audit log.
     method: pa.Array
-    # Whether the file may have been saved with decimal commas.
-    commas: bool
 
 
 def read_sheet(file: SideFile, dictionary: Dictionary, outline: Outline) -> ReviewSheet:
@@ -156,24 +155,10 @@ def read_sheet(file: SideFile, dictionary: Dictionary, outline: Outline) -> Revi
         arrays.only(arrays.concat(": ", reason), arrays.present(reason)),
     )
     lines = np.flatnonzero(decided)
-    record, variable, old, new, check_id, fingerprint, method = (
-        arrays.take(column, lines)
-        for column in (record, variable, old, new, check_id, text("fingerprint"), method)
-    )
+    texts = (record, old, new, check_id, text("fingerprint"), method)
     commas = table.dictionary.columns[0].locale in ("comma", "unsure")
-    return ReviewSheet(
-        lines + 1,
-        decision[lines],
-        record,
-        keys[lines],
-        variable,
-        old,
-        new,
-        check_id,
-        fingerprint,
-        method,
-        commas,
-    )
+    decided_texts = (arrays.take(column, lines) for column in texts)
+    return ReviewSheet(commas, lines + 1, decision[lines], keys[lines], *decided_texts)
 
 
 def _keys(
@@ -189,8 +174,8 @@ def _keys(
     for place, pair in enumerate(pairs.to_pylist()):
         name, _, check = pair.partition("\0")
         if name:
-            schemas = [outline.seen_by.get(check, dictionary), dictionary, *outline.schemas]
-            holder = next((known for known in schemas if known.matches(name)), dictionary)
+            tried = [outline.seen_by.get(check, dictionary), dictionary, *outline.dictionaries]
+            holder = next((known for known in tried if known.matches(name)), dictionary)
             try:
                 keys[place] = holder[holder.resolve(name)].key
             except RuleError as error:

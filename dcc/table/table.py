@@ -96,9 +96,8 @@ class OpenChunk:
         columns = [known[key] for key in keys if key in known and key not in self.overlay.added]
         if all(column.key in self._cached for column in columns):
             return self.chunk.cache
-        return store_by_key(
-            store, {column.key: self.source_cells(column).packed() for column in columns}
-        )
+        packed = {column.key: self.source_cells(column).packed() for column in columns}
+        return store_by_key(store, packed)
 
 
 @dataclass
@@ -131,7 +130,7 @@ class Table:
         return any(chunk.patches for chunk in self.scan.chunks or ())
 
     def with_options(self, defaults: ReadOptions | None) -> Self:
-        """This dataset with a rule file's read options, wherever it has none of its own."""
+        """This table with a rule file's read options, wherever it has none of its own."""
         given: dict[str, Any] = (defaults or ReadOptions()).given()
         new = {name: value for name, value in given.items() if getattr(self.options, name) is None}
         if not new:
@@ -141,11 +140,8 @@ class Table:
             k not in VALUE_OPTIONS and getattr(self.source.options, k) != v for k, v in new.items()
         )
         # A table in memory, or one already cleaned, has been read: only its values can be re-read.
-        source = (
-            reopen_source(self.source, options)
-            if moves_cells and not self._is_patched
-            else self.source
-        )
+        must_reopen = moves_cells and not self._is_patched
+        source = reopen_source(self.source, options) if must_reopen else self.source
         if source is self.source:
             dictionary = self.dictionary.with_options(ReadOptions(**new))
             return replace(self, dictionary=dictionary, options=options)
@@ -166,7 +162,7 @@ class Table:
         return self.with_dictionary(self.dictionary, id_keys=keys)
 
     def chunked(self, chunk_size: int | None) -> Self:
-        """This dataset cut into partitions of that many records, unless it has been cleaned."""
+        """This table cut into partitions of that many records, unless it has been cleaned."""
         if chunk_size in (None, self.scan.chunk_size) or self._is_patched:
             return self
         return replace(self, scan=replace(self.scan, chunk_size=chunk_size, chunks=None))
@@ -186,9 +182,8 @@ class Table:
     def worth_keeping(self, keys: Iterable[int]) -> tuple[int, ...]:
         """These columns' keys, if caching them for a later pass is cheaper than reading again."""
         distinct = tuple(dict.fromkeys(keys))
-        return (
-            distinct if self.source.slow_to_load and len(distinct) <= _MOST_CACHED_COLUMNS else ()
-        )
+        is_cheaper = self.source.slow_to_load and len(distinct) <= _MOST_CACHED_COLUMNS
+        return distinct if is_cheaper else ()
 
     def map(
         self, runtime: Runtime, stage: str, task: Callable[..., R], *extras: Sequence[Any]

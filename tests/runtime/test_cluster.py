@@ -72,6 +72,30 @@ def test_every_byte_is_the_same_on_a_cluster(client, tmp_path):
     )
 
 
+def test_a_result_from_a_cluster_is_read_and_passed_on(client, tmp_path):
+    def answers(name, **how):
+        found = dcc.detect(DATA, RULES, chunk_size=100, **how)
+        result = dcc.execute(DATA, found, timestamp=NOON, **how)
+        more = {"steps": [{"derive": {"centred": "a1 - mean(a1)"}}]}
+        run = dcc.run(
+            result.cleaned, more, tmp_path / name, out_format="parquet", timestamp=NOON, **how
+        )
+        assert dcc.verify(run, **how).ok
+        assert dcc.rerun(run, **how).reproduced
+        assert dcc.rerun(result, **how).reproduced
+        return run.manifest_hash, dcc.review(result).table, dcc.diff(result, run).to_json()
+
+    assert answers("cluster", executor=client) == answers("here")
+
+
+def test_a_cluster_names_an_altered_cell(client, tmp_path):
+    cleaned = dcc.run(DATA, RULES, tmp_path / "run").folder / "cleaned.csv"
+    cleaned.write_bytes(cleaned.read_bytes().replace(b",3,", b",4,", 1))
+    problems = dcc.verify(tmp_path / "run", executor=client).problems
+    assert any(problem.variable for problem in problems)
+    assert problems == dcc.verify(tmp_path / "run").problems
+
+
 def test_the_client_reads_no_data(client, tmp_path, monkeypatch):
     from dcc.formats.blob import Blob
     from dcc.runtime.store import Stored

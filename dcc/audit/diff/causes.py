@@ -80,33 +80,27 @@ class Side:
     def __init__(self, run: RunCells, recipe: Recipe, other: Recipe) -> None:
         self.run, self._recipe = run, recipe
         self._own_rules = set(recipe.rules.values()) - set(other.rules.values())
-        self._decisions = run.log.filter(
-            arrays.from_numpy(np.isin(arrays.to_numpy(run.log["step"]), list(recipe.sheets)))
-        )
+        decided = np.isin(arrays.to_numpy(run.log["step"]), list(recipe.sheets))
+        self._decisions = run.log.filter(arrays.from_numpy(decided))
 
-    def acted_by_own_rule(self, key: int | None, records: Ints) -> Mask:
-        """Where a rule that the other run lacks, or words differently, acted on the cell.
+    def own_rule_acted(self, key: int | None, records: Ints) -> Mask:
+        """Where a rule that the other run lacks, or words differently, made or changed the cell.
 
-        Without a key, on anything in the record.
+        Without a key, where one acted on anything in the record.
         """
+        if key is not None and (step := self.run.lineage.made_by.get(key)):
+            rule = self._recipe.rule(step.number, self.run.first_name(key))
+            if rule in self._own_rules:
+                return np.ones(len(records), bool)
         acts = self.run.acts if key is None else self.run.acts_on(key)
         if not (self._own_rules and acts.num_rows):
             return np.zeros(len(records), bool)
         parts = ["step", "check_id", "variable"]
         found = acts.group_by(parts).aggregate([("record", "list")])
-        own = [
-            self._recipe.rule(*rule.values()) in self._own_rules
-            for rule in found.select(parts).to_pylist()
-        ]
+        rules = (self._recipe.rule(*rule.values()) for rule in found.select(parts).to_pylist())
+        own = [rule in self._own_rules for rule in rules]
         touched = pc.list_flatten(found["record_list"].filter(pa.array(own)))
         return np.isin(records, arrays.to_numpy(touched))
-
-    def computed_by_own_rule(self, key: int) -> bool:
-        if key < self.run.lineage.width:
-            return False
-        name = self.run.first_name(key)
-        steps = (step.number for step in self.run.manifest.steps if name in step.added)
-        return any(self._recipe.rule(step, name) in self._own_rules for step in steps)
 
     def decisions(self, key: int | None, records: Ints) -> Ints:
         """A fingerprint of what the sheets did to these cells, or to anything in these records."""
@@ -135,10 +129,8 @@ class Causes:
         self.before, self.after = Side(before, old, new), Side(after, new, old)
         inputs = before.manifest.input, after.manifest.input
         same_input = inputs[0].digest == inputs[1].digest
-        same_rules = (list(old.rules.values()), old.settings) == (
-            list(new.rules.values()),
-            new.settings,
-        )
+        same_rules = list(old.rules.values()) == list(new.rules.values())
+        same_rules &= old.settings == new.settings
         # Read options that were worked out from different files may differ without anyone's doing.
         same_rules &= not same_input or inputs[0].options == inputs[1].options
         same_sheets = list(old.sheets.values()) == list(new.sheets.values())
@@ -152,13 +144,7 @@ class Causes:
         Without keys, on anything in these records.
         """
         first, second = keys or (None, None)
-        rules = self.before.acted_by_own_rule(first, old) | self.after.acted_by_own_rule(
-            second, new
-        )
-        if keys:
-            rules |= self.before.computed_by_own_rule(keys[0]) or self.after.computed_by_own_rule(
-                keys[1]
-            )
+        rules = self.before.own_rule_acted(first, old) | self.after.own_rule_acted(second, new)
         decided = self.before.decisions(first, old) != self.after.decisions(second, new)
         bits: Ints = RULES * rules | DECISIONS * decided
         return bits

@@ -30,23 +30,18 @@ def read_log(run: Run, log: Log, columns: list[str]) -> pa.Table:
     return concatenated(run.log(log, columns), pa.schema(map(log.schema.field, columns)))
 
 
+def _text(cells: Cells) -> pa.Array:
+    if cells.column.readable:
+        return cells.raw
+    return arrays.texts([None if v is None else str(v) for v in cells.stored.to_pylist()])
+
+
 def _as_text(store: Store, opened: OpenChunk) -> tuple[Stored, Ints | None, int]:
     """The partition's cells, the lines that its records stand on, and its number of lines."""
-    batch, block = opened.batch, opened.block
-    columns = [
-        batch[column.name].raw
-        if column.readable
-        else arrays.texts(
-            [None if v is None else str(v) for v in batch[column.name].stored.to_pylist()]
-        )
-        for column in opened.dictionary
-    ]
+    block, dictionary = opened.block, opened.dictionary
+    texts = pa.table([_text(opened.batch[name]) for name in dictionary.names], dictionary.names)
     lines = getattr(block, "records", None if block.blank_rows else np.arange(block.size))
-    return (
-        store.put(pa.table(columns, opened.dictionary.names)),
-        lines,
-        block.size + block.blank_rows,
-    )
+    return store.put(texts), lines, block.size + block.blank_rows
 
 
 def _read(run: Run, table: str, names: list[str], runtime: Runtime) -> pa.Table:
@@ -56,9 +51,8 @@ def _read(run: Run, table: str, names: list[str], runtime: Runtime) -> pa.Table:
     if not recorded.rows:
         return pa.table([arrays.texts([])] * len(names), names)
     dataset = run.delivered(table).chunked(runtime.chunk_size)
-    parts, lines, spans = zip(
-        *dataset.map(runtime, "Reading", partial(_as_text, runtime.store)), strict=True
-    )
+    task = partial(_as_text, runtime.store)
+    parts, lines, spans = zip(*dataset.map(runtime, "Reading", task), strict=True)
     cells = pa.concat_tables(part.get() for part in parts).rename_columns(names)
     if cells.num_rows == recorded.rows:
         return cells
@@ -69,9 +63,8 @@ def _read(run: Run, table: str, names: list[str], runtime: Runtime) -> pa.Table:
             "empty rows. Exclude such records, or give the run an id column.",
             "RUNS_NOT_COMPARABLE",
         )
-    filled = np.concatenate(
-        [some + start for some, start in zip(lines, np.cumsum([0, *spans[:-1]]), strict=True)]
-    )
+    starts = np.cumsum([0, *spans[:-1]])
+    filled = np.concatenate([some + start for some, start in zip(lines, starts, strict=True)])
     return cells.take(arrays.from_numpy(*arrays.locate(filled, np.arange(recorded.rows))))
 
 
@@ -81,7 +74,6 @@ class RunCells:
     def __init__(self, run: Run, runtime: Runtime) -> None:
         self.run, self.lineage, self.size = run, run.lineage, run.summary.records
         self.manifest = manifest = run.manifest
-        self.masks = run.masks
         run.refuse_if_altered(manifest.tables)
         self.names = {key: name for name, key in self.lineage.final.items()}
         self._kept = _read(run, "cleaned", list(self.lineage.final), runtime)
@@ -90,10 +82,8 @@ class RunCells:
         self.kept = np.ones(self.size, bool)
         self.kept[arrays.to_numpy(self.acts_on(RECORD)["record"])] = False
         if np.count_nonzero(self.kept) != self._kept.num_rows:
-            raise ReplayError(
-                f"the log in {manifest.folder} does not fit its cleaned file. Run `dcc verify`.",
-                "RUN_DAMAGED",
-            )
+            what = f"the log in {manifest.folder} does not fit its cleaned file. Run `dcc verify`."
+            raise ReplayError(what, "RUN_DAMAGED")
         self._places = np.where(self.kept, np.cumsum(self.kept), np.cumsum(~self.kept)) - 1
 
     def _read_log(self) -> pa.Table:
@@ -139,9 +129,8 @@ class RunCells:
         """The ids, as findings spell them; without an id column, the rows."""
         if not self.id_keys:
             return arrays.number_text(records + 1)
-        dictionary = Dictionary(
-            tuple(Column(key=key, name=str(key)) for key in self.id_keys), 0, tuple(self.id_keys)
-        )
+        columns = tuple(Column(key=key, name=str(key)) for key in self.id_keys)
+        dictionary = Dictionary(columns, 0, tuple(self.id_keys))
 
         def read(column: Column) -> Cells:
             return Cells.of((self.cleaned if cleaned else self.raw)(column.key, records))

@@ -26,8 +26,8 @@ _FINDINGS = ["finding_id", "step", "row", "record_id", "variable", "check_id", "
 def diff(before: Any, after: Any, **how: Any) -> Difference:
     """How the run `after` differs from the run `before`, and what caused each difference.
 
-    Each is a Run or a run folder; the raw files are not needed. `chunk_size`, `threads` and `progress` are
-    those of `run`.
+    Each is a Run or a run folder; the raw files are not needed. `chunk_size`, `threads` and
+    `progress` are those of `run`.
     """
     old, new = open_run(before), open_run(after)
     with Runtime(**how) as runtime:
@@ -48,10 +48,10 @@ class _Comparison:
         self.pairs = match_records(before, after, self.by_id)
         self.columns = match_columns(before, after)
         # What either run calls sensitive is masked in both.
-        masks = [mask for run in (before, after) for mask in run.masks.values()]
+        masks = [mask for side in (before, after) for mask in side.run.masks.values()]
         names = {name for mask in masks for name in mask.variables}
         self.sensitive = {run: run.lineage.keys_from(names) for run in (before, after)}
-        self.sensitive_checks = sorted({check for mask in masks for check in mask.checks})
+        self.sensitive_checks = arrays.texts([check for mask in masks for check in mask.checks])
         self.hides_ids = any(keys.intersection(run.id_keys) for run, keys in self.sensitive.items())
 
     def result(self) -> Difference:
@@ -87,9 +87,8 @@ class _Comparison:
         return INPUT * ~arrays.same_text(old, self.after.raw(keys[1], self.pairs.new[pairs]))
 
     def _ids(self, run: RunCells, records: Ints) -> pa.Array:
-        return shown_cells(
-            pc.coalesce(run.ids(records, True), run.ids(records, False)), self.hides_ids
-        )
+        ids = pc.coalesce(run.ids(records, True), run.ids(records, False))
+        return shown_cells(ids, self.hides_ids)
 
     def _checks(self, keys: tuple[int, int], pairs: Ints) -> tuple[pa.Array, pa.Array]:
         return (
@@ -112,17 +111,9 @@ class _Comparison:
             found[keys[1]] = pairs, self.causes.weigh(direct, nearby[pairs])
             checks = self._checks(keys, pairs)
             secret = keys[0] in self.sensitive[self.before] or keys[1] in self.sensitive[self.after]
-            values = (
-                shown_cells(
-                    cells,
-                    secret | arrays.to_mask(pc.is_in(by, arrays.texts(self.sensitive_checks))),
-                )
-                for cells, by in zip(
-                    (self.before.cleaned(keys[0], old), self.after.cleaned(keys[1], new)),
-                    checks,
-                    strict=True,
-                )
-            )
+            hidden = (secret | arrays.to_mask(pc.is_in(by, self.sensitive_checks)) for by in checks)
+            cells = self.before.cleaned(keys[0], old), self.after.cleaned(keys[1], new)
+            values = map(shown_cells, cells, hidden)
             name = _repeated(self.after.names[keys[1]], len(pairs))
             columns = [name, *values, cause_names(found[keys[1]][1]), pc.coalesce(*checks[::-1])]
             parts.append(pa.table(columns, _CELLS[1:]))

@@ -42,9 +42,8 @@ class Difference:
         return {name: getattr(self, name) for name in ("columns", "records", "cells", "findings")}
 
     def _changes(self) -> dict[str, pa.Table]:
-        return self.tables() | {
-            "findings": self.findings.filter(pc.field("change") != "persisting")
-        }
+        changed = self.findings.filter(pc.field("change") != "persisting")
+        return self.tables() | {"findings": changed}
 
     def to_json(self) -> dict[str, Any]:
         """Complete counts, and the first rows of each table but for persisting findings."""
@@ -66,12 +65,9 @@ class Difference:
 
     def __repr__(self) -> str:
         shown = self.to_json()
-        what = " and ".join(self.differing)
-        lines = [
-            f"The runs differ in their {what}."
-            if what
-            else "The runs have the same input, rules and decisions."
-        ]
+        lines = ["The runs have the same input, rules and decisions."]
+        if self.differing:
+            lines = [f"The runs differ in their {' and '.join(self.differing)}."]
         if "input" in self.differing and self.matched_by == "row":
             lines.append("Records are matched by row, since a run has no id column.")
         for name, rows in self._changes().items():

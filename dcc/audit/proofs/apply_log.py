@@ -16,7 +16,6 @@ from dcc.audit.manifest import Manifest
 from dcc.audit.replay import Problem
 from dcc.engine import Dataset
 from dcc.model import arrays
-from dcc.model.dictionary import Dictionary
 from dcc.model.findings import Log
 from dcc.model.masking import shown
 from dcc.model.values import typed_text
@@ -30,21 +29,16 @@ _UNKNOWN = -2
 
 def _effects(manifest: Manifest, lineage: Lineage) -> Iterator[pa.Table]:
     """The log's exclusions and changed cells, by column key, each block sorted by row."""
-    writing = arrays.texts(
-        [name for name, action in ACTIONS.items() if issubclass(action, CellAction)]
-    )
+    writing = [name for name, action in ACTIONS.items() if issubclass(action, CellAction)]
     names = ["step", "row", "variable", "action", "old_value", "new_value"]
     for block in log_blocks(manifest, Log.audit, names):
         keys = lineage.keys_in(block, _UNKNOWN)
         excludes = arrays.to_mask(pc.equal(block["action"], Exclude.name))
         keys[excludes] = EXCLUDED
+        writes = arrays.to_mask(pc.is_in(block["action"], arrays.texts(writing)))
         # What happened to a computed column is left to `rerun`, like the column itself.
-        effective = np.flatnonzero(
-            (excludes | arrays.to_mask(pc.is_in(block["action"], writing))) & (keys < lineage.width)
-        )
-        rows = np.where(
-            arrays.present(arrays.single(block["row"])), arrays.to_numpy(block["row"]), 0
-        )
+        effective = np.flatnonzero((excludes | writes) & (keys < lineage.width))
+        rows = arrays.to_numpy(block["row"].fill_null(0))
         effective = effective[np.argsort(rows[effective], kind="stable")]
         columns = {
             "row": arrays.from_numpy(rows),
@@ -59,29 +53,17 @@ def _apply(
     effects: Sequence[Stored], store: Store, opened: OpenChunk
 ) -> tuple[Stored | None, list[Problem]]:
     """One partition's patch, and the log rows whose old value is not the cell's."""
-    first_row, parts = opened.first_row, []
-    for table in (stored.get() for stored in effects):
-        start, stop = np.searchsorted(
-            arrays.to_numpy(table["row"]), [first_row, first_row + opened.size]
-        )
-        parts.append(table[start:stop])
+    first_row, columns = opened.first_row, opened.dictionary.by_key
+    span, tables = [first_row, first_row + opened.size], [stored.get() for stored in effects]
+    parts = [t[slice(*np.searchsorted(arrays.to_numpy(t["row"]), span))] for t in tables]
     if not sum(map(len, parts)):
         return None, []
     log = pa.concat_tables(parts)
     cells = (arrays.to_numpy(log["key"]) << 32) + arrays.to_numpy(log["row"]) - first_row
-    order = np.argsort(cells, kind="stable")
-    keys, positions, is_first = (
-        cells[order] >> 32,
-        cells[order] & 0xFFFFFFFF,
-        arrays.run_starts(cells[order]),
-    )
+    cells = cells[order := np.argsort(cells, kind="stable")]
+    keys, positions = cells >> 32, cells & 0xFFFFFFFF
     old, new = (arrays.take(arrays.single(log[name]), order) for name in ("old", "new"))
-    # A cell's first change starts from the raw text, and each later one from the change before.
-    before, columns = (
-        arrays.take(new, np.maximum(np.arange(len(order)) - 1, 0)),
-        opened.dictionary.by_key,
-    )
-    firsts, wrong = np.flatnonzero(is_first & (keys >= 0)), keys == _UNKNOWN
+    firsts, wrong = np.flatnonzero(arrays.run_starts(cells) & (keys >= 0)), keys == _UNKNOWN
     groups = np.split(firsts, np.flatnonzero(np.diff(keys[firsts])) + 1) if len(firsts) else []
     raw = []
     for group in groups:
@@ -97,9 +79,10 @@ def _apply(
                 arrays.take(new, own), column.stored_as, column.storage
             )
     if raw:
-        wrong |= (keys >= 0) & ~arrays.same_text(
-            arrays.replace(before, firsts, pa.concat_arrays(raw)), old
-        )
+        # A cell's first change starts from the raw text, and each later one from the change before.
+        before = arrays.take(new, np.maximum(np.arange(len(cells)) - 1, 0))
+        before = arrays.replace(before, firsts, pa.concat_arrays(raw))
+        wrong |= (keys >= 0) & ~arrays.same_text(before, old)
     problems = [
         _misfit(opened, int(positions[i]), columns[int(keys[i])].name if keys[i] >= 0 else None)
         for i in np.flatnonzero(wrong)[:MOST_NAMED]
@@ -121,27 +104,14 @@ def apply_log(
 ) -> tuple[Dataset, list[Problem]]:
     """The raw data as the log says that it was cleaned, less any computed columns."""
     effects = [runtime.store.put(table) for table in _effects(manifest, lineage) if table.num_rows]
-    patches, found = zip(
-        *raw.map(runtime, "Applying the log", partial(_apply, effects, runtime.store)), strict=True
-    )
+    task = partial(_apply, effects, runtime.store)
+    patches, found = zip(*raw.map(runtime, "Applying the log", task), strict=True)
     problems = [problem for some in found for problem in some][:MOST_NAMED]
     edges = [arrays.to_numpy(stored.get()["row"])[[0, -1]] for stored in effects]
     if edges and (np.min(edges) < 1 or np.max(edges) > raw.source_rows):
-        problems.append(
-            Problem(
-                "output",
-                f"{Log.audit.file} names a row that the raw data does not have.",
-                Log.audit.file,
-            )
-        )
-    columns = [
-        raw.dictionary.by_key[key].but(name=name)
-        for name, key in lineage.final.items()
-        if key < lineage.width
-    ]
-    dictionary = Dictionary(
-        tuple(columns), lineage.width, raw.dictionary.id_keys, raw.dictionary.sensitive
-    )
-    return raw.with_patches(map(Patch, patches), runtime.store).with_dictionary(
-        dictionary
-    ), problems
+        message = f"{Log.audit.file} names a row that the raw data does not have."
+        problems.append(Problem("output", message, Log.audit.file))
+    known = raw.dictionary.by_key
+    columns = [known[key].but(name=name) for name, key in lineage.final.items() if key in known]
+    patched = raw.with_patches(map(Patch, patches), runtime.store)
+    return patched.with_dictionary(raw.dictionary, columns=tuple(columns)), problems

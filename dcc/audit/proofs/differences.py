@@ -35,10 +35,8 @@ def _as_text(
         batch = opened.batch_under(Overlay()).take(opened.overlay.excluded)
     stored = [converted.as_read(batch, n) if converted else batch[n].stored for n in names]
     columns = [typed_text.to_text(one) if arrays.has_text(one.type) else one for one in stored]
-    table = pa.table(
-        [arrays.from_numpy(batch.rows), batch.ids, *columns],
-        [str(n) for n in range(len(names) + 2)],
-    )
+    parts = [arrays.from_numpy(batch.rows), batch.ids, *columns]
+    table = pa.table(parts, [str(place) for place in range(len(parts))])
     if skip_empty:
         # A record emptied by cleaning reads back as an empty row, so neither side counts those.
         filled = np.logical_or.reduce([arrays.present(Cells.of(one).trimmed) for one in columns])
@@ -69,51 +67,41 @@ def differences(
     if converted:
         expected = expected.with_dictionary(converted.dictionary)
 
-    def blocks(dataset: Table, only_excluded: bool) -> Iterator[pa.Table]:
-        task = partial(
-            _as_text, names, only_excluded, skip_empty, converted if dataset is expected else None
-        )
-        return regroup(dataset.map(runtime, "Comparing", task), 16_384)
+    def blocks(table: Table, excluded: bool, converted: Conversion | None) -> Iterator[pa.Table]:
+        task = partial(_as_text, names, excluded, skip_empty, converted)
+        return regroup(table.map(runtime, "Comparing", task), 16_384)
 
     def holding(value: pa.Scalar, name: str) -> str:
         held, hidden = value.as_py(), dictionary.is_sensitive([name])
         return shown("nothing", hidden) if held is None else quoted_value(str(held), hidden)
 
+    def named(ours: pa.Table, theirs: pa.Table, index: int, place: int) -> Problem:
+        """A cell that differs; at the place -1, a record that is missing."""
+        row, name, what = ours.column(0)[index].as_py(), None, " is missing"
+        record = shown(ours.column(1)[index].as_py(), dictionary.is_sensitive(dictionary.id_names))
+        if place >= 0:
+            name = names[place]
+            found, due = (holding(side.column(place + 2)[index], name) for side in (theirs, ours))
+            what = f", column {name} holds {found}, but the raw data and the log give {due}"
+        message = f"{file}: record {record} (row {row}){what}."
+        return Problem("output", message, file, row, record, name)
+
     problems: list[Problem] = []
     counts, differing = np.zeros(2, np.int64), 0
-    for ours, theirs in zip_longest(blocks(expected, excluded), blocks(delivered, False)):
-        sizes = [0 if block is None else block.num_rows for block in (ours, theirs)]
+    for pair in zip_longest(blocks(expected, excluded, converted), blocks(delivered, False, None)):
+        sizes = [0 if block is None else block.num_rows for block in pair]
         counts += sizes
         cells: list[tuple[int, int]] = []
         for place in range(len(names) if min(sizes) else 0):
-            unequal = _unequal(
-                *(arrays.single(block.column(place + 2))[: min(sizes)] for block in (ours, theirs))
-            )
+            unequal = _unequal(*(arrays.single(b.column(place + 2))[: min(sizes)] for b in pair))
             differing += int(unequal.sum())
             cells += [(int(index), place) for index in np.flatnonzero(unequal)[:MOST_NAMED]]
         if sizes[0] > sizes[1] and not cells:
             cells.append((sizes[1], -1))
-        for index, place in sorted(cells)[: MOST_NAMED - len(problems)]:
-            row, name = ours.column(0)[index].as_py(), names[place] if place >= 0 else None
-            record = shown(
-                ours.column(1)[index].as_py(), dictionary.is_sensitive(dictionary.id_names)
-            )
-            what = " is missing"
-            if name is not None:
-                found, due = (
-                    holding(block.column(place + 2)[index], name) for block in (theirs, ours)
-                )
-                what = f", column {name} holds {found}, but the raw data and the log give {due}"
-            problems.append(
-                Problem(
-                    "output", f"{file}: record {record} (row {row}){what}.", file, row, record, name
-                )
-            )
+        problems += [named(*pair, *cell) for cell in sorted(cells)[: MOST_NAMED - len(problems)]]
     if counts[0] != counts[1]:
-        message = (
-            f"{file} has {plural(int(counts[1]), 'record')}, "
-            f"but the raw data and the log give {counts[0]:,}."
-        )
+        has = plural(int(counts[1]), "record")
+        message = f"{file} has {has}, but the raw data and the log give {counts[0]:,}."
         return [Problem("output", message, file), *problems[:1]]
     if differing > len(problems):
         problems.append(Problem("output", f"{file}: {differing:,} cells differ in all.", file))

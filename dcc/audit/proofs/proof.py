@@ -32,12 +32,8 @@ class Proof(msgspec.Struct, frozen=True, kw_only=True):
         return self.ok
 
     def worded(self, holds: str, fails: str) -> str:
-        lines = [
-            holds if self.ok else fails,
-            *(f"  - {problem}" for problem in self.problems),
-            *self.notes,
-        ]
-        return printable("\n".join(lines))
+        problems = (f"  - {problem}" for problem in self.problems)
+        return printable("\n".join([holds if self.ok else fails, *problems, *self.notes]))
 
 
 # Waits for the SHA-256 of each file that a manifest lists, which is None if the file is gone.
@@ -47,11 +43,8 @@ Hashes: TypeAlias = Callable[[], dict[str, str | None]]
 def hash_delivered(manifest: Manifest, runtime: Runtime) -> Hashes:
     """Starts hashing a run's files as they are now."""
     paths = {name: manifest.path(name) for name in manifest.files}
-    started = {
-        name: runtime.submit(file_sha256, path)
-        for name, path in paths.items()
-        if os.path.isfile(path)
-    }
+    present = (name for name, path in paths.items() if os.path.isfile(path))
+    started = {name: runtime.submit(file_sha256, paths[name]) for name in present}
     return lambda: dict.fromkeys(paths) | {name: done.result() for name, done in started.items()}
 
 
@@ -68,9 +61,8 @@ def file_problems(manifest: Manifest, delivered: dict[str, str | None]) -> list[
         if found is None:
             problems.append(Problem(subject, f"{name} is missing.", name))
         elif found != manifest.files[name] or found != copies.get(name, found):
-            problems.append(
-                Problem(subject, f"{name} does not match its hash in the manifest.", name)
-            )
+            message = f"{name} does not match its hash in the manifest."
+            problems.append(Problem(subject, message, name))
     return problems
 
 
@@ -94,9 +86,8 @@ def unexpected(manifest: Manifest, expect: str | None) -> list[Problem]:
     if expect is None:
         return []
     if not re.fullmatch("[0-9a-f]{64}", expect := expect.strip().lower()):
-        raise InputError(
-            "the expected hash must be all 64 hex digits that `run` printed.", "OPTION"
-        )
+        message = "the expected hash must be all 64 hex digits that `run` printed."
+        raise InputError(message, "OPTION")
     if manifest.sha256 == expect:
         return []
     message = f"{MANIFEST} has the hash {manifest.sha256}, not the expected {expect}."

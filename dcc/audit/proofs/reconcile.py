@@ -16,16 +16,7 @@ from dcc.audit.replay import Problem
 from dcc.formats.parquet import log_writer
 from dcc.model import arrays
 from dcc.model.arrays import regroup
-from dcc.model.findings import (
-    ADD,
-    DROP,
-    FORMAT_LOSS,
-    LOSE,
-    RENAME,
-    VOLATILE,
-    Log,
-    Status,
-)
+from dcc.model.findings import ADD, DROP, FORMAT_LOSS, LOSE, RENAME, VOLATILE, Log, Status
 from dcc.runtime.output import Sink
 
 _SHARED = ["finding_id", "step", "row", "record_id", "variable", "check_id", "action"]
@@ -61,20 +52,15 @@ class _Reconciler:
             status = _places(block["status"], _STATUSES)
             np.add.at(self.counts, (_places(block["check_id"], self.ids), status), 1)
             old = arrays.only(arrays.single(block["value"]), status == Status.changed)
-            yield (
-                block.select(_SHARED)
-                .append_column("old_value", old)
-                .filter(arrays.from_numpy(status <= Status.flagged))
-            )
+            acted_on = arrays.from_numpy(status <= Status.flagged)
+            yield block.select(_SHARED).append_column("old_value", old).filter(acted_on)
 
     def logged(self) -> Iterator[pa.Table]:
         for block in self._blocks(Log.audit):
             for name in _STAMPS:
                 distinct = pc.unique(block[name])
-                self.stamps |= {
-                    (name, value.as_py())
-                    for value in (distinct.view(pa.int64()) if name == "timestamp" else distinct)
-                }
+                values = distinct.view(pa.int64()) if name == "timestamp" else distinct
+                self.stamps |= {(name, value.as_py()) for value in values}
             of_findings = pc.is_valid(block["finding_id"])
             self.column_changes.append(block.filter(pc.invert(of_findings)))
             yield block.select([*_SHARED, "old_value"]).filter(of_findings)
