@@ -98,7 +98,7 @@ class RecordIndex:
 
     def __init__(self, data: Bytes, dialect: Dialect, width: int) -> None:
         self.data, self.width = terminated(data, dialect), width
-        found: list[tuple[Ints, Ints]] = []
+        found: list[tuple[Ints, Ints, Ints]] = []
         offset = lines_before = 0
         if dialect.quote is not None and not arrays.holds_byte(data, dialect.quote):
             dialect = dialect._replace(quote=None)
@@ -115,10 +115,10 @@ class RecordIndex:
                 raise
             chosen = records if len(records) < len(lines.starts) else slice(None)
             starts, stops = lines.starts[chosen] + offset, lines.breaks[chosen] + (offset + 1)
-            found.append((starts, stops))
+            found.append((records + lines_before, starts, stops))
             offset, lines_before = offset + lines.size, lines_before + len(lines.starts)
-        # The bytes of each record, with its line end.
-        self.starts, self.stops = map(np.concatenate, zip(*found, strict=True))
+        # Which of the block's lines are records, and the bytes of each with its line end.
+        self.records, self.starts, self.stops = map(np.concatenate, zip(*found, strict=True))
         self.size, self.blank_rows = len(self.starts), lines_before - len(self.starts)
 
     def _index(self, lines: Lines, offset: int) -> Ints:

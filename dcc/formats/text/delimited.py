@@ -111,6 +111,8 @@ class DelimitedSource(TextSource):
 class TextBlock:
     def __init__(self, found: RecordIndex, encoding: str) -> None:
         self.found, self.size, self.blank_rows = found, found.size, found.blank_rows
+        # The line that each record stands on, by which `diff` tells it from an empty row.
+        self.records = found.records
         # The encoding of the bytes that were indexed: UTF-8, or one with a byte per character.
         self.encoding = encoding
 
