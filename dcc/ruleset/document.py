@@ -182,6 +182,8 @@ class _EditableDumper(_Dumper):
     """For files that people edit: a text stays on one line, and its invisible characters show."""
 
     def write_double_quoted(self, text: str, split: bool = True) -> None:
+        if self.flow_level and self.column + len(text) > self.best_width:
+            self.write_indent()
         self.allow_unicode = text.isprintable()
         super().write_double_quoted(text, split=False)
 
