@@ -15,7 +15,6 @@ import pyarrow as pa
 from dcc.errors import InputError, RuleError, suggest
 from dcc.model.arrays import has_text
 from dcc.model.options import ReadOptions, TypeName
-from dcc.model.values.dates import date_pattern
 
 MAX_COLUMNS = 50_000
 # The attribute of a Column that each read option sets.
@@ -165,8 +164,6 @@ class Dictionary:
                 continue
             try:
                 settings = self._per_column(given)
-                for written in set(settings.values()) if option == "date_format" else ():
-                    date_pattern(written)
             except RuleError as error:
                 raise InputError(f"read option `{option}`: {error.message}", error.code) from None
             # A typed column's numbers have no format.

@@ -12,7 +12,7 @@ from typing import Any, Self, TypeVar
 import msgspec
 import pyarrow as pa
 
-from dcc.errors import RuleError, plural
+from dcc.errors import InputError, RuleError, plural
 from dcc.formats.base import Partition, Source
 from dcc.formats.opening import absolute, is_uri, open_remote, open_source, reopen_source
 from dcc.model.batch import Batch, Block, Overlay
@@ -22,6 +22,7 @@ from dcc.model.options import VALUE_OPTIONS, ReadOptions
 from dcc.model.provenance import Diagnostic, Provenance
 from dcc.model.secrets import public_uri
 from dcc.model.values.cells import Cells
+from dcc.model.values.dates import date_pattern
 from dcc.runtime.store import Store, Stored, by_key, store_by_key
 from dcc.runtime.workers import Runtime, current_runtime
 from dcc.table.patch import Patch, overlay_of
@@ -143,9 +144,9 @@ class Table:
         must_reopen = moves_cells and not self._is_patched
         source = reopen_source(self.source, options) if must_reopen else self.source
         if source is self.source:
-            dictionary = self.dictionary.with_options(ReadOptions(**new))
+            dictionary = _declaring(self.dictionary, ReadOptions(**new))
             return replace(self, dictionary=dictionary, options=options)
-        dictionary, scan = source.dictionary.with_options(options), replace(self.scan, chunks=None)
+        dictionary, scan = _declaring(source.dictionary, options), replace(self.scan, chunks=None)
         reopened = replace(self, source=source, dictionary=dictionary, options=options, scan=scan)
         return reopened.with_ids(self.dictionary.id_names)
 
@@ -273,7 +274,17 @@ def open_table(data: Any, options: ReadOptions, hold_up_to: int = 0) -> Table:
         scan, uri = Scan(stores=(store,)), public_uri(data)
     else:
         source, scan, uri = open_source(data, options, hold_up_to), Scan(), None
-    return Table(source, source.dictionary.with_options(options), options, scan, uri)
+    return Table(source, _declaring(source.dictionary, options), options, scan, uri)
+
+
+def _declaring(dictionary: Dictionary, options: ReadOptions) -> Dictionary:
+    given = options.date_format
+    try:
+        for written in [given] if isinstance(given, str) else (given or {}).values():
+            date_pattern(written)
+    except RuleError as error:
+        raise InputError(f"read option `date_format`: {error.message}", error.code) from None
+    return dictionary.with_options(options)
 
 
 def _cut(source: Source, chunk_size: int | None, store: Store) -> tuple[list[Partition], Source]:
