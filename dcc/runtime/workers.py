@@ -142,6 +142,9 @@ class Runtime:
             )
 
     def __enter__(self) -> Self:
+        # Once glibc has freed an array this large, it reuses smaller ones instead of mapping each
+        # anew. Any large array has that effect; this one only brings it about before the first chunk.
+        np.empty(31 << 20, np.uint8)
         self._outer = _current.get()
         _current.set(self)
         return self
