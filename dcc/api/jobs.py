@@ -13,7 +13,7 @@ from dcc.api.stages import foreign_findings
 from dcc.audit.manifest import Manifest
 from dcc.audit.proofs.rerun import Reproduction, reproduce
 from dcc.audit.run import Result, as_result, write_folder
-from dcc.audit.write import describe
+from dcc.audit.write import write_and_describe
 from dcc.engine import Findings, IdVar, clean, open_dataset, plan_findings
 from dcc.errors import InputError
 from dcc.formats.registry import target_for
@@ -130,7 +130,7 @@ def manifest(result: Result, path: str | os.PathLike[str] | None = None) -> Mani
     result = as_result(result)
     with Runtime() as runtime:
         folder = Path(path).absolute().parent if path else Path.cwd()
-        described = describe(result, folder, runtime)
+        described = write_and_describe(result, folder, runtime)
     if path:
         with staged(path) as draft:
             draft.write_bytes(described.to_json())

@@ -15,7 +15,7 @@ from dcc.audit.folder import log_blocks, matching_rows, open_delivered
 from dcc.audit.lineage import Lineage
 from dcc.audit.manifest import MANIFEST, REPORT, Manifest, StepRecord, load_manifest
 from dcc.audit.replay import Problem, contradicted_parts, input_problem, reopen, replay
-from dcc.audit.write import Draft, describe, saved_fits, step_records
+from dcc.audit.write import Draft, saved_fits, step_records, write_and_describe
 from dcc.engine import Dataset, Plan, count_missing
 from dcc.errors import InputError, ReplayError
 from dcc.model.findings import Log, concatenated
@@ -38,7 +38,7 @@ class Run(Plan):
     @lazy
     def manifest(self) -> Manifest:
         """The record of the run, whether or not it was written to a folder."""
-        return describe(self, Path.cwd(), current_runtime())
+        return write_and_describe(self, Path.cwd(), current_runtime())
 
     @property
     def manifest_hash(self) -> str:
@@ -98,7 +98,7 @@ class Run(Plan):
     def _in_scratch(self) -> tuple[Manifest, Store]:
         """The tables, written as they would be in a run folder, and the store that holds them."""
         folder = Path((store := Store()).folder)
-        return describe(self, folder, current_runtime(), draft=Draft(folder)), store
+        return write_and_describe(self, folder, current_runtime(), draft=Draft(folder)), store
 
     def refuse_if_altered(self, tables: Iterable[str]) -> None:
         """Keeps an altered table from being passed on as the run's own."""
@@ -146,7 +146,7 @@ class RunFolder(Run):
         replayed = replay(stored, self._data, self._plugins, runtime)
         if isinstance(replayed, Problem):
             raise ReplayError(replayed.message)
-        again = describe(Plan(replayed), stored.path(""), runtime, stored.output_format)
+        again = write_and_describe(Plan(replayed), stored.path(""), runtime, stored.output_format)
         if again.tables != stored.tables or contradicted_parts(stored, again):
             message = f"the rules no longer give the run in {self.folder}. Run `dcc rerun`."
             raise ReplayError(message)
@@ -211,7 +211,7 @@ def write_folder(
     folder.mkdir()
     _ = result.summary  # Counted once, before tasks get their copies of the result.
     page, draft = runtime.beside(report, result, lang), Draft(folder)
-    manifest = replace(describe(result, final, runtime, out_format, draft), language=lang)
+    manifest = replace(write_and_describe(result, final, runtime, out_format, draft), language=lang)
     if like is not None:
         found = replace(manifest.input, path=like.input.path, locator=like.input.locator)
         manifest = replace(manifest, input=found, diagnostics=like.diagnostics)

@@ -62,7 +62,7 @@ class Draft:
         return name
 
 
-def describe(
+def write_and_describe(
     plan: Plan,
     folder: Path,
     runtime: Runtime,

@@ -45,17 +45,17 @@ class Unit:
     index: int
     rule: Rule
 
-    @property
+    @lazy
     def condition(self) -> Condition | None:
         when = self.rule.when if isinstance(self.rule, Check) else None
         return when if isinstance(when, Condition) else None
 
-    @property
+    @lazy
     def late(self) -> bool:
         """Whether it must wait for the second pass."""
         return self.rule.cross_record or (isinstance(self.rule, Check) and bool(self.rule.follows))
 
-    @property
+    @lazy
     def early(self) -> bool:
         """Whether it goes first, to tell the others what was not administered."""
         return isinstance(self.rule, Check) and self.rule.prepares

@@ -270,7 +270,8 @@ class _Evaluation:
                 if isinstance(result, Hits):
                     unsure[result.places] = False
             doubtful = unsure if doubtful is None else unsure | doubtful
-        for result in check.evaluate(batch, replace(context, found=partial(self._found_by, batch))):
+            context = replace(context, found=partial(self._found_by, batch))
+        for result in check.evaluate(batch, context):
             if doubtful is not None and isinstance(result, Hits):
                 own = False if result.doubtful is None else result.doubtful
                 result.doubtful = doubtful[result.places] | own

@@ -20,7 +20,7 @@ from dcc.audit.proofs.proof import (
 )
 from dcc.audit.replay import Problem, contradicted_parts, replay
 from dcc.audit.run import Reporter, Result, as_stored, write_folder
-from dcc.audit.write import describe
+from dcc.audit.write import write_and_describe
 from dcc.errors import DccError
 from dcc.formats.parquet import log_writer
 from dcc.model.findings import Log
@@ -75,7 +75,7 @@ def reproduce(
                 like=recorded,
             )
     else:
-        again = describe(result, folder, runtime)
+        again = write_and_describe(result, folder, runtime)
     other_versions = [
         f"{name} {again.versions.get(name, 'absent')} (recorded: {version})"
         for name, version in recorded.versions.items()
