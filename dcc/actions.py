@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -18,10 +17,10 @@ from dcc.expr.syntax import Call
 from dcc.model import arrays
 from dcc.model.batch import Batch
 from dcc.model.dictionary import Column, Dictionary
-from dcc.model.values.cells import Cells, normalise
-from dcc.model.values.dates import ISO
-from dcc.model.values.formats import PLAIN, writes_comma
-from dcc.model.values.numbers import EXACT_FLOATS, typed_number
+from dcc.model.values.cells import Cells, as_plain_text, normalise
+from dcc.model.values.dates import typed_date
+from dcc.model.values.formats import writes_comma
+from dcc.model.values.numbers import typed_number
 from dcc.model.values.typed_text import to_text
 
 # By name, in the order of their classes, which is the order that users see.
@@ -156,23 +155,16 @@ class Recode(CellAction):
         return {self.name: self.mapping}
 
     def new_values(self, targets: Targets) -> Computed:
-        column = targets.column.but(
-            stored_as=None, decimal=targets.column.decimal or PLAIN, date_format=ISO
-        )
-        cells = Cells.of(targets.values, column)
-        entry = pc.index_in(cells.text.fill_null(""), arrays.texts(list(self.mapping)))
+        column = targets.column if targets.column.holds_text else as_plain_text(targets.column)
+        # A declared missing code can be recoded like any value.
+        cells = Cells.of(targets.values, column.but(missing=(), codes={}, code_range=None))
+        olds = arrays.texts(list(self.mapping))
+        entry = pc.index_in(cells.text.fill_null(""), olds)
+        numbers = {place for place, old in enumerate(self.mapping) if typed_number(old) is not None}
+        if entry.null_count and (numbers or any(map(typed_date, self.mapping))):
+            # The text as typed comes first; failing that, `5.0` is `5`, unless it is a code.
+            entry = pc.coalesce(entry, pc.index_in(cells.key, Cells.of(olds).key, skip_nulls=True))
         index, covered = arrays.to_numpy(entry), arrays.present(entry)
-        numbered = {place: typed_number(old) for place, old in enumerate(self.mapping)}
-        numbers = {
-            place: n for place, n in numbered.items() if n is not None and abs(n) < EXACT_FLOATS
-        }
-        if numbers and not covered.all() and column.declared_type != "text":
-            # The text as typed comes first; failing that, `5.0` is `5`.
-            order = np.array(sorted(numbers, key=numbers.__getitem__))
-            at, found = arrays.locate(
-                np.array(sorted(numbers.values()), float), cells.numbers.floats()
-            )
-            index, covered = np.where(covered, index, order[at]), covered | found
         new = [
             _with_decimal_mark(new, targets.column)
             if place in numbers and new and _NUMERAL.fullmatch(new)

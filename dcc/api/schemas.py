@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from dcc.audit.manifest import FORMAT_VERSION, Manifest
+from dcc.audit.manifest import FORMAT_VERSION, OLDEST_FORMAT, Manifest
 from dcc.errors import InputError
 from dcc.ruleset.json_schema import Json, rule_file_schema
 
@@ -24,5 +24,5 @@ def _manifest() -> Json:
     definitions = msgspec.json.schema(Manifest)["$defs"]
     root = definitions.pop("Manifest")
     del root["properties"]["folder"]
-    root["properties"]["format_version"] = {"enum": [FORMAT_VERSION]}
+    root["properties"]["format_version"] = {"enum": list(range(OLDEST_FORMAT, FORMAT_VERSION + 1))}
     return {**root, "title": "dcc manifest", "$defs": definitions}

@@ -19,7 +19,9 @@ from dcc.model.findings import Summary
 from dcc.model.masking import StepMask
 from dcc.model.provenance import Diagnostic, Provenance
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+# Format 2 lacks only keys that have a default.
+OLDEST_FORMAT = 2
 MANIFEST, REPORT = "manifest.json", "report.html"
 _MOST_BYTES = 256 << 20
 
@@ -58,9 +60,28 @@ class StepRecord(msgspec.Struct, frozen=True, kw_only=True):
     added: dict[str, tuple[str, ...]] = {}
     # For a new column of copied cells: by each value of its first input, the input that is copied.
     copied: dict[str, dict[str, str]] = {}
-    # The decimal marks and date formats that were inferred, by column.
+    # The decimal marks and date formats that the step read by, and the columns of those inferred.
     spellings: dict[str, str] = {}
+    inferred: tuple[str, ...] = ()
     sensitive: StepMask = StepMask()
+
+
+class ColumnRecord(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A column of the cleaned data. A part that is left out was neither declared nor needed."""
+
+    name: str
+    type: str | None = None
+    decimal: str | None = None
+    date_format: str | None = None
+    year_cutoff: int | None = None
+    # The parts above that the data proved. The rules or the file's format declared the others.
+    proved: tuple[str, ...] = ()
+    # Each missing code with its reason, which may be empty.
+    missing: dict[str, str] = {}
+    missing_range: tuple[str, str] | None = None
+    label: str | None = None
+    value_labels: dict[str, str] = {}
+    sensitive: bool = False
 
 
 class TableRecord(msgspec.Struct, frozen=True, kw_only=True):
@@ -83,6 +104,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     summary: Summary
     # `cleaned`, `excluded`, `findings` and `audit`.
     tables: dict[str, TableRecord]
+    dictionary: tuple[ColumnRecord, ...] = ()
     # The format of the cleaned file, where it is not the input's.
     output_format: str | None = None
     # The report's language.
@@ -164,7 +186,7 @@ def load_manifest(where: Any) -> Manifest:
         if version > FORMAT_VERSION:
             message = f"{path} has format version {version}, from a later release. Upgrade dcc."
             raise ReplayError(message, "MANIFEST_VERSION")
-        if version < FORMAT_VERSION:
+        if version < OLDEST_FORMAT:
             raise ValueError(f"no release wrote format version {version}")
         manifest = msgspec.json.decode(text, type=Manifest)
         _check_shape(manifest)

@@ -16,6 +16,7 @@ import msgspec
 from dcc.audit.conversion import Conversion, conversion
 from dcc.audit.manifest import (
     FORMAT_VERSION,
+    ColumnRecord,
     JobRecord,
     Manifest,
     RuleFileRecord,
@@ -29,9 +30,11 @@ from dcc.engine import Job, Outcome, OutputFile, Plan, Written, write_data
 from dcc.formats.opening import is_uri
 from dcc.formats.parquet import log_writer
 from dcc.formats.registry import target_for
+from dcc.model.dictionary import Column, Dictionary
 from dcc.model.findings import Log
 from dcc.model.masking import StepMask
 from dcc.model.provenance import Diagnostic, SideFile
+from dcc.model.values.dates import ISO
 from dcc.model.values.formats import AMBIGUOUS, PLAIN
 from dcc.ruleset.convert import to_rule
 from dcc.runtime.output import Sink
@@ -103,6 +106,9 @@ def write_and_describe(
             name: TableRecord(file=one.file, rows=rows, content_hash=one.content_hash)
             for name, (rows, one) in tables.items()
         },
+        dictionary=tuple(
+            _column_record(column, plan.output.dictionary) for column in plan.output.dictionary
+        ),
         output_format=out_format,
         files={one.file: one.sha256 for _, one in tables.values() if draft},
         folder=str(folder.absolute()),
@@ -166,10 +172,36 @@ def step_records(plan: Plan) -> tuple[StepRecord, ...]:
     return tuple(_step_record(o, plan.masks[o.step.number]) for o in plan.outcomes)
 
 
+def _formats(column: Column) -> dict[str, str]:
+    """Its decimal mark and date format, unless inference found nothing remarkable."""
+    own = {"decimal": column.decimal, "date_format": column.date_format}
+    if column.date_format == ISO and "date_format" in column.inferred:
+        del own["date_format"]
+    return {part: one for part, one in own.items() if one and one not in (PLAIN, AMBIGUOUS)}
+
+
+def _column_record(column: Column, dictionary: Dictionary) -> ColumnRecord:
+    formats, declared = _formats(column), column.declared_type or column.storage
+    proved = ["type"] if column.proved_type and not declared else []
+    return ColumnRecord(
+        name=column.name,
+        type=str(declared) if declared else column.proved_type,
+        decimal=formats.get("decimal"),
+        date_format=formats.get("date_format"),
+        year_cutoff=column.year_cutoff,
+        proved=(*proved, *(part for part in formats if part in column.inferred)),
+        missing=dict.fromkeys(column.missing or (), "") | column.codes,
+        missing_range=column.code_range
+        and (f"{column.code_range[0]:.15g}", f"{column.code_range[1]:.15g}"),
+        label=column.label,
+        value_labels=column.value_labels,
+        sensitive=column.key in dictionary.sensitive,
+    )
+
+
 def _step_record(outcome: Outcome, mask: StepMask) -> StepRecord:
     step, dictionary = outcome.step, outcome.table.dictionary
-    used = (dictionary[name] for name in step.columns)
-    formats = ((c.name, one) for c in used for one in (c.decimal, c.date_format))
+    formats = {name: _formats(dictionary[name]) for name in step.columns}
     return StepRecord(
         number=step.number,
         kind=step.definition.kind,
@@ -179,7 +211,8 @@ def _step_record(outcome: Outcome, mask: StepMask) -> StepRecord:
         renamed=dict(step.reshape.rename),
         added={new.column.name: new.inputs for new in step.reshape.add},
         copied={new.column.name: dict(new.copies) for new in step.reshape.add if new.copies},
-        spellings={name: one for name, one in formats if one and one not in (PLAIN, AMBIGUOUS)},
+        spellings={name: one for name, own in formats.items() for one in own.values()},
+        inferred=tuple(n for n, own in formats.items() if own.keys() & set(dictionary[n].inferred)),
         sensitive=mask,
     )
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from functools import lru_cache
 from typing import Annotated, ClassVar, NamedTuple, Self
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,22 +15,24 @@ import pyarrow.compute as pc
 from dcc.checks.base import CellCheck, Context, Fault, Names, listing
 from dcc.checks.common import filled
 from dcc.checks.results import Hits, Unjudged, Yield
+from dcc.errors import InputError, RuleError
 from dcc.formats.side_table import SideTable
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask, present, take
 from dcc.model.batch import Batch
 from dcc.model.dictionary import Dictionary, fold
 from dcc.model.keys import join_keys
-from dcc.model.options import doc
+from dcc.model.options import ReadOptions, doc
 from dcc.model.provenance import SideFile
 from dcc.model.values.cells import Cells
 from dcc.model.values.formats import writes_comma
-from dcc.model.values.numbers import EXACT_FLOATS, matching
+from dcc.model.values.numbers import matching, plain_format
 
 
 class _Reference(NamedTuple):
+    parts: Sequence[Cells]
     keys: pa.Array
-    # The keys with `3.0` as `3`; null where that would make two of them one.
+    # The keys as values, with `3.0` as `3`; null where that would make two of them one.
     loose_keys: pa.Array
     values: Cells | None
     # Whether the values are amounts, and not codes such as 01067.
@@ -38,16 +42,24 @@ class _Reference(NamedTuple):
         """Each record's row in the table, and whether it has one. The text as typed comes first."""
         found = pc.index_in(join_keys([part.text for part in parts]), self.keys)
         if found.null_count:
-            loose = join_keys([part.key for part in parts])
+            loose = join_keys(list(map(_key_beside, parts, self.parts)))
             found = pc.coalesce(found, pc.index_in(loose, self.loose_keys, skip_nulls=True))
         return arrays.to_numpy(found.fill_null(0)), present(found)
 
 
+def _key_beside(ours: Cells, theirs: Cells) -> pa.Array:
+    """Our keys, once it is sure that an open date format on one side decides nothing."""
+    key = ours.key
+    if ours.column.rivals != theirs.column.rivals and ours.holds_dates and theirs.holds_dates:
+        _ = ours.datetimes, theirs.datetimes
+    return key
+
+
 @lru_cache(maxsize=8)
-def _reference(file: SideFile, key: tuple[str, ...], column: str | None) -> _Reference:
+def _reference(file: SideFile, key: tuple[str, ...], column: str | None, read: bytes) -> _Reference:
     """Cached, so that a process reads the table once however many partitions it checks."""
-    table = SideTable(file)
-    parts, values = [table.cells(name) for name in key], table.cells(column) if column else None
+    table = SideTable(file, msgspec.json.decode(read, type=ReadOptions | None))
+    parts, values = [table.values(name) for name in key], table.values(column) if column else None
     if not table.size:
         table.problems.append(f"{file.name} has no records")
     for part in parts:
@@ -60,12 +72,18 @@ def _reference(file: SideFile, key: tuple[str, ...], column: str | None) -> _Ref
     table.finish()
     loose_first = arrays.to_numpy(pc.index_in(loose, loose))
     clashing = np.isin(loose_first, loose_first[loose_first != first])
-    numeric = (
-        values is not None
-        and values.numbers.invalid is None
-        and not matching(values.text, r"^(\+|0\d)").any()
-    )
-    return _Reference(keys, arrays.only(loose, ~clashing), values, numeric)
+    try:
+        numeric = values is not None and _holds_amounts(values)
+    except InputError as error:
+        message = f"{file.name}: {error.message} Its read options go under `read` in this check."
+        raise RuleError(message, error.code) from None
+    return _Reference(parts, keys, arrays.only(loose, ~clashing), values, numeric)
+
+
+def _holds_amounts(values: Cells) -> bool:
+    if values.column.declared_type == "text" or values.holds_dates:
+        return False
+    return values.numbers.invalid is None and not matching(values.text, r"^(\+|0\d)").any()
 
 
 class Lookup(CellCheck, frozen=True, kw_only=True, tag="lookup"):
@@ -81,6 +99,7 @@ class Lookup(CellCheck, frozen=True, kw_only=True, tag="lookup"):
         Names | None,
         doc("The data's columns that hold the key; by default those of its name, else the cell."),
     ] = None
+    read: Annotated[ReadOptions | None, doc("How to read the table, such as its `decimal`.")] = None
 
     default_dimension: ClassVar[str] = "accuracy"
     column_keys: ClassVar[tuple[str, ...]] = ("variable", "by")
@@ -92,7 +111,8 @@ class Lookup(CellCheck, frozen=True, kw_only=True, tag="lookup"):
 
     @property
     def _table(self) -> _Reference:
-        return _reference(self.table, self.key, self.column if self._compares else None)
+        column = self.column if self._compares else None
+        return _reference(self.table, self.key, column, msgspec.json.encode(self.read))
 
     def faults(self) -> Iterator[Fault]:
         yield from super().faults()
@@ -135,10 +155,7 @@ class Lookup(CellCheck, frozen=True, kw_only=True, tag="lookup"):
         comparable = keyed & known & present(values.text)[entry]
         yield Unjudged(batch.size - len(places) - int(np.count_nonzero(comparable)))
         places = np.flatnonzero(comparable & self._differs(cells, values, entry))
-        found, right = cells.raw_at(places), take(values.text, entry[places])
-        if self._table.numeric:
-            marks = ".," if writes_comma(cells.column) else ",."
-            right = pc.replace_substring(right, *marks)
+        found, right = cells.raw_at(places), take(self._as_written(values, cells), entry[places])
         yield Hits(
             places=places,
             code="LOOKUP_MISMATCH",
@@ -150,10 +167,44 @@ class Lookup(CellCheck, frozen=True, kw_only=True, tag="lookup"):
             suggestions=right,
         )
 
+    def _as_written(self, values: Cells, cells: Cells) -> pa.Array:
+        """The table's values in the format of the data's column."""
+        if self._table.numeric:
+            plain = _digits(values)
+            plain = pc.replace_substring(plain, ".", ",") if writes_comma(cells.column) else plain
+            return pc.coalesce(plain, values.text)
+        if values.holds_dates and not (
+            cells.column.rivals and cells.column.rivals == values.column.rivals
+        ):
+            _ = cells.datetimes  # The column's format is needed, even where its cells are empty.
+            return pc.coalesce(values.datetimes.written_as(cells.column.date_format), values.text)
+        return values.text
+
     def _differs(self, cells: Cells, values: Cells, entry: Ints) -> Mask:
-        differs = filled(cells) & ~arrays.same_text(cells.key, take(values.key, entry))
-        if not self._table.numeric:
-            return differs
+        if not self._table.numeric or cells.column.declared_type == "text":
+            same = arrays.same_text(_key_beside(cells, values), take(values.key, entry))
+            return filled(cells) & ~same & ~arrays.same_text(cells.text, take(values.text, entry))
         ours, theirs = cells.numbers.floats(), values.numbers.floats()[entry]
-        same = (ours == theirs) & (np.abs(theirs) < EXACT_FLOATS)
-        return np.asarray(differs & ~same & ~cells.missing & ~np.isnan(theirs))
+        same = ours == theirs
+        # Floats decide, but for numbers of more digits than they hold.
+        close = np.flatnonzero(np.abs(ours - theirs) <= 1e-14 * np.abs(theirs))
+        if len(close) and not (cells.floats_decide and values.floats_decide):
+            same[close] = arrays.same_text(
+                _exactly(cells.take(close)), take(_exactly(values), entry[close])
+            )
+        return np.asarray(~same & ~cells.missing & ~np.isnan(theirs))
+
+
+def _digits(cells: Cells) -> pa.Array:
+    """Each number with a decimal point and no thousands marks. A double has its 15 digits."""
+    numbers, valid, _ = cells.numbers
+    if cells.column.holds_doubles and not cells.floats_decide:
+        codes, distinct = arrays.encode(arrays.from_numpy(numbers, valid))
+        texts = [n if n is None else f"{Decimal(f'{n:.15g}'):f}" for n in distinct.to_pylist()]
+        return take(arrays.texts(texts), codes)
+    plain = plain_format(arrays.only(cells.text, valid), cells.column.decimal)
+    return pc.replace_substring(plain, ",", ".")
+
+
+def _exactly(cells: Cells) -> pa.Array:
+    return Cells.of(_digits(cells)).key

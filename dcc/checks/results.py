@@ -41,6 +41,8 @@ class Hits(_Findings):
     suggestions: pa.Array | None = None
     # The findings that rest on taking a token such as `NA` as missing.
     doubtful: Mask | None = None
+    # For findings on cells that could not be read: what they should have been.
+    needed: Kind | None = None
 
 
 @dataclass(kw_only=True, slots=True)
@@ -120,7 +122,9 @@ def unreadable(
 ) -> Iterator[Hits]:
     """A finding on each cell that is not of the kind that the check needs."""
     if where is not None:
-        yield from on_cells(cells, where, _UNREADABLE[kind], f" is not {kind.value}", actionable)
+        for hits in on_cells(cells, where, _UNREADABLE[kind], f" is not {kind.value}", actionable):
+            hits.needed = kind
+            yield hits
 
 
 def unreadable_in(batch: Batch, noted: Mapping[tuple[str, Kind], Mask]) -> Iterator[Hits]:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Iterator
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 from msgspec import Meta
 
+from dcc.actions import Exclude, SetNa
 from dcc.checks.base import CellCheck, Context, Fault, fault_of, figure, listing
 from dcc.checks.common import filled
 from dcc.checks.results import Hits, Unjudged, Yield, on_cells, unreadable
@@ -82,6 +83,9 @@ _TYPES = {
 }
 
 
+_KINDS = {"date": Kind.DATE, "datetime": Kind.DATE, "boolean": Kind.BOOLEAN}
+
+
 class Type(CellCheck, frozen=True, kw_only=True, tag="type"):
     """Finds cells that are no value of a type."""
 
@@ -115,14 +119,18 @@ class Type(CellCheck, frozen=True, kw_only=True, tag="type"):
             return valid if self.as_ == "number" else valid & (np.floor(numbers) == numbers)
         storage = cells.column.storage
         if self.format and not (storage is not None and pa.types.is_temporal(storage)):
-            return parse_dates(cells.text, self.format, any_time=self.as_ == "datetime")[1]
-        moments, valid, _ = cells.dates
-        return valid if self.as_ == "datetime" else valid & (moments % DAY == 0)
+            return parse_dates(cells.text, self.format, any_time=self.as_ == "datetime").valid
+        dates = cells.datetimes
+        return dates.valid if self.as_ == "datetime" else dates.valid & (dates.local % DAY == 0)
 
     def evaluate(self, batch: Batch, context: Context) -> Iterator[Yield]:
         cells = batch[str(self.variable)]
         wrong = ~(self._fits(cells) | cells.missing)
-        yield from on_cells(cells, wrong, _TYPES[self.as_][0], f" is {self.describe()}")
+        for hits in on_cells(cells, wrong, _TYPES[self.as_][0], f" is {self.describe()}"):
+            # To say that no cell is of the type is this check's job, but not to erase them all.
+            if isinstance(self.action, SetNa | Exclude) and self.format is None:
+                hits.needed = _KINDS.get(self.as_, Kind.NUMBER)
+            yield hits
 
 
 class Range(CellCheck, frozen=True, kw_only=True, tag="range"):
@@ -133,14 +141,9 @@ class Range(CellCheck, frozen=True, kw_only=True, tag="range"):
     ] = None
     max: Annotated[Value | None, doc("The highest valid number, or the last date.")] = None
 
-    def _limit(self, key: str) -> int | float | None:
+    def _limit(self, key: str) -> Any:
         bound = getattr(self, key)
-        if not isinstance(bound, str):
-            return bound  # type: ignore[no-any-return]
-        if (moment := typed_date(bound)) is None:
-            return typed_number(bound)
-        # A last date includes its whole day.
-        return moment + (DAY - 1 if key == "max" and ":" not in bound else 0)
+        return (typed_date(bound) or typed_number(bound)) if isinstance(bound, str) else bound
 
     def _is_date(self, key: str) -> bool:
         return isinstance(bound := getattr(self, key), str) and typed_date(bound) is not None
@@ -157,7 +160,11 @@ class Range(CellCheck, frozen=True, kw_only=True, tag="range"):
                 return
         if len(given) == 2 and self._is_date("min") != self._is_date("max"):
             yield "max", "`min` and `max` must both be numbers or both be dates"
-        elif len(given) == 2 and limits[0] > limits[1]:  # type: ignore[operator]
+        elif len(given) == 2 and (
+            limits[0].compare(operator.gt, limits[1])[0]
+            if self._is_date("min")
+            else limits[0] > limits[1]
+        ):
             yield "min", f"`min` ({self.min}) is above `max` ({self.max})"
 
     def _interval(self) -> str:
@@ -183,11 +190,7 @@ class Range(CellCheck, frozen=True, kw_only=True, tag="range"):
         outside = None
         for key, beyond in (("min", operator.lt), ("max", operator.gt)):
             if (limit := self._limit(key)) is not None:
-                found = (
-                    beyond(reading.values, limit) & reading.valid
-                    if of_dates
-                    else cells.compare(beyond, limit)
-                )
+                found = (cells.datetimes if of_dates else cells).compare(beyond, limit)
                 outside = found if outside is None else outside | found
         assert outside is not None
         yield from on_cells(cells, outside, "OUT_OF_RANGE", f" outside range {self._interval()}")

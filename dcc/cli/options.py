@@ -147,6 +147,7 @@ read_options = combined(
         "--types", "COLUMN=TYPE", "A column's type; repeatable.", multiple=True, callback=_pairs
     ),
     option("--date-format", "FORMAT", "How dates are written, such as %d/%m/%Y."),
+    option("--year-cutoff", "YEAR", "The first year that a two-digit year can be.", type=int),
     option("--sheet", "NAME", "The workbook's sheet."),
     option("--range", "CELLS", "The sheet's cells, such as B3:F90."),
     option("--widths", "N,N,...", "Field widths of a fixed-width file.", callback=_split),

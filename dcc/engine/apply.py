@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from dcc.actions import SetNa
 from dcc.engine.infer import carried_over
 from dcc.engine.plan import Outcome
 from dcc.engine.sensitivity import sensitive_after
 from dcc.formats.base import Rendered, Writer
 from dcc.model.dictionary import Dictionary
-from dcc.model.findings import FAIL
+from dcc.model.findings import FAIL, Status
 from dcc.runtime.output import Sink
 from dcc.runtime.workers import Runtime
 from dcc.steps.base import Reshape
@@ -25,8 +26,15 @@ def apply(outcome: Outcome, runtime: Runtime) -> Table:
     pairs = zip(outcome.patches, outcome.plans, strict=False)
     patches = (patch._replace(changes=plan.changes) for patch, plan in pairs)
     table = outcome.planned.with_patches(patches, runtime.store)
-    after = _proven(outcome).apply(carried_over(table.dictionary, outcome.given))
+    after = _proven(outcome).apply(carried_over(table.dictionary, _rewritten(outcome)))
     return table.with_dictionary(after, sensitive=sensitive_after(outcome.step, after.sensitive))
+
+
+def _rewritten(outcome: Outcome) -> Collection[int]:
+    """The keys of the columns that may have new text, in another format than the old."""
+    pairs = zip(outcome.step.actions, outcome.statuses[:, Status.changed], strict=True)
+    only_emptied = all(isinstance(action, SetNa) for action, count in pairs if count)
+    return () if only_emptied else outcome.changed
 
 
 def _proven(outcome: Outcome) -> Reshape:

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from dcc.actions import Action
+from dcc.actions import Action, CellAction, SetNa
 from dcc.checks.base import Check, Rule
 from dcc.errors import DccError, DccWarning, PlanError, RuleError, suggest
 from dcc.expr.expression import Condition
@@ -88,6 +88,21 @@ class BoundStep:
     @lazy
     def columns(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(name for unit in self.units for name in unit.rule.columns()))
+
+    @lazy
+    def read_in_part(self) -> tuple[str, ...]:
+        """The columns of which only some cells may be read: under `when`, or for a new value."""
+        names: list[str] = []
+        for unit in self.units:
+            action = self.actions[unit.index]
+            names += unit.rule.columns() if unit.condition else ()
+            if isinstance(action, CellAction) and not isinstance(action, SetNa):
+                written = [name for e in action.expressions() for name in e.columns()]
+                names += [found for name in written for found in self.before.matches(name)]
+                names += filter(None, [unit.rule.cell])
+            elif self.definition.reviews:
+                names += unit.rule.columns()
+        return tuple(dict.fromkeys(names))
 
     @lazy
     def ids(self) -> list[str]:

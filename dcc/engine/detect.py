@@ -7,6 +7,7 @@ second pass runs the rest.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any, NamedTuple
@@ -21,7 +22,7 @@ from dcc.engine.bind import BoundStep, Unit
 from dcc.engine.findings import ChunkFindings, Entry, Mode
 from dcc.engine.fit import fit_aggregates, start_fit
 from dcc.engine.ids import NO_FAULTS, IdFaults, IdHashes, id_faults
-from dcc.engine.infer import inferring
+from dcc.engine.infer import Unreadable, infer, inferring, refuse_unreadable
 from dcc.expr.evaluator import judge
 from dcc.expr.syntax import Call
 from dcc.model import arrays
@@ -56,9 +57,8 @@ class Detection:
     """The findings of one step."""
 
     step: BoundStep
-    # The step's input, scanned and with its formats inferred; and its dictionary before that.
+    # The step's input, scanned and with its formats inferred.
     table: Table
-    given: Dictionary
     # One per chunk, and a last one for findings without a row.
     found: Sequence[ChunkFindings]
     # Per chunk, the new columns and the marks on missing cells. Planning adds the changes.
@@ -97,14 +97,15 @@ def detect(
 ) -> Detection:
     """`known_ids` saves looking at the ids again. What the `later` steps read is cached for them."""
     known_ids = known_ids if table.dictionary.id_keys else NO_FAULTS
-    attempt = partial(_detect, step, _read_again(step, later), table.dictionary, known_ids, runtime)
+    attempt = partial(_detect, step, _read_again(step, later), known_ids, runtime)
+    if step.reshape.add and table.dictionary.columns[0].locale == "unsure":
+        table = infer(table, runtime, step.columns)  # New numbers take the file's decimal mark.
     return inferring(attempt, table, step.columns, runtime)
 
 
 def _detect(
     step: BoundStep,
     read_again: Sequence[int],
-    given: Dictionary,
     ids: IdFaults | None,
     runtime: Runtime,
     table: Table,
@@ -123,13 +124,14 @@ def _detect(
         ids = id_faults(table, runtime, [r.id_hashes for r in results if r.id_hashes])
     fitted = {number: fit.result() for number, fit in fits.items()}
     # The summaries have served, and their memory is better spent on findings.
-    results = [_Evaluated(result.found, result.patch) for result in results]
+    results = [_Evaluated(result.found, result.patch, result.unreadable) for result in results]
     if any(unit.late for unit in units):
         task = partial(_second_pass, work, fitted)
         results = list(table.map(runtime, "Comparing records", task, results))
+    refuse_unreadable(step, [result.unreadable for result in results], table, runtime)
     rowless = runtime.call(_conclude, work, fitted, table.dictionary)
     found, patches = [*(r.found for r in results), rowless], [r.patch for r in results]
-    return Detection(step, table, given, found, patches, ids, aggregates, fitted)
+    return Detection(step, table, found, patches, ids, aggregates, fitted)
 
 
 def _read_again(step: BoundStep, later: Sequence[BoundStep]) -> list[int]:
@@ -171,6 +173,7 @@ class _Work:
 class _Evaluated(NamedTuple):
     found: ChunkFindings
     patch: Patch
+    unreadable: Unreadable
     summaries: Mapping[int, Stored] = {}
     cache: Stored | None = None
     id_hashes: Stored | None = None
@@ -180,6 +183,8 @@ def _first_pass(work: _Work, opened: OpenChunk) -> _Evaluated:
     evaluation = _Evaluation(work, opened.batch)
     context, store = Context(work.aggregates), work.store
     summaries = {}
+    for name in work.step.read_in_part:
+        opened.batch[name].screen()
     for number, unit in sorted(enumerate(work.step.units), key=lambda pair: not pair[1].early):
         if unit.rule.cross_record:
             batch = _in_scope(unit, opened.batch, work.aggregates)[0]
@@ -234,6 +239,7 @@ class _Evaluation:
         self.tables = [earlier.found.stored.get()] if earlier else []
         self.added = by_key(patch.added)
         self.explained = [patch.explained.get()] if patch.explained else []
+        self.unreadable = deepcopy(earlier.unreadable) if earlier else Unreadable()
         self.marks: dict[int, Mask] = {}
         for key, marks in by_key(patch.not_administered).items():
             self._mark(key, arrays.to_mask(marks))
@@ -282,6 +288,9 @@ class _Evaluation:
         match result:
             case Hits(places=places) if len(places):
                 self.entries.append(Entry(step.units[number], batch.positions_of(places), result))
+                if result.needed and result.variable:
+                    need = step.units[number].index, result.variable, result.needed
+                    self.unreadable.note(need, len(places), self.batch)
             case Unjudged(count):
                 self.evaluated[number] -= count
             case NotAdministered(name, mask):
@@ -316,4 +325,6 @@ class _Evaluation:
         marks = {key: arrays.from_numpy(mask) for key, mask in self.marks.items()}
         explained = store.put(pa.concat_tables(self.explained)) if self.explained else None
         patch = Patch(None, store_by_key(store, self.added), store_by_key(store, marks), explained)
-        return _Evaluated(findings.stored(tables, rules, self.evaluated, store), patch)
+        return _Evaluated(
+            findings.stored(tables, rules, self.evaluated, store), patch, self.unreadable
+        )

@@ -1,92 +1,139 @@
-"""Infers a column's number or date format from all its cells, once some cell calls for it."""
+"""Infers the types and formats of all columns in one pass, once some cell calls for it."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
-import numpy as np
-
-from dcc.model import arrays
+from dcc.actions import Recode, SetValue
+from dcc.engine.bind import BoundStep
+from dcc.errors import InputError
+from dcc.expr.syntax import Kind
+from dcc.model.batch import Batch
 from dcc.model.dictionary import Dictionary
 from dcc.model.values import formats
-from dcc.model.values.cells import Cells
-from dcc.model.values.dates import ISO
+from dcc.model.values.cells import booleans
+from dcc.model.values.formats import Evidence, FormatUnknown
 from dcc.runtime.store import Store, Stored
 from dcc.runtime.workers import Runtime
 from dcc.table import OpenChunk, Table
 
 R = TypeVar("R")
+# The place of a rule, a column, and what the rule needs its cells to be.
+Need: TypeAlias = tuple[int, str, Kind]
+_ADVICE = {
+    Kind.NUMBER: "Recode it or strip its units in an earlier step, or set the read option `decimal`.",
+    Kind.DATE: "Say how it is written, with the read option `date_format`.",
+    Kind.BOOLEAN: "Compare it with a value, or recode it in an earlier step.",
+}
 
 
-def _votes_of(aspect: formats.Aspect, cells: Cells) -> Counter[str]:
-    if cells.only_digits:
-        return Counter()
-    codes, text = (
-        arrays.encode(cells.text)
-        if cells.coded is None
-        else (cells.coded.codes, cells.distinct.text)
-    )
-    return formats.votes(aspect, text, np.bincount(codes, minlength=len(text)))
-
-
-def _votes(
-    aspect: formats.Aspect, names: list[str], cached: Sequence[int], store: Store, opened: OpenChunk
-) -> tuple[list[Counter[str]], Stored | None]:
-    return [_votes_of(aspect, opened.batch[name]) for name in names], opened.cache(cached, store)
-
-
-def infer_formats(
-    table: Table,
-    aspect: formats.Aspect,
-    names: Iterable[str],
-    runtime: Runtime,
-    cached: Sequence[int] = (),
-) -> Table:
-    """The table with that aspect of these columns decided, and the columns `cached` at hand."""
-    dictionary, caches = table.dictionary, []
-    tallies = {name: Counter[str]() for name in names if getattr(dictionary[name], aspect) is None}
-    task = partial(_votes, aspect, list(tallies), cached, runtime.store)
-    for votes, cache in table.map(runtime, "Reading", task):
+def infer(table: Table, runtime: Runtime, used: Iterable[str] = ()) -> Table:
+    """The table with all that its columns show. The `used` ones are cached for the next pass."""
+    dictionary = table.dictionary
+    keys = [dictionary[name].key for name in used if dictionary[name].holds_text]
+    cached = table.worth_keeping([*keys, *dictionary.id_keys]) if keys else ()
+    found, caches = {column.key: Evidence() for column in dictionary if column.holds_text}, []
+    for some, cache in table.map(runtime, "Reading", partial(_evidence, cached, runtime.store)):
         caches.append(cache)
-        for tally, more in zip(tallies.values(), votes, strict=True):
-            tally.update(more)
-    inferred = (formats.infer(aspect, dictionary[name], tally) for name, tally in tallies.items())
-    return replace(
-        table.with_caches(caches, runtime.store), dictionary=dictionary.updated(inferred)
+        for total, more in zip(found.values(), some, strict=True):
+            total.add(more)
+    return table.with_caches(caches, runtime.store).with_dictionary(
+        formats.infer(dictionary, found)
     )
+
+
+def _evidence(
+    cached: Sequence[int], store: Store, opened: OpenChunk
+) -> tuple[list[Evidence], Stored | None]:
+    found = [
+        opened.batch[column.name].evidence() for column in opened.dictionary if column.holds_text
+    ]
+    return found, opened.cache(cached, store)
 
 
 def inferring(work: Callable[[Table], R], table: Table, used: Iterable[str], runtime: Runtime) -> R:
-    """`work(table)`, started again whenever one of the `used` columns needs its format inferred."""
-    textual = [name for name in used if table.dictionary[name].holds_text]
-    while True:
-        try:
-            return work(table)
-        except formats.FormatUnknown as need:
-            # Where one column has decimal commas, others will: one pass infers them all.
-            names = [
-                table.dictionary.by_key[need.key].name,
-                *(textual if need.aspect == "decimal" else ()),
-            ]
-            keys = [
-                *(table.dictionary[name].key for name in textual),
-                *table.dictionary.id_keys,
-            ]
-            table = infer_formats(table, need.aspect, names, runtime, table.worth_keeping(keys))
+    """`work(table)`, started again if it meets a cell that needs the inference first."""
+    try:
+        return work(table)
+    except FormatUnknown as unknown:
+        need = unknown.with_traceback(None)
+    inferred = infer(table, runtime, used)
+    if not need.certain and inferred.dictionary.by_key[need.key].decimal == formats.PLAIN:
+        # Under other chunks nothing would have been inferred, so take only what changes nothing.
+        plain = (
+            column.but(decimal=formats.PLAIN, inferred=(*column.inferred, "decimal"))
+            for column, now in zip(table.dictionary, inferred.dictionary, strict=True)
+            if column.decimal is None and now.decimal == formats.PLAIN
+        )
+        with suppress(FormatUnknown):
+            return work(inferred.with_dictionary(table.dictionary.updated(plain)))
+    return work(inferred)
 
 
-def carried_over(inferred: Dictionary, original: Dictionary) -> Dictionary:
-    """Keeps the formats that were found, and reopens columns that the next step may see anew."""
-    undecided = (formats.PLAIN, formats.AMBIGUOUS, ISO)
-    for aspect in ("decimal", "date_format"):
-        reopened = [
-            column.but(**{aspect: getattr(original.by_key[column.key], aspect)})
-            for column in inferred
-            if getattr(column, aspect) in undecided
-        ]
-        inferred = inferred.updated(reopened) if reopened else inferred
-    return inferred
+def carried_over(dictionary: Dictionary, rewritten: Collection[int]) -> Dictionary:
+    """Keeps the formats that were proved, but for those of columns with new text in them."""
+    known = [column for column in dictionary if column.inferred or column.proved_type]
+    return dictionary.updated(formats.without_inferences(c, c.key in rewritten) for c in known)
+
+
+@dataclass
+class Unreadable:
+    """The cells of one chunk that were not what a rule needs."""
+
+    counts: Counter[Need] = field(default_factory=Counter)
+    # The needs that other cells of the same column do meet.
+    beside_readable: set[Need] = field(default_factory=set)
+
+    def note(self, need: Need, count: int, batch: Batch) -> None:
+        self.counts[need] += count
+        if _is_met(need, batch):
+            self.beside_readable.add(need)
+
+
+def _is_met(need: Need, batch: Batch) -> bool:
+    cells, kind = batch[need[1]], need[2]
+    if kind is Kind.BOOLEAN:
+        return bool(booleans(cells).valid.any())
+    return bool((cells.dates if kind is Kind.DATE else cells.numbers).valid.any())
+
+
+def refuse_unreadable(
+    step: BoundStep, chunks: Iterable[Unreadable], table: Table, runtime: Runtime
+) -> None:
+    """Stops where a rule can read no value of a column: then the cells are not what is wrong."""
+    total, readable = Counter[Need](), set[Need]()
+    for chunk in chunks:
+        total.update(chunk.counts)
+        readable |= chunk.beside_readable
+    # An action that works out a new value may be there to make the column readable.
+    suspects = [
+        need
+        for need in sorted(total.keys() - readable, key=lambda need: (*need[:2], need[2].name))
+        if total[need] > 1 and not isinstance(step.actions[need[0]], SetValue | Recode)
+    ]
+    if not suspects:
+        return
+    found = list(table.map(runtime, "Checking", partial(_only_unreadable, suspects)))
+    examples = {
+        need: next(filter(None, (chunk[need] for chunk in found)))
+        for need in suspects
+        if all(need in chunk for chunk in found)
+    }
+    problems = [
+        f"check {step.ids[index]}: no value of column '{name}' is {kind.value}, such as {example}. "
+        f"{_ADVICE[kind]}"
+        for (index, name, kind), example in examples.items()
+    ]
+    if problems:
+        raise InputError("The rules cannot read the data:", "TYPE_MISMATCH", problems)
+
+
+def _only_unreadable(needs: Sequence[Need], opened: OpenChunk) -> dict[Need, str]:
+    """The needs that no cell of the chunk meets, each with a cell that does not, if there is one."""
+    unmet = ((need, opened.batch[need[1]]) for need in needs if not _is_met(need, opened.batch))
+    return {need: "" if c.missing.all() else c.example(~c.missing) for need, c in unmet}

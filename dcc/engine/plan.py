@@ -16,7 +16,7 @@ from dcc.engine.bind import BoundStep, Job
 from dcc.engine.decide import EXAMPLES, ChunkPlan, PlanFault, Policy, decide, reconsider
 from dcc.engine.detect import Detection
 from dcc.engine.fit import fit_aggregates
-from dcc.engine.infer import inferring
+from dcc.engine.infer import infer, inferring
 from dcc.engine.sensitivity import sensitive_checks
 from dcc.errors import RuleError, plural
 from dcc.model.arrays import Ints
@@ -77,7 +77,10 @@ def plan(detection: Detection, job: Job, past: Sequence[Outcome], runtime: Runti
         return table, [*plans, runtime.call(decide, policy, None, rowless)]
 
     used = {name for expression in expressions for name in expression.columns()}
-    table, plans = inferring(attempt, detection.table, used, runtime)
+    table = detection.table
+    if not set(step.read_in_part) <= set(detection.step.read_in_part):
+        table = infer(table, runtime, used)  # Detection did not look at these columns for it.
+    table, plans = inferring(attempt, table, used, runtime)
     faults = [*unusable.items(), *_merged(fault for each in plans for fault in each.faults)]
     problems = []
     for index, message in sorted(faults):

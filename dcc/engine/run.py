@@ -121,7 +121,9 @@ def prepare(data: Dataset, job: Job, chunk_size: int | None) -> Prepared:
     data = data.with_options(ruleset.file.read).chunked(chunk_size)
     # A sensitive column may be absent because a record was taken for the header.
     doubtful = not all(map(data.dictionary.matches, ruleset.file.sensitive or ()))
-    data = data.with_dictionary(data.dictionary, names_may_be_values=doubtful)
+    data = data.with_dictionary(
+        data.dictionary, names_may_be_values=doubtful, this_year=job.timestamp.year
+    )
     # An earlier step may have renamed the id, which stays the id.
     if not data.history or data.history[-1].job.id_var != job.id_var:
         data = data.with_ids(job.id_var)

@@ -10,13 +10,12 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
-from dcc.engine.infer import infer_formats
+from dcc.engine.infer import inferring
 from dcc.formats.tables import Conformer
 from dcc.model import arrays
 from dcc.model.dictionary import Dictionary
 from dcc.model.values import inference
 from dcc.model.values.cells import Cells
-from dcc.model.values.formats import FormatUnknown
 from dcc.model.values.inference import ARROW_TYPES, Kind
 from dcc.model.values.numbers import matching
 from dcc.runtime.workers import Runtime
@@ -49,14 +48,8 @@ def _kind_and_tokens(cells: Cells, kind: Kind | None) -> tuple[Kind, int]:
 
 def _read(
     task: Callable[[Cells, Kind | None], R], wanted: dict[str, Kind | None], opened: OpenChunk
-) -> dict[str, R | FormatUnknown]:
-    results: dict[str, R | FormatUnknown] = {}
-    for name, kind in wanted.items():
-        try:
-            results[name] = task(opened.batch[name], kind)
-        except FormatUnknown as need:
-            results[name] = need.with_traceback(None)
-    return results
+) -> list[R]:
+    return [task(opened.batch[name], kind) for name, kind in wanted.items()]
 
 
 def _by_column(
@@ -65,20 +58,13 @@ def _by_column(
     wanted: dict[str, Kind | None],
     runtime: Runtime,
 ) -> tuple[Table, dict[str, list[R]]]:
-    """The task's result for each stretch of each column, with formats inferred as they come up."""
-    done: dict[str, list[R]] = {}
-    while wanted:
-        parts = list(data.map(runtime, "Reading", partial(_read, task, wanted)))
-        needs = {
-            name: {need.aspect for part in parts if isinstance(need := part[name], FormatUnknown)}
-            for name in wanted
-        }
-        for aspect in ("decimal", "date_format"):
-            if names := [name for name in wanted if aspect in needs[name]]:
-                data = infer_formats(data, aspect, names, runtime)
-        done |= {name: [part[name] for part in parts] for name in wanted if not needs[name]}  # type: ignore[misc]
-        wanted = {name: kind for name, kind in wanted.items() if needs[name]}
-    return data, done
+    """The task's result for each stretch of each column, and the table with its formats."""
+
+    def attempt(table: Table) -> tuple[Table, dict[str, list[R]]]:
+        parts = list(table.map(runtime, "Reading", partial(_read, task, wanted)))
+        return table, {name: [part[n] for part in parts] for n, name in enumerate(wanted)}
+
+    return inferring(attempt, data, (), runtime)
 
 
 def column_kinds(

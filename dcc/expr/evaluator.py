@@ -94,7 +94,9 @@ class Evaluator:
     def _constant(self, node: Constant, wanted: Kind) -> Any:
         value = node.value
         if wanted in (Kind.NUMBER, Kind.DATE):
-            number = typed_date(value) if isinstance(value, str) else value
+            number = (
+                (date := typed_date(value)) and date.values[0] if isinstance(value, str) else value
+            )
             return np.broadcast_to(np.float64("nan" if number is None else number), self.size)
         if wanted is Kind.BOOLEAN:
             return pa.repeat(pa.scalar(value, pa.bool_()), self.size)
@@ -223,7 +225,7 @@ class Evaluator:
             cells.column.storage is not None and pa.types.is_temporal(cells.column.storage)
         ):
             return cells.dates.floats()
-        return Reading(*parse_dates(cells.text, str(listed(written)[0]))).floats()
+        return Reading(*parse_dates(cells.text, str(listed(written)[0]))[:2]).floats()
 
     def _among(self, node: Node, options: Node) -> Mask:
         items, cells = listed(options), self.cells(node)

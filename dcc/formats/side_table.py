@@ -11,10 +11,12 @@ from dcc.errors import InputError, RuleError, plural
 from dcc.formats.blob import Blob
 from dcc.formats.packed import open_blob
 from dcc.model.arrays import Mask
+from dcc.model.dictionary import Column, Dictionary
+from dcc.model.lazy import lazy
 from dcc.model.options import ReadOptions
 from dcc.model.provenance import SideFile
-from dcc.model.values.cells import Cells
-from dcc.model.values.numbers import matching
+from dcc.model.values import formats
+from dcc.model.values.cells import PLAIN_TEXT, Cells
 from dcc.runtime.store import Store
 
 _MOST_NAMED = 5
@@ -30,9 +32,9 @@ class SideTable:
             self._source = open_blob(Blob.of(file.data, file.name), options or ReadOptions())
             self._store = Store()
             self._blocks = [part.load() for part in self._source.partitions(None, self._store)]
+            self.dictionary = self._source.dictionary.with_options(options or ReadOptions())
         except InputError as error:
             raise RuleError(error.message, "SIDE_FILE") from None
-        self.dictionary = self._source.dictionary
         self.size = sum(block.size for block in self._blocks)
 
     def has(self, name: str) -> bool:
@@ -50,12 +52,22 @@ class SideTable:
             raise RuleError(f"{self.name}: {message}", "SIDE_FILE") from None
 
     def cells(self, name: str) -> Cells:
-        """A column; an absent one is an error. Numbers and dates are read in their plain format."""
+        """A column as plain text; an absent one is an error."""
         column = self.dictionary[self._resolve(name)]
-        cells = Cells.of(pa.concat_arrays([block.cells(column).raw for block in self._blocks]))
-        decimal = "," if column.locale in ("comma", "unsure") and _has_comma(cells) else None
-        cells.column = cells.column.but(name=column.name, decimal=decimal or cells.column.decimal)
-        return cells
+        return Cells.of(self._read(column).raw, PLAIN_TEXT.but(name=column.name))
+
+    def values(self, name: str) -> Cells:
+        """A column whose numbers and dates are read in the format that the table shows."""
+        return self._read(self._inferred[self._resolve(name)])
+
+    def _read(self, column: Column) -> Cells:
+        stored = pa.concat_arrays([block.cells(column).stored for block in self._blocks])
+        return Cells.of(stored, column)
+
+    @lazy
+    def _inferred(self) -> Dictionary:
+        found = {c.key: self._read(c).evidence() for c in self.dictionary if c.holds_text}
+        return formats.infer(self.dictionary, found)
 
     def optional(self, name: str) -> Cells:
         """A column, or empty cells if the table lacks it."""
@@ -76,7 +88,3 @@ class SideTable:
         """Raises one error for all the faults that were noted."""
         if self.problems:
             raise RuleError(f"{self.name} cannot be used:", "SIDE_FILE", self.problems)
-
-
-def _has_comma(cells: Cells) -> bool:
-    return bool(matching(cells.text, r"^-?\d+,\d+$").any())

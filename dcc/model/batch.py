@@ -150,7 +150,9 @@ class Batch:
 
     def groups(self, names: Sequence[str]) -> tuple[Ints, pa.Array]:
         """A code per record, and the text of `keys` for each code."""
-        return self[names[0]].grouped() if len(names) == 1 else arrays.encode(self.keys(names))
+        if len(names) == 1 and names[0] not in self.dictionary.id_names:
+            return self[names[0]].grouped()
+        return arrays.encode(self.keys(names))
 
     def keys(self, names: Sequence[str]) -> pa.Array:
         """One text per record that is equal where these columns are. Missing is a value."""

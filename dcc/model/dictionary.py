@@ -22,11 +22,13 @@ _DECLARED_BY = {
     "missing": "missing",
     "decimal": "decimal",
     "date_format": "date_format",
+    "year_cutoff": "year_cutoff",
     "types": "declared_type",
 }
 
-# What the rest of the file says about decimal marks. A semicolon alone leaves us `unsure`.
-# A `machine` spelled the column's numbers, as in JSON or a workbook, so no option can change them.
+# What the rest of the file says about decimal marks. Without a decimal in sight, a file is
+# `comma_separated`, `unsure` if it has another separator, or `unknown` if it has none. A `machine`
+# wrote the column's numbers, as in JSON or a workbook, so no option can change them.
 Locale: TypeAlias = Literal["comma_separated", "point", "comma", "unsure", "unknown", "machine"]
 
 
@@ -51,13 +53,20 @@ class Column(msgspec.Struct, frozen=True, kw_only=True):
     codes: dict[str, str] = {}
     # The bounds of a range of numbers that the file declares missing, as SPSS can.
     code_range: tuple[float, float] | None = None
-    # What a JSON file or a sheet holds in a column of text: strings, or lists and objects.
-    held_as: Literal["string", "json"] | None = None
-    # None until the whole column has been consulted: see `dcc.model.values.formats`.
+    # What a JSON file or a sheet holds in a column of text: strings, lists and objects, or doubles.
+    held_as: Literal["string", "json", "double"] | None = None
+    # The format is declared, or else None until it is inferred: see `dcc.model.values.formats`.
     decimal: str | None = None
     date_format: str | None = None
+    year_cutoff: int | None = None
     locale: Locale = "unknown"
     declared_type: TypeName | None = None
+    # What the whole column has shown itself to hold, once it has been consulted.
+    proved_type: Literal["number", "date", "text"] | None = None
+    # Which of `decimal` and `date_format` were inferred, and not declared.
+    inferred: tuple[str, ...] = ()
+    # Where `date_format` is ambiguous: two readings, each a format and a year cutoff.
+    rivals: tuple[tuple[str, int | None], ...] = ()
 
     def but(self, **changes: Any) -> Column:
         return msgspec.structs.replace(self, **changes)
@@ -73,6 +82,22 @@ class Column(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def holds_text(self) -> bool:
         return self.storage in (None, pa.string(), pa.large_string(), pa.string_view())
+
+    @property
+    def holds_doubles(self) -> bool:
+        """Whether its numbers are binary fractions, of which only 15 digits mean anything."""
+        return bool(self.held_as == "double" or self.storage == pa.float64())
+
+    @property
+    def is_declared_text(self) -> bool:
+        """Whether the rules or the file's own types say that its values are text."""
+        if self.declared_type is not None:
+            return self.declared_type == "text"
+        return self.held_as == "string" or (self.stored_as is not None and self.holds_text)
+
+    @property
+    def declared_date_format(self) -> str | None:
+        return None if "date_format" in self.inferred else self.date_format
 
     @property
     def readable(self) -> bool:
@@ -112,6 +137,8 @@ class Dictionary:
     elsewhere: Mapping[str, int] = field(default_factory=dict, compare=False, repr=False)
     # Whether a record may have been taken for the header, so that no message may list the names.
     names_may_be_values: bool = False
+    # The year of the run, past which a two-digit year leaves its century open.
+    this_year: int | None = None
 
     def __iter__(self) -> Iterator[Column]:
         return iter(self.columns)
@@ -168,7 +195,10 @@ class Dictionary:
                 raise InputError(f"read option `{option}`: {error.message}", error.code) from None
             # A typed column's numbers have no format.
             declared = declared.updated(
-                column.but(**{attribute: settings[column.name]})
+                column.but(
+                    **{attribute: settings[column.name]},
+                    inferred=tuple(a for a in column.inferred if a != attribute),
+                )
                 for column in map(declared.__getitem__, settings)
                 if option != "decimal" or (column.holds_text and column.locale != "machine")
             )

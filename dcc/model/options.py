@@ -10,8 +10,9 @@ from msgspec import Meta
 TypeName: TypeAlias = Literal["text", "integer", "number", "date", "datetime", "boolean"]
 DecimalMark: TypeAlias = Literal[".", ","]
 
+Year: TypeAlias = Annotated[int, Meta(ge=1000, le=9899)]
 # These say what cells mean. The others say where cells are, and so need the file opened again.
-VALUE_OPTIONS = frozenset({"decimal", "missing", "types", "date_format"})
+VALUE_OPTIONS = frozenset({"decimal", "missing", "types", "date_format", "year_cutoff"})
 
 
 def doc(description: str) -> Meta:
@@ -39,10 +40,18 @@ class ReadOptions(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
         tuple[str, ...] | dict[str, tuple[str, ...]] | None,
         doc("Values that mean missing, for all columns or per column."),
     ] = None
-    types: Annotated[dict[str, TypeName] | None, doc("Column types for `Dataset.table`.")] = None
+    types: Annotated[
+        dict[str, TypeName] | None, doc("Column types, for `Dataset.table` and every output.")
+    ] = None
     date_format: Annotated[
         str | dict[str, str] | None,
         doc("How dates are written, such as `%d/%m/%Y`, for all columns or per column."),
+    ] = None
+    year_cutoff: Annotated[
+        Year | dict[str, Year] | None,
+        doc(
+            "Two-digit years lie in the hundred years from this one, for all columns or per column."
+        ),
     ] = None
     sheet: Annotated[str | None, doc("The workbook's sheet.")] = None
     range: Annotated[str | None, doc("The sheet's cells, such as `B3:F90`.")] = None

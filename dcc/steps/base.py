@@ -17,12 +17,10 @@ from dcc.errors import RuleError, suggest
 from dcc.model import arrays
 from dcc.model.arrays import Ints
 from dcc.model.batch import Batch
-from dcc.model.dictionary import Column, Dictionary, fold
+from dcc.model.dictionary import Column, Dictionary, Locale, fold
 from dcc.model.options import doc
-from dcc.model.values.cells import Cells
+from dcc.model.values.cells import Cells, as_plain_text
 from dcc.model.values.coded import EMPTY
-from dcc.model.values.dates import ISO
-from dcc.model.values.formats import PLAIN
 
 
 @dataclass(kw_only=True, slots=True)
@@ -76,6 +74,13 @@ class NewColumn:
     # For a column of copied cells: by each value of its first input, the input that is copied.
     copies: Mapping[str, str] = field(default_factory=dict)
 
+    def locale(self, dictionary: Dictionary) -> Locale:
+        """The file's; but numbers made from those with decimal commas have commas too."""
+        inputs = (dictionary[name] for name in self.inputs)
+        marks = {column.decimal for column in inputs} & {".", ","}
+        locale = dictionary.columns[0].locale
+        return "comma" if marks == {","} and locale not in ("unknown", "machine") else locale
+
 
 @dataclass(frozen=True)
 class Reshape:
@@ -106,7 +111,7 @@ class Reshape:
             if column.name not in dropped
         ]
         added = [
-            new.column.but(key=dictionary.next_key + place, locale=dictionary.columns[0].locale)
+            new.column.but(key=dictionary.next_key + place, locale=new.locale(dictionary))
             for place, new in enumerate(self.add)
         ]
         taken = {fold(name) for name in set(dictionary.names) - dropped - self.rename.keys()}
@@ -193,7 +198,7 @@ def distinct(cells: Cells) -> tuple[Ints, Cells]:
     """Answers repeat, so a transform reads each once: a code per cell, and the distinct cells."""
     column = cells.column
     if not column.holds_text:
-        column = column.but(stored_as=None, decimal=PLAIN, date_format=ISO)
+        column = as_plain_text(column)
     if cells.only_digits:
         codes, texts = cells.numbers.values, _DIGITS
     else:

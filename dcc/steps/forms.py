@@ -37,7 +37,8 @@ from dcc.steps.base import (
 )
 
 _CODES = ("missing", "codes", "code_range")
-_SHARED = (*_CODES, "label", "value_labels", "decimal", "date_format", "declared_type")
+_FORMATS = ("decimal", "date_format", "year_cutoff", "inferred")
+_SHARED = (*_CODES, *_FORMATS, "label", "value_labels", "declared_type")
 
 
 def form_keys(text: pa.Array) -> pa.Array:

@@ -115,7 +115,6 @@ def _items(file: SideFile, dictionary: Dictionary) -> list[Item]:
     side_columns.refuse_empty(table)
     names = side_columns.data_columns(table, "item", dictionary)
     table.fault(duplicated(arrays.texts(names)), "item", "this item is already listed")
-    key = table.cells("key")
     keys = side_columns.filled(table, "key").to_pylist()
     multiple = side_columns.choice(table, "type", ("single", "multiple"), "single") == 1
     table.fault(
@@ -123,12 +122,12 @@ def _items(file: SideFile, dictionary: Dictionary) -> list[Item]:
         "key",
         "it names no option",
     )
-    if key.column.decimal == ",":
+    if table.values("key").column.locale in ("comma", "unsure"):
         keys = [
             k if several or k is None else re.sub(r"^(-?\d+),(\d+)$", r"\1.\2", k)
             for k, several in zip(keys, multiple, strict=True)
         ]
-    written = table.optional("points")
+    written = table.values("points") if table.has("points") else table.optional("points")
     points = np.where(written.missing, 1, written.numbers.floats())
     table.fault(~(points >= 0), "points", "expected a number, 0 or more")
     partial = side_columns.flags(table, "partial")

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import islice, zip_longest
 
 import numpy as np
 import pyarrow as pa
@@ -35,6 +36,7 @@ from dcc.model.batch import Overlay
 from dcc.model.dictionary import Dictionary, Locale
 from dcc.model.options import ReadOptions
 from dcc.model.provenance import Diagnostic, Provenance
+from dcc.model.values.numbers import BY_MARK
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store
 from dcc.runtime.workers import even_share
@@ -54,6 +56,7 @@ _MAGIC = {
     b"<stata_d": "a Stata file",
     b"%PDF-": "a PDF",
 }
+_NUMBER = re.compile("|".join([*BY_MARK.values(), "-"]))
 _DECIMAL = re.compile(r"[+-]?[\d.,]*\d([.,])(\d{1,2}|\d{4,})")
 
 
@@ -71,11 +74,15 @@ class TextSample:
     def locale(self) -> Locale:
         if self.dialect.delimiter == ord(","):
             return "comma_separated"
-        cells = (cell.strip() for row in self.rows for cell in row[:500])
-        marks = {match[1] for cell in cells if (match := _DECIMAL.fullmatch(cell))}
-        if len(marks) == 1:
-            return "comma" if "," in marks else "point"
-        return "unsure" if self.dialect.delimiter == ord(";") and not marks else "unknown"
+        marks = set()
+        for column in islice(zip_longest(*self.rows, fillvalue=""), 500):
+            # Dates, versions and addresses have marks too, but only numbers are evidence.
+            cells = [
+                cell for cell in map(str.strip, column) if cell[:1].isdigit() or cell[:1] == "-"
+            ]
+            if all(map(_NUMBER.fullmatch, cells)):
+                marks |= {match[1] for match in map(_DECIMAL.fullmatch, cells) if match}
+        return "unsure" if len(marks) != 1 else "comma" if "," in marks else "point"
 
 
 def line_offsets(blob: Blob, data: Bytes, dialect: Dialect, most: int) -> Ints:

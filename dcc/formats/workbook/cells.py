@@ -76,7 +76,7 @@ def _text_of(cells: Any, kind: int) -> tuple[Ints, pa.Array]:
         text = arrays.texts([cell.value for cell in cells])
     else:
         text = arrays.texts(list(map(_clock if kind == DURATION else str, cells)))
-    return np.arange(len(cells)), date_text(*parse_dates(text)) if kind == MOMENT else text
+    return np.arange(len(cells)), date_text(*parse_dates(text)[:2]) if kind == MOMENT else text
 
 
 def _clock(span: timedelta) -> str:
@@ -115,7 +115,7 @@ def kinds_of(text: pa.Array, allowed: set[int] | frozenset[int]) -> Bytes:
 def serials(text: pa.Array, kind: int) -> tuple[Numbers, Mask]:
     """Moments, times or durations in days, and whether that number reads back as the text."""
     if kind == MOMENT:
-        moments, valid = parse_dates(text)
+        moments, valid, *_ = parse_dates(text)
         days = moments / DAY + _DAYS_TO_1970
         valid = valid & arrays.same_text(date_text(moments, valid), text) & (moments % 1000 == 0)
         return days, valid & (days >= _FIRST_SOUND_DAY)

@@ -169,7 +169,11 @@ class WorkbookSource(FileSource):
         has_fractions = arrays.holds_any(text, ".") and arrays.holds_any(
             arrays.take(text, np.flatnonzero(kinds == cells.NUMBER)), "."
         )
-        return column.but(locale="machine", decimal=PLAIN) if has_fractions else column
+        return (
+            column.but(locale="machine", decimal=PLAIN, held_as="double")
+            if has_fractions
+            else column
+        )
 
     def partitions(self, chunk_size: int | None, store: Store) -> Iterator[Partition]:
         for number, table in enumerate(slices(self._table, chunk_size)):

@@ -5,10 +5,12 @@ What is missing, a number, a date or a boolean is decided here: once, and cell b
 
 from __future__ import annotations
 
+import math
 import operator
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Sequence
-from decimal import Decimal
+from decimal import MAX_PREC, Context, Decimal
 from functools import partial, wraps
 from typing import Any, TypeAlias, TypeVar
 
@@ -16,14 +18,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dcc.errors import InputError
 from dcc.model import arrays
 from dcc.model.arrays import Bytes, Ints, Mask, Numbers, only, present, to_mask, to_numpy
 from dcc.model.dictionary import Column
 from dcc.model.lazy import lazy
-from dcc.model.masking import quoted_value
+from dcc.model.masking import quoted_value, shown
 from dcc.model.values import formats, typed_text
 from dcc.model.values.coded import EMPTY, OTHER, Coded, digit_texts
-from dcc.model.values.dates import ISO, parse_dates
+from dcc.model.values.dates import ISO, Dates, date_text, parse_dates, stored_dates, typed_date
 from dcc.model.values.numbers import (
     BY_MARK,
     EXACT_FLOATS,
@@ -45,9 +48,33 @@ TOKENS = ("NA", "N/A", "NULL", "NaN", "#N/A")
 # Spreadsheets in Nordic locales write negative numbers with this.
 _MINUS_SIGN = "\u2212"
 _WITH_POINT = r"^[+-]?[\d.]*\.\d*$"
-_DECIMAL_OR_THOUSANDS = r"^[+-]?\d+[.,]\d{3}$"
-_YEAR_LAST = r"^\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d\d"
+_DECIMAL_OR_THOUSANDS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_SURELY_DECIMAL = r"^[+-]?(\d*\.(\d{1,2}|\d{4,})|(0|\d{4,})?\.\d{3})$"
+# Numbers and dates that have another way of being written, so that their text is not their key.
+_NOT_A_KEY = (
+    r"^-?\d+[.,][\d.,]*$|"
+    r"^\d{4}-(\d-|\d\d-\d($|\D)|\d\d-\d\d(T|,|  | \d:| \d\d:\d\d($|[^:]|:\d\d.)| 00:00:00))|"
+    r"^(\d\d?[-/.] ?\d\d?[-/.] ?\d{4}|\d{4}[/.年]\d\d?[/.月]\d)|"
+    r"(?i)^(\d\d?[- ]*)?(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*[- ]*\d"
+)
 _TRUE, _FALSE = ["true", "t", "yes", "y", "1"], ["false", "f", "no", "n", "0"]
+
+
+# Text from no table, such as a rule's own: numbers have a point, and dates are ISO.
+PLAIN_TEXT = Column(
+    key=-1,
+    name="value",
+    decimal=formats.PLAIN,
+    date_format=ISO,
+    proved_type="number",
+    inferred=("decimal", "date_format"),
+)
+
+
+def as_plain_text(column: Column) -> Column:
+    """How to read the text of a typed column's values."""
+    said = ("decimal", "date_format", "proved_type", "inferred")
+    return column.but(stored_as=None, **{name: getattr(PLAIN_TEXT, name) for name in said})
 
 
 def normalise(text: str) -> str:
@@ -68,6 +95,8 @@ def _by_value(view: Callable[[Cells], T]) -> lazy[T]:
 
 
 def _spread(view: Any, codes: Ints) -> Any:
+    if isinstance(view, Dates):
+        return view.take(codes)
     if isinstance(view, Reading):
         valid = np.ones(len(codes), bool) if view.valid.all() else view.valid.take(codes)
         invalid = None if view.invalid is None else view.invalid.take(codes)
@@ -99,7 +128,7 @@ class Cells:
     @classmethod
     def of(cls, stored: pa.Array, column: Column | None = None) -> Cells:
         """Cells over an array. Without a column, text is read in the plain format."""
-        column = column or Column(key=-1, name="value", decimal=formats.PLAIN, date_format=ISO)
+        column = column or PLAIN_TEXT
 
         def fetch(positions: Ints | None) -> pa.Array:
             if positions is None:
@@ -257,7 +286,7 @@ class Cells:
         """Where the trimmed text is one of `codes`; `-99` also stands for `-99.0`."""
         mark = self._mark
         written = [normalise(code) for code in codes]
-        for code in written[:]:
+        for code in () if self.column.declared_type == "text" else written[:]:
             if (number := typed_number(code)) is not None:
                 whole, _, fraction = f"{Decimal(str(number)):f}".partition(".")
                 fraction = fraction.rstrip("0")
@@ -280,13 +309,36 @@ class Cells:
 
     @_by_value
     def key(self) -> pa.Array:
-        """Text for grouping, in which `3.0` is `3` unless the column is declared as text."""
-        text = self.text
-        mark = self._mark
-        if self.column.declared_type == "text" or not arrays.holds_any(text, mark):
+        """Text that is equal where the values are: `3.0` is `3`, and a date is in ISO form.
+
+        In a column of text the values are codes, so `3.1` and `3.10` are two.
+        """
+        column, text = self.column, self.text
+        if self.is_typed_number or self.only_digits or column.declared_type == "text":
             return text
-        zeros = rf"^(-?\d+)(?:[{mark}]0*|([{mark}]\d*[1-9])0+)$"
-        return pc.replace_substring_regex(text, zeros, r"\1\2")
+        if not column.holds_text:
+            return _date_keys(self) if _is_dated(column) else _without_zeros(text)
+        if column.proved_type is None and not column.declared_date_format:
+            _infer_if(self, matching(formats.candidates(text), _NOT_A_KEY).any())
+            return text
+        _infer_if(self, column.proved_type is None)
+        is_number = column.declared_type in ("integer", "number") or column.proved_type == "number"
+        if is_number and not column.is_declared_text and column.decimal != formats.AMBIGUOUS:
+            text = _without_zeros(
+                pc.coalesce(plain_format(only(text, ~self.tokens), column.decimal), text)
+            )
+        if self.holds_dates and column.date_format != formats.AMBIGUOUS:
+            return pc.coalesce(_date_keys(self), text)
+        if self.holds_dates and matching(text, r"^\d{4}-").any():
+            _refuse_rival_dates(self)  # Which other cell an ISO date equals depends on the format.
+        return text
+
+    @property
+    def holds_dates(self) -> bool:
+        """Whether the column is known to be one of dates. `key` finds that out where it matters."""
+        column = self.column
+        said = column.declared_date_format or column.declared_type in ("date", "datetime")
+        return bool(said or column.proved_type == "date" or _is_dated(column))
 
     @property
     def is_typed_number(self) -> bool:
@@ -338,27 +390,63 @@ class Cells:
         return quoted_value(self.text[int(where.argmax())].as_py(), self.sensitive)
 
     @_by_value
+    def datetimes(self) -> Dates:
+        """The cells as dates and times. ISO dates count in a column of any format."""
+        return stored_dates(self.stored) if _is_dated(self.column) else _dates_from_text(self)
+
+    @lazy
     def dates(self) -> Reading:
-        """The cells as microseconds since 1970. ISO dates count in a column of any format."""
-        storage = self.column.storage
-        if storage is not None and (pa.types.is_timestamp(storage) or pa.types.is_date(storage)):
-            moments = self.stored.cast(pa.timestamp("us", getattr(storage, "tz", None)), safe=False)
-            return Reading(to_numpy(moments.view(pa.int64())), present(moments))
-        return _dates_from_text(self)
+        """`datetimes` as microseconds since 1970, with the cells that hold something else."""
+        values, valid, *_ = self.datetimes
+        return Reading(values, valid) if _is_dated(self.column) else _reading(self, values, valid)
+
+    def evidence(self) -> formats.Evidence:
+        """What these cells say about their column's type and format."""
+        if self.only_digits:
+            count = int(np.count_nonzero(~self.missing))
+            return formats.Evidence(Counter(filled=count, number=count, whole=count))
+        if self.coded is None:
+            return formats.evidence(only(self.text, ~self.tokens))
+        distinct, codes = self.distinct, self.coded.codes
+        text = only(distinct.text, ~distinct.tokens)
+        return formats.evidence(text, np.bincount(codes, minlength=len(text)))
+
+    def screen(self) -> None:
+        """Raises `FormatUnknown` if these numbers are not plain, for a reader of only a few."""
+        if self.column.holds_text and self.column.decimal is None:
+            _ = self.numbers
 
     def compare(self, comparison: Comparison, number: int | float) -> Mask:
         """Where the cell is a number that stands in this relation to `number`, judged exactly."""
         reading = self.numbers
         result: Mask = comparison(reading.values, number)
         result &= reading.valid
-        if abs(number) >= EXACT_FLOATS and reading.values.dtype.kind == "f":
-            # Long integers that round to the same float differ in their digits.
-            close = np.flatnonzero(reading.valid & (reading.values == float(number)))
-            close_text = plain_format(arrays.take(self.text, close), self.column.decimal)
-            codes, distinct = arrays.encode(close_text)
-            exact = [comparison(Decimal(d.as_py()), Decimal(str(number))) for d in distinct]
-            result[close] = np.array(exact, bool)[codes]
+        if reading.values.dtype.kind == "f" and math.isfinite(number):
+            close, text = self._too_close_to(number)
+            if len(close):
+                codes, distinct = arrays.encode(text)
+                digits = 15 if self.column.holds_doubles and abs(number) < 1e15 else MAX_PREC
+                exact = (Context(digits).create_decimal(one) for one in distinct.to_pylist())
+                wanted = Decimal(str(number))
+                result[close] = np.array([comparison(one, wanted) for one in exact], bool)[codes]
         return result
+
+    def _too_close_to(self, number: int | float) -> tuple[Ints, pa.Array]:
+        """The cells whose float cannot say how they stand to `number`, and their digits."""
+        values, valid, _ = self.numbers
+        if self.column.holds_doubles and abs(number) < EXACT_FLOATS:
+            near = (np.abs(values - number) <= 1e-14 * abs(number)) & (values != number)
+        else:
+            near = values == float(number)
+        close = np.flatnonzero(near & valid)
+        if not len(close):
+            return close, arrays.texts([])
+        text = plain_format(self.take(close).text, self.column.decimal)
+        # Up to 15 digits, different decimals are different floats.
+        long = np.flatnonzero(
+            (to_numpy(pc.binary_length(text)) > 15) | (abs(number) >= EXACT_FLOATS)
+        )
+        return close[long], pc.replace_substring(arrays.take(text, long), ",", ".")
 
     def relation(self, comparison: Comparison, number: int | float) -> pa.Array:
         """`compare` as booleans, null where the cell is no number. Rules often ask the same twice."""
@@ -373,7 +461,7 @@ class Cells:
         return {}
 
     def among(self, listed: Sequence[Value]) -> Mask:
-        """Where the cell is one of `listed`: numbers compare as numbers, text as text."""
+        """Where the cell is one of `listed`: numbers compare as numbers, and dates as dates."""
         if self.coded is not None:
             return self.distinct.among(listed).take(self.coded.codes)
         words = [normalise(value) for value in listed if isinstance(value, str)]
@@ -383,7 +471,9 @@ class Cells:
             words = [word.lower() for word in words]
         if words:
             found |= to_mask(pc.is_in(self.text, arrays.texts(words)))
-        if len(numbers) > 8:
+        if self.column.declared_type != "text":
+            found |= self._on_dates([date for word in words if (date := typed_date(word))])
+        if len(numbers) > 8 and self.floats_decide:
             short = [number for number in numbers if abs(number) < EXACT_FLOATS]
             found |= np.isin(self.numbers.values, short) & self.numbers.valid
             numbers = [number for number in numbers if abs(number) >= EXACT_FLOATS]
@@ -391,42 +481,112 @@ class Cells:
             found |= self.compare(operator.eq, number)
         return found
 
+    @property
+    def floats_decide(self) -> bool:
+        """Whether no cell has so many digits that it could be taken for a neighbouring number."""
+        if self.numbers.values.dtype.kind != "f":
+            return True
+        return bool(np.diff(arrays.layout(self.text)[0]).max(initial=0) <= 15)
+
+    def _on_dates(self, listed: Sequence[Dates]) -> Mask:
+        found = np.zeros(self.size, bool)
+        if days := [int(date.days[0]) for date in listed if not date.timed[0]]:
+            found |= np.isin(self.datetimes.days, days) & self.datetimes.valid
+        for moment in (date for date in listed if date.timed[0]):
+            found |= self.datetimes.compare(operator.eq, moment)
+        return found
+
 
 def _numbers_from_text(cells: Cells) -> Reading:
     text, mark, locale = cells.text, cells.column.decimal, cells.column.locale
-    if mark is None and locale in ("comma", "unsure") and arrays.holds_any(text, "."):
-        _infer_if(cells, "decimal", matching(text, _WITH_POINT).any())
+    if not cells.column.holds_text:
+        return _reading(cells, *parse_numbers(text))
+    if mark is None and locale != "point" and arrays.holds_any(text, "."):
+        if locale in ("comma", "unsure"):
+            _infer_if(cells, matching(text, _WITH_POINT).any())
+        elif not any(matching(some, _SURELY_DECIMAL).any() for some in (text[:64], text)):
+            _infer_if(cells, matching(text, _DECIMAL_OR_THOUSANDS).any(), certain=False)
     reading = _reading(cells, *parse_numbers(text, mark))
     if mark is None and reading.invalid is not None:
         others = text.filter(arrays.from_numpy(reading.invalid))
-        _infer_if(cells, "decimal", matching(others, "|".join(BY_MARK.values())).any())
-    if mark == formats.AMBIGUOUS:
-        _refuse(cells, "decimal", matching(text, _DECIMAL_OR_THOUSANDS))
-        if locale != "comma_separated":
-            by_comma, valid = parse_numbers(text, ",")
-            return _reading(cells, np.where(valid, by_comma, reading.values), valid | reading.valid)
-    return reading
-
-
-def _dates_from_text(cells: Cells) -> Reading:
-    text, written = cells.text, cells.column.date_format
-    if written in (None, ISO, formats.AMBIGUOUS):
-        reading = _reading(cells, *parse_dates(text))
-        if written != ISO and reading.invalid is not None:
-            # A word, or an impossible ISO date, says nothing about the column's date format.
-            others = text.filter(arrays.from_numpy(reading.invalid))
-            informative = matching(others, formats.DATE_SHAPE) & ~matching(others, r"^\d{4}-")
-            _infer_if(cells, "date_format", written is None and informative.any())
-            _refuse(cells, "date_format", reading.invalid & matching(text, _YEAR_LAST))
+        _infer_if(cells, matching(others, "|".join(BY_MARK.values())).any())
+    if mark != formats.AMBIGUOUS:
         return reading
-    moments, valid = parse_dates(text, written)
-    in_iso, is_iso = parse_dates(only(text, ~valid))
-    return _reading(cells, np.where(valid, moments, in_iso), valid | is_iso)
+    if (doubtful := matching(text, _DECIMAL_OR_THOUSANDS)).any():
+        one = text[int(doubtful.argmax())].as_py()
+        readings = one.replace(",", "."), one.replace(",", "").replace(".", "")
+        raise _ambiguous(cells, doubtful, readings, "NUMBER_AMBIGUOUS", '`decimal` to "." or ","')
+    (by_point, is_point), (by_comma, is_comma) = (parse_numbers(text, mark) for mark in ".,")
+    return _reading(cells, np.where(is_point, by_point, by_comma), is_point | is_comma)
+
+
+def _dates_from_text(cells: Cells) -> Dates:
+    text, written, cutoff = cells.text, cells.column.date_format, cells.column.year_cutoff
+    if written == formats.AMBIGUOUS:
+        _refuse_rival_dates(cells)
+        written, cutoff = cells.column.rivals[0]
+    if written in (None, ISO):
+        dates = parse_dates(text)
+        if (
+            written is None
+            and cells.column.holds_text
+            and (rest := present(text) & ~dates.valid).any()
+        ):
+            # A word, or an impossible ISO date, says nothing about the column's date format.
+            others = text.filter(arrays.from_numpy(rest))
+            _infer_if(
+                cells, (matching(others, formats.DATE_SHAPE) & ~matching(others, r"^\d{4}-")).any()
+            )
+        return dates
+    dates = parse_dates(text, str(written), year_cutoff=cutoff)
+    return dates.where(dates.valid, parse_dates(only(text, ~dates.valid)))
+
+
+def _refuse_rival_dates(cells: Cells) -> None:
+    """Raises if a cell depends on which of the column's two readings is right."""
+    rivals = cells.column.rivals
+    one, other = (parse_dates(cells.text, each, year_cutoff=cutoff) for each, cutoff in rivals)
+    differs = one.valid & other.valid & (one.values != other.values)
+    if not (differs := differs if differs.any() else one.valid != other.valid).any():
+        return
+    first = np.array([differs.argmax()])
+    readings = [dates.take(first).text()[0].as_py() or "no date" for dates in (one, other)]
+    (format_, _), (rival, cutoff) = rivals
+    advice = f'`date_format` to "{format_}" or "{rival}"'
+    if format_ == rival:
+        advice = f'`date_format` to "{format_}" for the first, or `year_cutoff` to {cutoff} for the second'
+    raise _ambiguous(cells, differs, readings, "DATE_AMBIGUOUS", advice)
+
+
+def _ambiguous(
+    cells: Cells, where: Mask, readings: Sequence[str], code: str, advice: str
+) -> InputError:
+    first, second = (shown(reading, cells.sensitive) for reading in readings)
+    return InputError(
+        f"column '{cells.column.name}': {cells.example(where)} could be {first} or {second}. "
+        f"Set the read option {advice}.",
+        code,
+    )
+
+
+def _is_dated(column: Column) -> bool:
+    storage = column.storage
+    return storage is not None and (pa.types.is_timestamp(storage) or pa.types.is_date(storage))
+
+
+def _date_keys(cells: Cells) -> pa.Array:
+    return date_text(cells.datetimes.values, cells.datetimes.valid)
+
+
+def _without_zeros(text: pa.Array) -> pa.Array:
+    if not arrays.holds_any(text, "."):
+        return text
+    return pc.replace_substring_regex(text, r"^(-?\d+)(?:\.0*|(\.\d*[1-9])0+)$", r"\1\2")
 
 
 def booleans(cells: Cells) -> Reading:
     """The cells as true or false, in any letter case and the usual words."""
-    lowered = pc.utf8_lower(cells.key)
+    lowered = pc.utf8_lower(_without_zeros(cells.text))
     true, false = (to_mask(pc.is_in(lowered, arrays.texts(words))) for words in (_TRUE, _FALSE))
     return Reading(true, true | false, ~(true | false | cells.missing))
 
@@ -438,11 +598,6 @@ def _reading(cells: Cells, parsed: Numbers, valid: Mask) -> Reading:
     return Reading(parsed, valid, invalid if invalid.any() else None)
 
 
-def _infer_if(cells: Cells, aspect: formats.Aspect, needed: Any) -> None:
+def _infer_if(cells: Cells, needed: Any, certain: bool = True) -> None:
     if needed:
-        raise formats.FormatUnknown(aspect, cells.column.key)
-
-
-def _refuse(cells: Cells, aspect: formats.Aspect, doubtful: Mask) -> None:
-    if doubtful.any():
-        raise formats.ambiguity(aspect, cells.column, cells.example(doubtful))
+        raise formats.FormatUnknown(cells.column.key, certain)

@@ -7,14 +7,17 @@ expressions here and the calendar is NumPy's.
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from dcc.errors import RuleError
+from dcc.model import arrays
 from dcc.model.arrays import (
     TEXT,
     Ints,
@@ -31,6 +34,8 @@ from dcc.model.arrays import (
 ISO = "%Y-%m-%d"
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
+# By default `%y` reads 69 as 1969 and 68 as 2068, as in C, R and Python.
+YEAR_CUTOFF = 1969
 
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
 _MONTH_NAME = (
@@ -75,23 +80,108 @@ def date_pattern(date_format: str, any_time: bool = True) -> str:
     return f"(?i)^{body}{_ANY_TIME if any_time and not has_time else ''}$"
 
 
-def parse_dates(text: pa.Array, date_format: str = ISO, any_time: bool = True) -> tuple[Ints, Mask]:
-    """Microseconds since 1970 (UTC, where a zone is given), and whether the text is a real date."""
+class Dates(NamedTuple):
+    """Dates and times. The other parts are undefined where `valid` is false."""
+
+    # Microseconds since 1970: in UTC where there is an offset, and otherwise as written.
+    values: Ints
+    valid: Mask
+    # Whether a time of day was given. A bare date stands for its whole day.
+    timed: Mask
+    # Microseconds east of UTC, and where they were given. Both are None if no value has any.
+    offsets: Ints | None = None
+    zoned: Mask | None = None
+
+    @property
+    def local(self) -> Ints:
+        """What a clock in that place showed."""
+        return self.values if self.offsets is None else self.values + self.offsets
+
+    @property
+    def days(self) -> Ints:
+        """Each value's own local day, counted from 1970."""
+        return self.local // DAY
+
+    def take(self, index: Ints) -> Dates:
+        return Dates._make(part if part is None else part.take(index) for part in self)
+
+    def where(self, chosen: Mask, other: Dates) -> Dates:
+        """These dates where `chosen`, and elsewhere the other ones."""
+
+        def pick(ours: Any, theirs: Any) -> Any:
+            if ours is None and theirs is None:
+                return None
+            return np.where(
+                chosen, False if ours is None else ours, False if theirs is None else theirs
+            )
+
+        return Dates._make(map(pick, self, other))
+
+    def compare(self, relation: Callable[[Any, Any], Any], other: Dates) -> Mask:
+        """Two times compare as instants, and a bare date with the other's local day."""
+        timed = self.timed & other.timed
+        if timed.all():
+            found = relation(self.values, other.values)
+        elif timed.any():
+            found = np.where(
+                timed, relation(self.values, other.values), relation(self.days, other.days)
+            )
+        else:
+            found = relation(self.days, other.days)
+        return np.asarray(found & self.valid & other.valid)
+
+    def written_as(self, date_format: str | None) -> pa.Array:
+        """In that format, wherever it reads back as the same value; elsewhere in ISO form."""
+        if date_format is None or "%" not in date_format or date_format == ISO:
+            return self.text()
+        local = from_numpy(self.local // SECOND, self.valid).view(pa.timestamp("s"))
+        text = pc.strftime(local, date_format)
+        back = parse_dates(text, date_format)
+        fits = back.valid & (back.values == self.values)
+        return pc.if_else(from_numpy(fits), text, self.text())
+
+    def text(self) -> pa.Array:
+        """In ISO form, with only as much of the time as there is, and with its offset."""
+        text = date_text(self.local, self.valid)
+        if self.offsets is None or self.zoned is None:
+            return text
+        codes, minutes = encode(from_numpy(self.offsets // (60 * SECOND)))
+        zones = [f"{'-+'[n >= 0]}{abs(n) // 60:02}:{abs(n) % 60:02}" for n in minutes.to_pylist()]
+        timed = pc.replace_substring_regex(text, r"^([^ ]+)$", r"\1 00:00:00")
+        zoned = pc.binary_join_element_wise(timed, arrays.take(texts(zones), codes), "")
+        return pc.if_else(from_numpy(self.zoned), zoned, text)
+
+
+def stored_dates(stored: pa.Array) -> Dates:
+    """The values of a column of dates or timestamps."""
+    zone, valid = getattr(stored.type, "tz", None), present(stored)
+    moments = stored.cast(pa.timestamp("us", zone), safe=False)
+    values, timed = to_numpy(moments.view(pa.int64())), pa.types.is_timestamp(stored.type)
+    if zone is None:
+        return Dates(values, valid, np.full(len(stored), timed))
+    local = to_numpy(pc.local_timestamp(moments).view(pa.int64()))
+    return Dates(values, valid, valid, np.where(valid, local - values, 0), valid)
+
+
+def parse_dates(
+    text: pa.Array, date_format: str = ISO, any_time: bool = True, year_cutoff: int | None = None
+) -> Dates:
+    """A two-digit year lies in the hundred years from `year_cutoff`."""
     if date_format == ISO and any_time:
         with suppress(pa.ArrowInvalid):
             text.slice(0, 64).cast(pa.timestamp("us"))
-            moments = text.cast(pa.timestamp("us")).view(pa.int64())
+            moments = to_numpy(text.cast(pa.timestamp("us")).view(pa.int64()))
+            lengths = to_numpy(pc.binary_length(text))
             # Arrow also takes an hour with no minutes, which the pattern does not.
-            return to_numpy(moments), present(text) & (to_numpy(pc.binary_length(text)) != 13)
+            return Dates(moments, present(text) & (lengths != 13), lengths > 10)
     codes, distinct = encode(text)
     matched = pc.extract_regex(distinct, date_pattern(date_format, any_time))
     if matched.null_count == len(matched):
-        return np.zeros(len(text), np.int64), np.zeros(len(text), bool)
-    values, valid = _assemble(matched)
-    return values[codes], valid[codes]
+        return Dates(np.zeros(len(text), np.int64), *np.zeros((2, len(text)), bool))
+    return _assemble(matched, year_cutoff or YEAR_CUTOFF).take(codes)
 
 
-def _assemble(matched: pa.StructArray) -> tuple[Ints, Mask]:
+def _assemble(matched: pa.StructArray, year_cutoff: int) -> Dates:
     parts = dict(zip((part.name for part in matched.type), matched.flatten(), strict=True))
     size = len(matched)
 
@@ -104,7 +194,7 @@ def _assemble(matched: pa.StructArray) -> tuple[Ints, Mask]:
 
     year, month, day = part("Y", 1970), part("m", 1), part("d", 1)
     if "y" in parts:
-        year = part("y") + np.where(part("y") < 69, 2000, 1900)
+        year = year_cutoff + (part("y") - year_cutoff) % 100
     if "b" in parts:
         short = pc.utf8_lower(pc.utf8_slice_codeunits(parts["b"], 0, 3))
         month = to_numpy(pc.index_in(short, texts(_MONTHS)).fill_null(0)) + 1
@@ -125,19 +215,22 @@ def _assemble(matched: pa.StructArray) -> tuple[Ints, Mask]:
     moments = (first + day - 1) * DAY + ((hour * 60 + minute) * 60 + second) * SECOND
     if "f" in parts:
         moments += integers(pc.utf8_slice_codeunits(pc.utf8_rpad(parts["f"], 6, "0"), 0, 6))
-    if "z" in parts:
-        zone = integers(pc.utf8_rpad(pc.replace_substring_regex(parts["z"], r"\D", ""), 4, "0"))
-        sign = np.where(to_mask(pc.starts_with(parts["z"], "-")), -1, 1)
-        moments -= sign * (zone // 100 * 60 + zone % 100) * 60 * SECOND
-    return moments, valid
+    hours = parts.get("H", parts.get("I"))
+    timed = np.zeros(size, bool) if hours is None else to_mask(pc.not_equal(hours, ""))
+    if "z" not in parts or not (zoned := to_mask(pc.not_equal(parts["z"], ""))).any():
+        return Dates(moments, valid, timed)
+    zone = integers(pc.utf8_rpad(pc.replace_substring_regex(parts["z"], r"\D", ""), 4, "0"))
+    sign = np.where(to_mask(pc.starts_with(parts["z"], "-")), -1, 1)
+    offsets = sign * (zone // 100 * 60 + zone % 100) * 60 * SECOND
+    valid &= (zone // 100 < 24) & (zone % 100 < 60)
+    return Dates(moments - offsets, valid, timed, offsets, zoned)
 
 
-def typed_date(text: str) -> int | None:
-    """The moment of an ISO date that a rule's author typed."""
-    if not re.match(r"\d{4}-\d", text):
-        return None
-    moments, valid = parse_dates(texts([text]))
-    return int(moments[0]) if valid[0] else None
+@lru_cache(maxsize=1024)
+def typed_date(text: str) -> Dates | None:
+    """The one ISO date that a rule's author typed. It compares with any number of others."""
+    dates = parse_dates(texts([text])) if re.match(r"\d{4}-\d", text) else None
+    return dates if dates is not None and dates.valid[0] else None
 
 
 def date_text(moments: Ints, valid: Mask) -> pa.Array:

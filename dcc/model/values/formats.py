@@ -1,68 +1,63 @@
-"""Infers the format of a column's numbers and dates.
+"""Infers what whole columns hold, and the format of their numbers and dates.
 
 Most columns are plain, so cells are read as plain until one looks otherwise. That cell raises
-`FormatUnknown`; the engine then counts votes over the whole column, infers its format, and starts
-again. The outcome therefore never depends on where the data is cut.
+`FormatUnknown`. The engine then gathers the `evidence` of all columns in one pass, has `infer`
+weigh it, and starts again. The outcome therefore never depends on where the data is cut.
 """
 
 from __future__ import annotations
 
 from collections import Counter
-from typing import Literal, TypeAlias
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Literal
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from dcc.errors import InputError
-from dcc.model.arrays import Ints, only
-from dcc.model.dictionary import Column
+from dcc.model import arrays
+from dcc.model.arrays import Ints
+from dcc.model.dictionary import Column, Dictionary, Locale
 from dcc.model.values import numbers
-from dcc.model.values.dates import ISO, parse_dates
-from dcc.model.values.numbers import BY_MARK, candidates, matching
+from dcc.model.values.dates import DAY, ISO, date_pattern, parse_dates
+from dcc.model.values.numbers import BY_MARK, matching
 
-Aspect: TypeAlias = Literal["decimal", "date_format"]
-PLAIN = "plain"
-AMBIGUOUS = "ambiguous"
-
-_EITHER_ORDER = {
-    f"%d{mark}%m{mark}{year}": f"%m{mark}%d{mark}{year}" for year in ("%Y", "%y") for mark in "/-"
-}
+# A decimal mark for numbers that need no rewriting, and a format that the column leaves open.
+PLAIN, AMBIGUOUS = "plain", "ambiguous"
+_MARKS = ("/", "-", ".")
+# Where the evidence is even, the earlier one is named first.
 DATE_FORMATS = (
-    *_EITHER_ORDER,
-    *_EITHER_ORDER.values(),
-    *("%d.%m.%Y", "%d.%m.%y", "%d. %m. %Y", "%Y/%m/%d", "%Y.%m.%d", "%Y年%m月%d日", "%Y%m%d"),
+    *(mark.join(order) for order in (("%d", "%m", "%Y"), ("%m", "%d", "%Y")) for mark in _MARKS),
+    *(
+        mark.join(order)
+        for order in (("%d", "%m", "%y"), ("%m", "%d", "%y"), ("%y", "%m", "%d"))
+        for mark in _MARKS
+    ),
+    *("%d. %m. %Y", "%m. %d. %Y", "%Y/%m/%d", "%Y.%m.%d", "%Y年%m月%d日", "%Y%m%d"),
     *("%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%d %b %y", "%d%b%Y", "%b %d, %Y", "%b %d %Y"),
 )
 # How a date in any of those formats starts. It spares columns of ids the trial of each.
 DATE_SHAPE = r"(?i)^(\d{1,4}([-/年]|\. *)\d\d?[-/.月]|\d{8}($|[T, ])|\d\d?[- ]*[a-z]{3,9}[- ]*\d|[a-z]{3,9} +\d)"
-# A column that contradicts its own format more often than this has none.
+_TIME_OF_DAY = r"(T|,? +)\d\d?:.*"
+# More cells than this share against a format are no strays, but a second format.
 _STRAY_SHARE = 0.1
+_OPENS_VALUE = np.isin(np.arange(256), list(b"0123456789+-.,JFMASONDjfmasond"))
+_AS_SHAPE = np.where(np.isin(np.arange(256), list(b"0123456789")), ord("1"), np.arange(256)).astype(
+    np.uint8
+)
 
 
 class FormatUnknown(Exception):
-    """A cell cannot be read until the format of its column has been inferred."""
+    """A cell cannot be read until its whole column has been consulted.
 
-    def __init__(self, aspect: Aspect, key: int) -> None:
-        super().__init__(aspect, key)
-        self.aspect, self.key = aspect, key
+    It is not `certain` if the same cell would have been read, had the chunk held other cells too.
+    """
 
-
-def ambiguity(aspect: Aspect, column: Column, example: str) -> InputError:
-    if aspect == "decimal":
-        return InputError(
-            f"column '{column.name}': the mark in numbers like {example} could be a decimal mark "
-            'or a thousands separator. Set the read option `decimal` to "." or ",".',
-            "NUMBER_AMBIGUOUS",
-        )
-    return InputError(
-        f"column '{column.name}': dates like {example} could be day-first or month-first, or "
-        "leave their century open. "
-        'Set the read option `date_format`, such as "%d/%m/%Y" or "%m/%d/%Y".',
-        "DATE_AMBIGUOUS",
-    )
-
-
-def may_have_commas(column: Column) -> bool:
-    return column.decimal == "," or column.locale not in ("comma_separated", "point")
+    def __init__(self, key: int, certain: bool = True) -> None:
+        super().__init__(key, certain)
+        self.key, self.certain = key, certain
 
 
 def writes_comma(column: Column) -> bool:
@@ -70,62 +65,225 @@ def writes_comma(column: Column) -> bool:
     return column.decimal == "," or (column.decimal != "." and column.locale == "comma")
 
 
-def votes(aspect: Aspect, distinct: pa.Array, weights: Ints) -> Counter[str]:
-    """What some values say, each as often as its weight. Votes of several stretches add up."""
-    if aspect == "decimal":
-        distinct = candidates(distinct)
-        point, comma = (matching(distinct, BY_MARK[mark]) for mark in ".,")
-        has_point, has_comma = matching(distinct, r"\."), matching(distinct, ",")
-        ballots = {
-            "not plain": (point | comma) & ~matching(distinct, numbers.PLAIN),
-            ".": point & ~comma,
-            ",": comma & ~point,
-            "grouped by points": comma & ~point & has_point,
-            "open point": point & comma & has_point,
-            "open comma": point & comma & has_comma,
-        }
-    else:
-        distinct = only(distinct, matching(distinct, DATE_SHAPE))
-        ballots = {each: parse_dates(distinct, each)[1] for each in DATE_FORMATS}
-        # A birth in '65 is 1965 and an expiry in '35 is 2035; between the two, nobody can tell.
-        ballots["open century"] = matching(
-            distinct, r"^\d\d?\D+(\d\d?\D+)?(3[6-9]|[45]\d|6[0-8])($|[T, ])"
-        )
-        for day_first, month_first in _EITHER_ORDER.items():
-            ballots[f"open {day_first}"] = ballots[day_first] & ballots[month_first]
-    return Counter({name: int(weights[mask].sum()) for name, mask in ballots.items()})
+def may_have_commas(column: Column) -> bool:
+    return column.decimal == "," or column.locale not in ("comma_separated", "point")
 
 
-def infer(aspect: Aspect, column: Column, tally: Counter[str]) -> Column:
-    if aspect == "decimal":
-        mark = _decimal_mark(column, tally)
-        return column.but(decimal=PLAIN if mark == "." and not tally["not plain"] else mark)
-    return column.but(date_format=_date_format(tally))
+@dataclass
+class Evidence:
+    """What some cells of a column say. That of several chunks adds up."""
+
+    # Cells by kind: see `_number_evidence`. `filled` counts all, and `iso` the ISO dates.
+    cells: Counter[str] = field(default_factory=Counter)
+    # Cells by the set of date formats that read them.
+    dates: Counter[frozenset[str]] = field(default_factory=Counter)
+    # For each format with two-digit years, the latest year that it gives.
+    latest: Counter[str] = field(default_factory=Counter)
+
+    def add(self, other: Evidence) -> None:
+        self.cells += other.cells
+        self.dates += other.dates
+        self.latest |= other.latest
+
+    def read_by(self, wanted: str, but_not: str = "") -> int:
+        return sum(n for known, n in self.dates.items() if wanted in known and but_not not in known)
 
 
-def _decimal_mark(column: Column, tally: Counter[str]) -> str:
-    contradicted = tally[","] > _STRAY_SHARE * (tally["."] + tally["open comma"])
-    by_points = AMBIGUOUS if contradicted and tally["open comma"] else "."
-    if column.locale == "comma_separated":
-        return by_points
-    if tally[","] > tally["."]:
-        return AMBIGUOUS if tally["open point"] and not tally["grouped by points"] else ","
-    if tally["."]:
-        return by_points
-    if tally["open comma"]:
-        by_locale = {"comma": ",", "point": "."}.get(column.locale, AMBIGUOUS)
-        return AMBIGUOUS if tally["open point"] else by_locale
-    return AMBIGUOUS if tally["open point"] and column.locale in ("comma", "unsure") else "."
+def candidates(text: pa.Array) -> pa.Array:
+    """`text`, null wherever the first character rules out both a number and a date."""
+    return numbers.candidates(text, _OPENS_VALUE)
 
 
-def _date_format(tally: Counter[str]) -> str:
-    best = max(DATE_FORMATS, key=tally.__getitem__)
-    if tally[best] and "%y" in best and tally["open century"]:
+def evidence(text: pa.Array, weights: Ints | None = None) -> Evidence:
+    """`text` is null for a missing cell. Each text stands for as many cells as its weight."""
+    found = Evidence()
+    weights = arrays.present(text) * (1 if weights is None else weights)
+    found.cells["filled"] = int(weights.sum())
+    places = np.flatnonzero(arrays.present(candidates(text)) & (weights > 0))
+    text, weights = arrays.take(text, places), weights[places]
+    codes, shapes = arrays.encode(_shapes(text))
+    counts = np.bincount(codes, weights, len(shapes))
+    found.cells.update(
+        {kind: int(counts[mask].sum()) for kind, mask in _number_evidence(shapes).items()}
+    )
+    is_date = matching(shapes, DATE_SHAPE)
+    is_iso = is_date & matching(shapes, date_pattern(ISO))
+    found.cells["iso"] = int(counts[is_iso].sum())
+    if (is_date := is_date & ~is_iso).any():
+        shapes, dated = shapes.filter(arrays.from_numpy(is_date)), np.flatnonzero(is_date[codes])
+        formats = [each for each in DATE_FORMATS if matching(shapes, date_pattern(each)).any()]
+        _add_dates(found, arrays.take(text, dated), weights[dated], formats)
+    return found
+
+
+def _shapes(text: pa.Array) -> pa.Array:
+    """Each text with 1 for every digit but a first or last 0. A column has only a few such."""
+    offsets, data = arrays.layout(text)
+    if not len(text):
+        return text
+    shaped = _AS_SHAPE.take(data)
+    first = offsets[:-1] + np.isin(data.take(offsets[:-1]), list(b"+-"))
+    for ends in (np.minimum(first, offsets[1:] - 1), offsets[1:] - 1):
+        shaped[ends[data.take(ends) == ord("0")]] = ord("0")
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(shaped)]
+    return pa.Array.from_buffers(arrays.TEXT, len(text), buffers)
+
+
+def _number_evidence(shapes: pa.Array) -> dict[str, arrays.Mask]:
+    """A cell is `.` or `,` if only that decimal mark reads it, and `open` if it needs one of two."""
+    point, comma = (matching(shapes, BY_MARK[mark]) for mark in ".,")
+    has_point, has_comma = matching(shapes, r"\."), matching(shapes, ",")
+    return {
+        "number": point | comma,
+        "not plain": (point | comma) & ~matching(shapes, numbers.PLAIN),
+        ".": point & ~comma,
+        ",": comma & ~point,
+        "fraction .": point & ~comma & has_point,
+        "fraction ,": comma & ~point & has_comma,
+        "grouped .": point & ~comma & has_comma,
+        "grouped ,": comma & ~point & has_point,
+        "open .": point & comma & has_point,
+        "open ,": point & comma & has_comma,
+        "padded": point & comma & has_point & matching(shapes, "0$"),
+        "whole": matching(shapes, r"^[+-]?1[01]{0,2}$"),
+    }
+
+
+def _add_dates(found: Evidence, text: pa.Array, weights: Ints, formats: list[str]) -> None:
+    if arrays.holds_any(text, ":"):
+        text = pc.replace_substring_regex(text, _TIME_OF_DAY, "")
+    codes, distinct = arrays.encode(text)
+    bits = np.zeros(len(distinct), np.int64)
+    for place, each in enumerate(formats):
+        dates = parse_dates(distinct, each)
+        bits |= dates.valid.astype(np.int64) << place
+        if "%y" in each and dates.valid.any():
+            last = np.datetime64(int(dates.values[dates.valid].max() // DAY), "D").item()
+            found.latest[each] = last.year
+    sets, index = np.unique(bits, return_inverse=True)
+    for known, count in zip(
+        sets.tolist(), np.bincount(index[codes], weights).tolist(), strict=True
+    ):
+        if known:
+            found.dates[frozenset(f for n, f in enumerate(formats) if known >> n & 1)] = int(count)
+
+
+def infer(dictionary: Dictionary, found: Mapping[int, Evidence]) -> Dictionary:
+    """The dictionary with all that the evidence, by column key, shows and that it lacked."""
+    # Only a column of numbers is evidence of how the file writes them.
+    marks = {
+        key: _shown_mark(dictionary.by_key[key], each.cells)
+        for key, each in found.items()
+        if each.cells["number"] >= (1 - _STRAY_SHARE) * each.cells["filled"]
+    }
+    shown = Counter(mark for mark in marks.values() if mark)
+    columns, this_year = [], dictionary.this_year or date.today().year
+    for column in dictionary:
+        locale = _locale(column.locale, set(shown))
+        if (own := found.get(column.key)) is not None:
+            others = {
+                mark for mark, count in shown.items() if count > (mark == marks.get(column.key))
+            }
+            column = _with_date_format(
+                _with_decimal(column, own.cells, others, locale), own, this_year
+            )
+            column = column.but(proved_type=column.proved_type or _proved_type(column, own))
+        columns.append(column.but(locale=locale))
+    return dictionary.updated(columns)
+
+
+def _shown_mark(column: Column, cells: Counter[str]) -> str | None:
+    points, commas = cells["fraction ."], cells["fraction ,"]
+    return (
+        None if points == commas or column.locale == "machine" else "." if points > commas else ","
+    )
+
+
+def _locale(sampled: Locale, shown: set[str]) -> Locale:
+    if sampled in ("comma_separated", "machine", "unknown") or len(shown) != 1:
+        return sampled
+    return "comma" if "," in shown else "point"
+
+
+def _with_decimal(column: Column, cells: Counter[str], others: set[str], locale: Locale) -> Column:
+    if column.decimal is not None:
+        return column
+    mark = (_proved_mark if cells["."] or cells[","] else _open_mark)(column.locale, cells, others)
+    # In a file of decimal commas, a column's own points must be remembered for new values.
+    is_remarkable = cells["not plain"] or (locale == "comma" and (cells["."] or cells["open ."]))
+    mark = PLAIN if mark == "." and not is_remarkable else mark
+    return column.but(decimal=mark, inferred=(*column.inferred, "decimal"))
+
+
+def _is_contested(against: int, in_favour: int) -> bool:
+    return against >= in_favour or against > max(1, _STRAY_SHARE * in_favour)
+
+
+def _proved_mark(locale: Locale, cells: Counter[str], others: set[str]) -> str:
+    """The decimal mark of a column in which some cells allow only one."""
+    leans_to_point = others == {"."} or (locale == "comma_separated" and not others)
+    if cells[","] == 1 and cells["number"] > 2 and leans_to_point and not cells["grouped ,"]:
+        return AMBIGUOUS if cells["open ,"] else "."
+    wins = cells[","] > cells["."] or (cells[","] == cells["."] and others == {","})
+    mark, other = ",." if wins else ".,"
+    thousands, decimals = cells[f"open {other}"], cells[f"open {mark}"]
+    if cells[other] and (thousands or decimals) and _is_contested(cells[other], cells[mark]):
+        return AMBIGUOUS if mark == "," or thousands or locale != "comma_separated" else mark
+    # A stray cell must not turn the marks of all the others into thousands separators, or back.
+    agrees = leans_to_point if mark == "." else others == {","}
+    if thousands >= cells[mark] and not (cells[f"grouped {mark}"] or agrees):
         return AMBIGUOUS
-    for day_first, month_first in _EITHER_ORDER.items():
-        if tally[best] and best in (day_first, month_first):
-            shared = tally[f"open {day_first}"]
-            against, in_favour = sorted(tally[order] - shared for order in (day_first, month_first))
-            if not in_favour or against > _STRAY_SHARE * in_favour:
-                return AMBIGUOUS
-    return best if tally[best] else ISO
+    is_strict = locale in ("comma", "unsure")
+    return AMBIGUOUS if is_strict and decimals > cells[mark] and others == {other} else mark
+
+
+def _open_mark(locale: Locale, cells: Counter[str], others: set[str]) -> str:
+    """The decimal mark of a column like `1.200`, `950`, which only the rest of the file can tell."""
+    if not (cells["open ."] or cells["open ,"]) or (
+        others == {"."} and not (cells["open ."] and cells["open ,"])
+    ):
+        return "."
+    if others == {","} and not cells["open ."] and locale != "comma_separated":
+        return ","
+    if cells["open ,"]:
+        return "." if locale == "comma_separated" and "," not in others else AMBIGUOUS
+    # Whoever writes 950 for a whole number would write 1.2, and not 1.200.
+    looks_grouped = cells["padded"] and cells["whole"]
+    return AMBIGUOUS if others or looks_grouped or locale in ("comma", "unsure") else "."
+
+
+def _with_date_format(column: Column, found: Evidence, this_year: int) -> Column:
+    if column.date_format is not None:
+        return column
+    column, cutoff = column.but(inferred=(*column.inferred, "date_format")), column.year_cutoff
+    best = max(DATE_FORMATS, key=found.read_by)
+    if not found.read_by(best):
+        return column.but(date_format=ISO)
+    for rival in DATE_FORMATS:
+        # Formats are rivals if they differ only in their order.
+        if rival == best or sorted(rival) != sorted(best) or not found.read_by(rival):
+            continue
+        if _is_contested(found.read_by(rival, best), found.read_by(best, rival)):
+            return column.but(date_format=AMBIGUOUS, rivals=((best, cutoff), (rival, cutoff)))
+    if cutoff is None and found.latest[best] > this_year:
+        return column.but(date_format=AMBIGUOUS, rivals=((best, None), (best, this_year - 99)))
+    return column.but(date_format=best)
+
+
+def _proved_type(column: Column, found: Evidence) -> Literal["number", "date", "text"]:
+    if found.cells["number"] == found.cells["filled"]:
+        return "number"
+    written = column.rivals[0][0] if column.rivals else str(column.date_format)
+    # Three short numbers may as well be a version or an article number.
+    is_plainly_a_date = "%Y" in written or "%b" in written
+    dates = found.cells["iso"] + found.read_by(written) * is_plainly_a_date
+    return "text" if _is_contested(found.cells["filled"] - dates, dates) else "date"
+
+
+def without_inferences(column: Column, proved_too: bool) -> Column:
+    """The column as a later step must see it anew. A format that was proved stays, or not."""
+    open_ = (PLAIN, AMBIGUOUS, ISO)
+    dropped = [name for name in column.inferred if proved_too or getattr(column, name) in open_]
+    kept = tuple(name for name in column.inferred if name not in dropped)
+    proved = None if proved_too else column.proved_type
+    return column.but(**dict.fromkeys(dropped), inferred=kept, proved_type=proved, rivals=())

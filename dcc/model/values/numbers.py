@@ -50,12 +50,12 @@ def matching(text: pa.Array, pattern: str) -> Mask:
     return to_mask(pc.match_substring_regex(text, pattern))
 
 
-def candidates(text: pa.Array) -> pa.Array:
+def candidates(text: pa.Array, openers: Mask = _OPENS_NUMBER) -> pa.Array:
     """`text`, null wherever the first character rules out a number."""
     offsets, data = layout(text)
     if not len(data):
         return text
-    return only(text, _OPENS_NUMBER.take(data.take(offsets[:-1], mode="clip")))
+    return only(text, openers.take(data.take(offsets[:-1], mode="clip")))
 
 
 def plain_format(text: pa.Array, mark: str | None) -> pa.Array:

@@ -133,6 +133,14 @@ def _finish(lang: str, manifest: Manifest, **drafted: object) -> bytes:
         lang=say.tag,
         name=clip(manifest.input_name) or say("Table in memory"),
         manifest=manifest,
+        inferred=list(
+            dict.fromkeys(
+                (n, step.spellings[n])
+                for step in manifest.steps
+                for n in step.inferred
+                if n in step.spellings
+            )
+        ),
         notes=sorted(manifest.diagnostics, key=lambda note: note.severity != "warn"),
         most=_LINES_OF_PROVENANCE,
         files=_hashes(manifest, say),
