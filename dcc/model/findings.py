@@ -90,6 +90,8 @@ VOLATILE = ("timestamp", "dcc_version")
 RENAME, DROP, ADD = "rename", "drop", "add"
 # An audit row for what the cleaned file's format does not keep, and the diagnostic behind it.
 LOSE, FORMAT_LOSS = "lose", "FORMAT_LOSS"
+# An audit row that says how a column's text was read, where the output gives it a type.
+CONVERT = "convert"
 
 
 class Log(Enum):
