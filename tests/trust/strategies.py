@@ -2,7 +2,7 @@
 
 import os
 
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from trust.oracle.expressions import AGGREGATES, COMPARISONS, written
 
@@ -19,10 +19,13 @@ WORDS = [None, "x", "x", "X", " x", "y", "NA", "é", "e\u0301", 'a"b', "a,b;c\td
 
 
 def examples(quick):
-    """Seeded and quick; or, with DCC_TEST_EXAMPLES=N, N examples from a fresh seed."""
+    """Seeded and quick; or, with DCC_TEST_EXAMPLES=N, N examples from a fresh seed.
+
+    Only the long run shrinks a failing example, which takes minutes.
+    """
     if count := os.environ.get("DCC_TEST_EXAMPLES"):
         return settings(max_examples=int(count), derandomize=False, print_blob=True)
-    return settings(max_examples=quick)
+    return settings(max_examples=quick, phases=[Phase.generate])
 
 
 @st.composite

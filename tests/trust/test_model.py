@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from support import rows
 from trust import strategies as some
 from trust.oracle.cells import StoredFloat
-from trust.oracle.cleaning import Refused, clean
+from trust.oracle.cleaning import Refused, Unreadable, clean
 
 import dcc
 from dcc.formats.text import columns
@@ -43,6 +43,11 @@ def agreed(data, table, steps, missing=None, as_r=False, **options):
     except Refused:
         event("refused")
         with pytest.raises(dcc.PlanError):
+            engine()
+        return None, None
+    except Unreadable as column:
+        event("unreadable")
+        with pytest.raises(dcc.InputError, match=f"no value of column '{column}'"):
             engine()
         return None, None
     result = engine()

@@ -1,5 +1,6 @@
 """Steps of checks and their actions, applied to a table of texts."""
 
+from collections import Counter
 from typing import NamedTuple
 
 from trust.oracle.cells import Cell, spelled
@@ -9,6 +10,10 @@ from trust.oracle.expressions import Evaluator
 
 class Refused(Exception):
     """The planner must refuse these rules on this table."""
+
+
+class Unreadable(Exception):
+    """A check can read no value of a column, so the run must stop."""
 
 
 class Cleaning(NamedTuple):
@@ -31,6 +36,8 @@ def clean(table, steps, missing=None):
         step, found = _Step(records), {}
         for check in checks:
             found[check["id"]] = findings(check, records, found)
+            _stop_if_unreadable(check, found[check["id"]], records)
+        for check in checks:
             for finding in found[check["id"]]:
                 place = (number, check["id"], finding.row, finding.variable)
                 is_cell = finding.row and finding.variable
@@ -46,6 +53,19 @@ def clean(table, steps, missing=None):
         for row in step.excluded:
             del done.kept[row]
     return done
+
+
+def _stop_if_unreadable(check, found, records):
+    if isinstance(check.get("action"), dict):
+        return
+    met = {
+        (f.row, f.variable)
+        for f in found
+        if f.unreadable or (check["type"] == "range" and records[f.row][f.variable].no_number)
+    }
+    for name, count in Counter(name for _, name in met).items():
+        if count > 1 and all(record[name].number is None for record in records.values()):
+            raise Unreadable(name)
 
 
 class _Step:
