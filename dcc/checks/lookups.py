@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from decimal import Decimal
 from functools import lru_cache
 from typing import Annotated, ClassVar, NamedTuple, Self
@@ -30,6 +31,7 @@ from dcc.model.values.numbers import matching, plain_format
 
 
 class _Reference(NamedTuple):
+    name: str
     parts: Sequence[Cells]
     keys: pa.Array
     # The keys as values, with `3.0` as `3`; null where that would make two of them one.
@@ -42,17 +44,18 @@ class _Reference(NamedTuple):
         """Each record's row in the table, and whether it has one. The text as typed comes first."""
         found = pc.index_in(join_keys([part.text for part in parts]), self.keys)
         if found.null_count:
-            loose = join_keys(list(map(_key_beside, parts, self.parts)))
+            loose = join_keys(list(map(self.key_beside, parts, self.parts)))
             found = pc.coalesce(found, pc.index_in(loose, self.loose_keys, skip_nulls=True))
         return arrays.to_numpy(found.fill_null(0)), present(found)
 
-
-def _key_beside(ours: Cells, theirs: Cells) -> pa.Array:
-    """Our keys, once it is sure that an open date format on one side decides nothing."""
-    key = ours.key
-    if ours.column.rivals != theirs.column.rivals and ours.holds_dates and theirs.holds_dates:
-        _ = ours.datetimes, theirs.datetimes
-    return key
+    def key_beside(self, ours: Cells, theirs: Cells) -> pa.Array:
+        """The data's keys, once it is sure that an open date format on one side decides nothing."""
+        key = ours.key
+        if ours.column.rivals != theirs.column.rivals and ours.holds_dates | theirs.holds_dates:
+            with _reading(self.name):
+                _ = theirs.datetimes
+            _ = ours.datetimes
+        return key
 
 
 @lru_cache(maxsize=8)
@@ -72,16 +75,25 @@ def _reference(file: SideFile, key: tuple[str, ...], column: str | None, read: b
     table.finish()
     loose_first = arrays.to_numpy(pc.index_in(loose, loose))
     clashing = np.isin(loose_first, loose_first[loose_first != first])
-    try:
+    with _reading(file.name):
         numeric = values is not None and _holds_amounts(values)
+    return _Reference(file.name, parts, keys, arrays.only(loose, ~clashing), values, numeric)
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    """Says that it is the table whose format is open, and where its options go."""
+    try:
+        yield
     except InputError as error:
-        message = f"{file.name}: {error.message} Its read options go under `read` in this check."
+        message = f"{name}: {error.message} Its read options go under `read` in this check."
         raise RuleError(message, error.code) from None
-    return _Reference(parts, keys, arrays.only(loose, ~clashing), values, numeric)
 
 
 def _holds_amounts(values: Cells) -> bool:
-    if values.column.declared_type == "text" or values.holds_dates:
+    if values.column.declared_type == "text" or values.column.proved_type == "date":
+        return False
+    if values.holds_dates and values.datetimes.valid.any():
         return False
     return values.numbers.invalid is None and not matching(values.text, r"^(\+|0\d)").any()
 
@@ -177,12 +189,14 @@ class Lookup(CellCheck, frozen=True, kw_only=True, tag="lookup"):
             cells.column.rivals and cells.column.rivals == values.column.rivals
         ):
             _ = cells.datetimes  # The column's format is needed, even where its cells are empty.
-            return pc.coalesce(values.datetimes.written_as(cells.column.date_format), values.text)
+            with _reading(self.table.name):
+                dates = values.datetimes
+            return pc.coalesce(dates.written_as(cells.column.date_format), values.text)
         return values.text
 
     def _differs(self, cells: Cells, values: Cells, entry: Ints) -> Mask:
         if not self._table.numeric or cells.column.declared_type == "text":
-            same = arrays.same_text(_key_beside(cells, values), take(values.key, entry))
+            same = arrays.same_text(self._table.key_beside(cells, values), take(values.key, entry))
             return filled(cells) & ~same & ~arrays.same_text(cells.text, take(values.text, entry))
         ours, theirs = cells.numbers.floats(), values.numbers.floats()[entry]
         same = ours == theirs

@@ -19,7 +19,7 @@ from dcc.checks.base import Check
 from dcc.checks.registry import Plugin, find_check
 from dcc.errors import DccError, RuleError, suggest
 from dcc.model.provenance import SideFile
-from dcc.model.values.numbers import typed_number
+from dcc.model.values.numbers import Numeral, typed_number
 from dcc.steps.base import Step, step_class
 
 _BAD: Any = object()
@@ -256,7 +256,7 @@ def _scalar(node: Any, options: list[inspect.Type]) -> Any:
         if info := (kinds.get(inspect.IntType) if whole else None):
             return _within(int(number), info)
         if info := kinds.get(inspect.FloatType):
-            return _within(float(number), info)
+            return _within(number if isinstance(number, Numeral) else float(number), info)
     if inspect.BoolType in kinds and text.lower() in _BOOLEANS:
         return _BOOLEANS[text.lower()]
     for option in options:
@@ -296,4 +296,6 @@ def to_rule(value: Any, defaults: bool = True) -> Any:
         return [to_rule(item, defaults) for item in value]
     if isinstance(value, float) and math.isinf(value):
         return math.copysign(sys.float_info.max, value)  # JSON has no infinity.
+    if isinstance(value, Numeral):
+        return float(value)
     return str(value) if isinstance(value, str) else value

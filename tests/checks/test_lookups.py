@@ -53,3 +53,48 @@ def test_a_bad_table_is_refused_when_the_rules_load(table, message, write):
     with pytest.raises(dcc.RuleError, match=message) as caught:
         dcc.rules({"checks": [rule]})
     assert caught.value.code == "SIDE_FILE"
+
+
+def repaired(write, data, table, **keys):
+    path = str(write(table, "table.csv"))
+    rule = check("lookup", variable="x", table=path, key="k", column="x", action="repair", **keys)
+    data = write(data)
+    return rows(dcc.execute(data, dcc.detect(data, {"checks": [rule]})).audit, "new_value")
+
+
+@pytest.mark.parametrize(
+    ("data", "table", "new"),
+    [
+        ("k;x\nA;9,00\nB;0,4\n", "k;x\nA;1.234,50\nB;0,40\n", ["1234,50"]),
+        ("k,x\nA,9.00\nB,0.4\n", "k;x\nA;1.234,50\nB;0,40\n", ["1234.50"]),
+        ("k;x;y\nA;9;1,5\n", 'k,x\nA,"1,234.50"\n', ["1234,50"]),
+        ("k,x\nA,25/03/1990\nB,02/01/1985\n", "k,x\nA,1990-03-25\nB,1985-02-01\n", ["01/02/1985"]),
+        ("k,x\nA,1990-03-25\nB,1985-01-02\n", "k;x\nA;25.03.1990\nB;01.02.1985\n", ["1985-02-01"]),
+        ("k,x\nA,3.1\nB,3.9rc1\n", "k,x\nA,3.10\nB,3.9rc1\n", ["3.10"]),
+        ("k,x\nA,0.30000000000000001\n", "k,x\nA,0.3\n", ["0.3"]),
+        ("k,x\n25/03/2024,a\n", "k,x\n2024-03-25,b\n", ["b"]),
+    ],
+)
+def test_a_repair_compares_values_and_writes_in_the_datas_format(write, data, table, new):
+    assert repaired(write, data, table) == new
+
+
+def test_a_table_whose_format_is_open_takes_read_options(write):
+    data, table = "k,x\nA,5\n", "k;x\nA;1.200\n"
+    with pytest.raises(dcc.RuleError, match=r"table\.csv.*`decimal`.*`read`"):
+        repaired(write, data, table)
+    assert repaired(write, data, table, read={"decimal": ","}) == ["1200"]
+
+
+@pytest.mark.parametrize(
+    ("data", "table"),
+    [
+        ("k,x\n03/04/2024,a\n", "k,x\n2024-04-03,b\n"),
+        ("k,x\n2024-04-03,a\n", "k,x\n03/04/2024,b\n"),
+        ("k,x\nA,03/04/2024\n", "k,x\nA,2024-04-03\n"),
+        ("k,x\nA,2024-04-03\n", "k,x\nA,03/04/2024\n"),
+    ],
+)
+def test_a_lookup_does_not_guess_the_order_of_a_date(write, data, table):
+    with pytest.raises(dcc.DccError, match="`date_format`"):
+        repaired(write, data, table)

@@ -161,7 +161,8 @@ def test_names_that_depended_on_a_dropped_column(write, tmp_path):
     assert dcc.verify(run.folder).ok
 
 
-@pytest.mark.parametrize("spelling", DATE_FORMATS)
+# Three short numbers may be a version, so they are dates only where a rule needs dates.
+@pytest.mark.parametrize("spelling", [f for f in DATE_FORMATS if "%Y" in f or "%b" in f])
 def test_each_spelling_of_dates(spelling, write):
     days = [date(2024, 4, 3), date(2024, 4, 25)]
     path = write("k;d\n" + "".join(f"k;{day:{spelling}} 0:00\n" for day in days))

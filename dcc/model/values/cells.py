@@ -31,6 +31,7 @@ from dcc.model.values.numbers import (
     BY_MARK,
     EXACT_FLOATS,
     Reading,
+    as_typed,
     matching,
     narrowed,
     parse_numbers,
@@ -278,19 +279,19 @@ class Cells:
         nan = ("NaN",) if storage is not None and pa.types.is_floating(storage) else ()
         return (*(self.column.missing or ()), *self.column.codes, *nan)
 
-    @property
-    def _mark(self) -> str:
-        return "," if self.column.decimal == "," else "."
-
     def written_as(self, codes: Sequence[str]) -> Mask:
-        """Where the trimmed text is one of `codes`; `-99` also stands for `-99.0`."""
-        mark = self._mark
-        written = [normalise(code) for code in codes]
-        for code in () if self.column.declared_type == "text" else written[:]:
-            if (number := typed_number(code)) is not None:
-                whole, _, fraction = f"{Decimal(str(number)):f}".partition(".")
-                fraction = fraction.rstrip("0")
-                written += [f"{whole}{mark}{fraction}{'0' * n}".rstrip(mark) for n in range(9)]
+        """Where the trimmed text is one of `codes`; `-99` also stands for `-99.0` and `-99,0`."""
+        column, written = self.column, [normalise(code) for code in codes]
+        numbers = map(typed_number, written[:] if column.declared_type != "text" else ())
+        # Before three digits a mark may group thousands, so there it must be the column's own.
+        is_open = column.decimal is None and column.locale in ("comma", "unsure")
+        own = "" if is_open or column.decimal == formats.AMBIGUOUS else column.decimal
+        for number in (number for number in numbers if number is not None):
+            whole, _, fraction = f"{Decimal(as_typed(number)):f}".partition(".")
+            for digits in (fraction.rstrip("0") + "0" * zeros for zeros in range(9)):
+                may_group = len(digits) == 3 and whole.lstrip("-") != "0"
+                marks = ".," if not may_group else "," if own == "," else "." * (own != "")
+                written += [f"{whole}{mark}{digits}".rstrip(mark) for mark in marks]
         return to_mask(pc.is_in(self.trimmed, arrays.texts(written)))
 
     @_by_value
@@ -318,10 +319,9 @@ class Cells:
             return text
         if not column.holds_text:
             return _date_keys(self) if _is_dated(column) else _without_zeros(text)
-        if column.proved_type is None and not column.declared_date_format:
+        if column.proved_type is None:
             _infer_if(self, matching(formats.candidates(text), _NOT_A_KEY).any())
-            return text
-        _infer_if(self, column.proved_type is None)
+            return pc.coalesce(_date_keys(self), text) if column.declared_date_format else text
         is_number = column.declared_type in ("integer", "number") or column.proved_type == "number"
         if is_number and not column.is_declared_text and column.decimal != formats.AMBIGUOUS:
             text = _without_zeros(
@@ -427,7 +427,7 @@ class Cells:
                 codes, distinct = arrays.encode(text)
                 digits = 15 if self.column.holds_doubles and abs(number) < 1e15 else MAX_PREC
                 exact = (Context(digits).create_decimal(one) for one in distinct.to_pylist())
-                wanted = Decimal(str(number))
+                wanted = Decimal(as_typed(number))
                 result[close] = np.array([comparison(one, wanted) for one in exact], bool)[codes]
         return result
 
@@ -444,7 +444,7 @@ class Cells:
         text = plain_format(self.take(close).text, self.column.decimal)
         # Up to 15 digits, different decimals are different floats.
         long = np.flatnonzero(
-            (to_numpy(pc.binary_length(text)) > 15) | (abs(number) >= EXACT_FLOATS)
+            (to_numpy(pc.binary_length(text)) > 15) | (len(as_typed(number)) > 15)
         )
         return close[long], pc.replace_substring(arrays.take(text, long), ",", ".")
 
@@ -466,6 +466,10 @@ class Cells:
             return self.distinct.among(listed).take(self.coded.codes)
         words = [normalise(value) for value in listed if isinstance(value, str)]
         numbers = [value for value in listed if not isinstance(value, str)]
+        if self.column.is_declared_text:
+            # There `3.1` and `3.10` are two codes.
+            words += [as_typed(number) for number in numbers if number % 1]
+            numbers = [number for number in numbers if not number % 1]
         found = np.zeros(self.size, bool)
         if words and self.column.storage == pa.bool_():
             words = [word.lower() for word in words]
@@ -515,7 +519,8 @@ def _numbers_from_text(cells: Cells) -> Reading:
     if (doubtful := matching(text, _DECIMAL_OR_THOUSANDS)).any():
         one = text[int(doubtful.argmax())].as_py()
         readings = one.replace(",", "."), one.replace(",", "").replace(".", "")
-        raise _ambiguous(cells, doubtful, readings, "NUMBER_AMBIGUOUS", '`decimal` to "." or ","')
+        why = 'The mark may be a decimal mark or a thousands separator. Set the read option `decimal` to "." or ",".'
+        raise _ambiguous(cells, doubtful, readings, "NUMBER_AMBIGUOUS", why)
     (by_point, is_point), (by_comma, is_comma) = (parse_numbers(text, mark) for mark in ".,")
     return _reading(cells, np.where(is_point, by_point, by_comma), is_point | is_comma)
 
@@ -552,9 +557,15 @@ def _refuse_rival_dates(cells: Cells) -> None:
     first = np.array([differs.argmax()])
     readings = [dates.take(first).text()[0].as_py() or "no date" for dates in (one, other)]
     (format_, _), (rival, cutoff) = rivals
-    advice = f'`date_format` to "{format_}" or "{rival}"'
+    advice = (
+        "The column leaves open whether its dates are day-first or month-first"
+        f'{" or year-first" * ("%y" in format_)}. Set the read option `date_format` to "{format_}" or "{rival}".'
+    )
     if format_ == rival:
-        advice = f'`date_format` to "{format_}" for the first, or `year_cutoff` to {cutoff} for the second'
+        advice = (
+            f'The century is open. For the first, set the read option `date_format` to "{format_}"; '
+            f"for the second, set `year_cutoff` to {cutoff}."
+        )
     raise _ambiguous(cells, differs, readings, "DATE_AMBIGUOUS", advice)
 
 
@@ -564,7 +575,7 @@ def _ambiguous(
     first, second = (shown(reading, cells.sensitive) for reading in readings)
     return InputError(
         f"column '{cells.column.name}': {cells.example(where)} could be {first} or {second}. "
-        f"Set the read option {advice}.",
+        f"{advice}",
         code,
     )
 

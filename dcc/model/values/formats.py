@@ -222,7 +222,8 @@ def _is_contested(against: int, in_favour: int) -> bool:
 def _proved_mark(locale: Locale, cells: Counter[str], others: set[str]) -> str:
     """The decimal mark of a column in which some cells allow only one."""
     leans_to_point = others == {"."} or (locale == "comma_separated" and not others)
-    if cells[","] == 1 and cells["number"] > 2 and leans_to_point and not cells["grouped ,"]:
+    is_stray = cells[","] == 1 and cells["number"] > 2 and not (cells["."] or cells["grouped ,"])
+    if is_stray and leans_to_point:
         return AMBIGUOUS if cells["open ,"] else "."
     wins = cells[","] > cells["."] or (cells[","] == cells["."] and others == {","})
     mark, other = ",." if wins else ".,"

@@ -37,13 +37,25 @@ _OPENS_NUMBER = np.isin(np.arange(256), list(b"0123456789+-.,"))
 _TYPED_NUMBER = re.compile(r"[+-]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
 
+class Numeral(float):
+    """A fraction that a rule's author typed, with the digits that a float does not keep."""
+
+    text: str
+
+
+def as_typed(number: int | float) -> str:
+    return number.text if isinstance(number, Numeral) else str(number)
+
+
 def typed_number(text: str) -> int | float | None:
     """The number that a rule's author typed. `01000` is a code, not a number."""
     if len(text) > 300 or not _TYPED_NUMBER.fullmatch(text):
         return None
     if text.lstrip("+-").isdigit():
         return int(text)
-    return float(text) if np.isfinite(float(text)) else None
+    number = Numeral(text)
+    number.text = text
+    return number if np.isfinite(number) else None
 
 
 def matching(text: pa.Array, pattern: str) -> Mask:
