@@ -14,6 +14,7 @@ from dcc.audit.conversion import excludes_to_parquet, target_of
 from dcc.audit.lineage import Lineage
 from dcc.audit.manifest import Manifest
 from dcc.errors import ReplayError
+from dcc.formats.frames import LABELS
 from dcc.formats.opening import written_options
 from dcc.model.findings import Log
 from dcc.model.options import ReadOptions
@@ -67,4 +68,7 @@ def open_delivered(manifest: Manifest, table: str) -> Table:
         pinned = target.read_options if target else pinned
     elif excludes_to_parquet(pinned, target):
         pinned = ReadOptions(format="parquet")
-    return open_table(manifest.path(manifest.tables[table].file), written_options(pinned, keys))
+    opened = open_table(manifest.path(manifest.tables[table].file), written_options(pinned, keys))
+    if manifest.input.kind == "memory" and opened.columns[len(keys) :] == [LABELS]:
+        return opened.with_dictionary(opened.dictionary, columns=opened.dictionary.columns[:-1])
+    return opened

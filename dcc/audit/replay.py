@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from dcc.audit.manifest import MANIFEST, JobRecord, Manifest
 from dcc.engine import Dataset, clean, open_dataset
 from dcc.errors import InputError, PlanError, ReplayError, RuleError
+from dcc.formats.frames import is_frame
 from dcc.formats.opening import is_uri, reopen_source
 from dcc.ruleset.load import build
 from dcc.ruleset.model import Ruleset
@@ -72,6 +73,8 @@ def reopen(manifest: Manifest, data: Any) -> Dataset:
         raise ReplayError(message, "MANIFEST_INVALID")
     elif data is None:
         data = _recorded_input(manifest)
+    elif is_frame(data) and manifest.format_version == 2 and hasattr(data.index, "step"):
+        data = data.rename_axis(None)  # That format has no column for a named RangeIndex.
     if isinstance(data, Dataset):
         data = reopen_source(data.source, recorded.options)
     dataset = open_dataset(data, recorded.options)

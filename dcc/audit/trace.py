@@ -18,7 +18,7 @@ from dcc.model import arrays
 from dcc.model.dictionary import fold
 from dcc.model.display import printable, text_table
 from dcc.model.findings import Log, Status
-from dcc.model.keys import join_key
+from dcc.model.keys import join_key, typed_part
 from dcc.model.masking import StepMask, masked, shown
 from dcc.model.missing import CLEARED, CODE_EMPTIED, MISSING_CODE, NOT_ADMINISTERED, why_missing
 from dcc.model.values.cells import normalise
@@ -189,7 +189,7 @@ class _Subject:
 
 
 def trace(
-    run: Any, record_id: str | int | Sequence[str | int], variable: str | None = None
+    run: Any, record_id: str | int | Sequence[str | int | None], variable: str | None = None
 ) -> Trace:
     """What was found and done in one record, or in one cell of it.
 
@@ -197,7 +197,7 @@ def trace(
     to the cells that it was computed from, and comes with the reasons for its record's exclusion.
     """
     parts = record_id if isinstance(record_id, list | tuple) else [record_id]
-    record, opened = join_key([normalise(str(part)) for part in parts]), open_run(run)
+    record, opened = join_key([normalise(typed_part(part)) for part in parts]), open_run(run)
     with Runtime():
         subject, lineage = _Subject(opened, record), opened.lineage
         key = None if variable is None else lineage.key_of(variable)

@@ -88,7 +88,7 @@ class Unique(Check, frozen=True, kw_only=True, tag="unique"):
     def bind(self, dictionary: Dictionary) -> list[Self]:
         (bound,) = super().bind(dictionary)
         names = bound.variables or (
-            (bound.variable,) if bound.variable else tuple(dictionary.names)
+            (bound.variable,) if bound.variable else tuple(dictionary.data_names)
         )
         return [bound.but(variable=None, variables=names)]
 

@@ -77,10 +77,13 @@ def id_problems(table: Table, runtime: Runtime) -> list[str]:
     listed, hidden = ", ".join(names), table.dictionary.is_sensitive(names)
     has_id, problems = arrays.present(faults.ids), []
     if len(missing := faults.rows[~has_id]):
+        # `required` would also find the records that lack only a part of their id.
+        blank = " and ".join(f"is_missing(`{name}`)" for name in names)
+        rule = f'expr, expr: "{blank}"' if names[1:] else f"required, variables: [{listed}]"
         problems.append(
             f"the id ({listed}) is missing in {plural(len(missing), 'kept record')}, such as row "
             f"{', '.join(map(str, missing[:3]))}. Fill it in, or exclude them:\n"
-            f"- {{id: NO_ID, type: required, variables: [{listed}], action: exclude}}"
+            f"- {{id: NO_ID, type: {rule}, action: exclude}}"
         )
     if len(repeated := np.flatnonzero(has_id)):
         examples = "; ".join(

@@ -30,6 +30,7 @@ from dcc.formats.base import (
     name_diagnostics,
 )
 from dcc.formats.blob import Blob
+from dcc.formats.frames import with_index_only
 from dcc.model import arrays
 from dcc.model.arrays import BLOCK_ROWS, Ints, Mask, Regrouper, regroup
 from dcc.model.batch import Batch, Block, Overlay
@@ -205,7 +206,11 @@ class ColumnarSource(Source):
             fields.append(labelled(field if kept else field.with_name(column.name), column))
         metadata = dict(self.arrow_schema.metadata or {})
         if [field.name for field in fields] != self.arrow_schema.names:
-            metadata.pop(b"pandas", None)  # It lists the old columns.
+            pairs = ((c.key, f.name) for c, f in zip(dictionary, fields, strict=True))
+            old = self.arrow_schema.names
+            metadata = with_index_only(
+                metadata, {old[k]: name for k, name in pairs if k < len(old)}
+            )
         return pa.schema(fields, metadata or None)
 
     def spooled(

@@ -65,7 +65,7 @@ def _as_table_types(dataset: Dataset, table: TableName, wanted: list[str]) -> pa
     # Ids are kept as text only where no table says what they are.
     dictionary = replace(dataset.dictionary.updated(declared), id_keys=())
     try:
-        return replace(dataset, dictionary=dictionary).table
+        return replace(dataset, dictionary=dictionary).unlabelled
     except InputError as error:
         if error.code != "TYPE_MISMATCH":
             raise
@@ -78,7 +78,7 @@ def append_rows(session: Session, table: TableName, dataset: Dataset, create: bo
     target = session.qualified(table)
     if create and table.folded not in session.names("table"):
         session.create_schema(table.schema)
-        with session.registered(dataset.table) as rows:
+        with session.registered(dataset.unlabelled) as rows:
             session.rows(f"CREATE TABLE {target} AS FROM {rows}")
         return []
     types = session.columns(target)

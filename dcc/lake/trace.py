@@ -15,7 +15,7 @@ from dcc.lake.source import numbered, readable
 from dcc.model import arrays
 from dcc.model.dictionary import Column, Dictionary, fold
 from dcc.model.display import printable, text_table
-from dcc.model.keys import join_key, split_key
+from dcc.model.keys import join_key, split_key, typed_part
 from dcc.model.masking import shown
 from dcc.model.values import typed_text
 
@@ -131,7 +131,7 @@ def trace_record(
 
 def _id_parts(record_id: object, count: int) -> list[str]:
     if isinstance(record_id, list | tuple):
-        parts = list(map(str, record_id))
+        parts = list(map(typed_part, record_id))
     elif count == 1:
         parts = [str(record_id)]
     else:
@@ -158,9 +158,9 @@ def _change_feed(
     # A whole number in a column of fractions is written without its zeros.
     is_record = " AND ".join(
         f"c{c.key} = TRY_CAST(? AS DOUBLE)"
-        if types[c.key].startswith(("DOUBLE", "FLOAT", "DECIMAL"))
-        else f"trim(c{c.key}::VARCHAR) = ?"
-        for c in ids
+        if part and types[c.key].startswith(("DOUBLE", "FLOAT", "DECIMAL"))
+        else f"coalesce(trim(c{c.key}::VARCHAR), '') = ?"
+        for c, part in zip(ids, parts, strict=True)
     )
     query = (
         f"SELECT rowid FROM {changes} WHERE {is_record} UNION "

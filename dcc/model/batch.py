@@ -12,7 +12,7 @@ import pyarrow as pa
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask
 from dcc.model.dictionary import Column, Dictionary
-from dcc.model.keys import join_keys
+from dcc.model.keys import join_ids, join_keys
 from dcc.model.lazy import lazy
 from dcc.model.values.cells import Cells
 
@@ -131,11 +131,10 @@ class Batch:
 
     @lazy
     def ids(self) -> pa.Array:
-        """Each record's id; null if a part of it is missing. Without an id column, the row."""
+        """Each record's id; null if all its parts are missing. Without an id column, the row."""
         if not self.dictionary.id_keys:
             return arrays.number_text(self.rows)
-        parts = [self[name].text for name in self.dictionary.id_names]
-        return join_keys(parts, missing=None)
+        return join_ids([self[name].text for name in self.dictionary.id_names])
 
     def ids_at(self, places: Ints) -> pa.Array:
         """`ids` at some places in any order, without reading the others if they are many more."""

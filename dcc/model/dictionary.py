@@ -96,6 +96,11 @@ class Column(msgspec.Struct, frozen=True, kw_only=True):
         return self.held_as == "string" or (self.stored_as is not None and self.holds_text)
 
     @property
+    def is_index(self) -> bool:
+        """Whether it is a pandas index without a name, which labels the records and is no data."""
+        return self.name.startswith("__index_level_")
+
+    @property
     def declared_date_format(self) -> str | None:
         return None if "date_format" in self.inferred else self.date_format
 
@@ -172,6 +177,11 @@ class Dictionary:
         return list(self._by_name)
 
     @property
+    def data_names(self) -> list[str]:
+        """The columns that a pattern, a span or "all columns" can mean."""
+        return [column.name for column in self.columns if not column.is_index]
+
+    @property
     def id_names(self) -> list[str]:
         return [self.by_key[key].name for key in self.id_keys]
 
@@ -206,7 +216,7 @@ class Dictionary:
 
     def _per_column(self, given: Any) -> dict[str, Any]:
         if not isinstance(given, Mapping):
-            return dict.fromkeys(self.names, given)
+            return dict.fromkeys(self.data_names, given)
         return {name: value for key, value in given.items() for name in self.expand([key])}
 
     def matches(self, name: str) -> list[str]:
@@ -245,7 +255,7 @@ class Dictionary:
             raise RuleError(
                 f"the span '{name}' runs backwards: '{ends[1]}' comes first in the data"
             )
-        return self.names[first : last + 1]
+        return [name for name in self.names[first : last + 1] if not self[name].is_index]
 
     def _matching(self, pattern: str) -> list[str]:
         from fnmatch import translate
@@ -254,6 +264,6 @@ class Dictionary:
         # that.
         for spell in (str, fold):
             glob = re.compile(translate(re.sub(r"([\[?])", r"[\1]", spell(pattern))))
-            if found := [name for name in self.names if glob.match(spell(name))]:
+            if found := [name for name in self.data_names if glob.match(spell(name))]:
                 return found
         raise RuleError(f"the pattern '{pattern}' matches no column", "COLUMN_UNKNOWN")

@@ -1,7 +1,7 @@
 """Keys: several columns as one text, its hash, and the search for duplicates.
 
 The parts of a key are joined by `|`, and a `|` or a backslash within a part gets a backslash before
-it. A key of one column is that column's text. Record ids are keys too.
+it. A key of one column is that column's text. Record ids are keys too, and `7||` has two blank parts.
 """
 
 from __future__ import annotations
@@ -32,6 +32,14 @@ def join_keys(parts: Sequence[pa.Array], missing: str | None = "") -> pa.Array:
     return parts[0] if len(parts) == 1 else join_escaped([*map(escape_part, parts)], missing)
 
 
+def join_ids(parts: Sequence[pa.Array]) -> pa.Array:
+    """`join_keys`, but null where every part is."""
+    ids = join_keys(parts)
+    if len(parts) == 1 or not all(part.null_count for part in parts):
+        return ids
+    return arrays.only(ids, np.logical_or.reduce([arrays.present(part) for part in parts]))
+
+
 def escape_part(part: pa.Array) -> pa.Array:
     return arrays.escape(part, "\\|")
 
@@ -52,6 +60,13 @@ def join_digits(columns: Sequence[Reading]) -> pa.Array:
     return pa.Array.from_buffers(arrays.TEXT, size, buffers)
 
 
+def typed_part(part: object) -> str:
+    """A part of an id that a user gave in Python, where a frame's blank is None or NaN."""
+    if isinstance(part, float):
+        return "" if np.isnan(part) else str(part).removesuffix(".0")
+    return "" if part is None else str(part).strip()
+
+
 def join_key(parts: Sequence[str]) -> str:
     """`join_keys` for one record, whose id a user typed."""
     if len(parts) == 1:
@@ -60,8 +75,8 @@ def join_key(parts: Sequence[str]) -> str:
 
 
 def split_key(key: str) -> list[str]:
-    """The parts of a key of several columns, without the empty ones."""
-    return [re.sub(r"\\(.)", r"\1", part) for part in re.findall(r"(?:\\.|[^\\|])+", key)]
+    """The parts of a key of several columns."""
+    return [re.sub(r"\\(.)", r"\1", part) for part in re.findall(r"((?:\\.|[^\\|])*)\|", f"{key}|")]
 
 
 def repeated_hashes(chunks: Iterable[Ints]) -> Ints:

@@ -1,3 +1,4 @@
+import pandas as pd
 import pytest
 from lake_support import add_cyl_check, counts, fetch
 from support import check, rows
@@ -182,3 +183,13 @@ def test_trace_needs_an_id_and_says_where_history_has_expired(lake):
     history = lake.trace("cars", "Audi|24", id_var=["model", "mpg"])
     assert story(history) == [("update", "cyl", "5", "6", None)]
     assert "before 3 have expired" in str(history)
+
+
+def test_a_frame_with_a_partly_blank_id_is_loaded_and_traced(lake):
+    frame = pd.DataFrame({"a": ["k", "k", "k"], "b": [None, 1, 2], "x": [200, 1, 300]}, [0, 2, 3])
+    lake.load("visits", frame, create=True)
+    assert [row[0] for row in fetch(lake, "DESCRIBE visits")] == ["a", "b", "x"]
+    checks = [check("range", variable="x", max=99, action="set_na")]
+    lake.clean("visits", {"id_var": ["a", "b"], "checks": checks})
+    for id_ in ("k|", ["k", None]):
+        assert rows(lake.trace("visits", id_, "x").changes, "old_value")[-1] == "200"
