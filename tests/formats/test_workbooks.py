@@ -192,3 +192,36 @@ def test_types_below_a_header_and_an_empty_cell(book):
         (True, 3, "2"),
         (False, 4, None),
     ]
+
+
+@pytest.mark.parametrize("shown_as", ["[h]:mm:ss", "[mm]:ss"])
+def test_a_duration_is_its_seconds_and_stays_a_duration(shown_as, book, tmp_path):
+    spans = [timedelta(seconds=n) for n in (28_800, 1.5, -600, 162_000)]
+    sheet = openpyxl.load_workbook(path := book(["id", "x"], *zip("abcd", spans, strict=True)))
+    for cell in sheet.active["B"][1:]:
+        cell.number_format = shown_as
+    sheet.save(path)
+    assert rows(dcc.read(path).table, "x") == [28_800, 1.5, -600, 162_000]
+    rules = {"checks": [check("range", variable="x", max=86_400, action={"set": "value / 10"})]}
+    folder = dcc.run(path, rules, tmp_path / "run").folder
+    assert [x for _, x in cells_of(folder / "cleaned.xlsx")[1:]] == [*spans[:3], spans[3] / 10]
+    assert dcc.verify(folder).ok
+
+
+@pytest.mark.parametrize(
+    ("given", "cleaned"),
+    [
+        ([1.234, "2,5", "1.234", 55.5], [1.234, "2,5", 123.4, 5.55]),
+        ([1, 55, "n/a", 1234], [1, 5.5, "n/a", 123.4]),
+    ],
+)
+def test_a_declared_comma_is_about_text_cells_only(given, cleaned, book, tmp_path):
+    path, rules = book(["id", "x"], *zip("abcd", given, strict=True)), {"read": {"decimal": ","}}
+    folder = dcc.run(path, rules | TOO_BIG, tmp_path / "run").folder
+    assert [x for _, x in cells_of(folder / "cleaned.xlsx")[1:]] == cleaned
+    assert dcc.verify(folder).ok and dcc.rerun(folder).reproduced
+
+
+def test_number_cells_do_not_say_what_the_point_in_a_text_cell_is(book):
+    with pytest.raises(dcc.InputError, match="decimal"):
+        dcc.detect(book(["id", "x"], ["a", 2.5], ["b", "1.200"]), TOO_BIG)

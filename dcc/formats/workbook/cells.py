@@ -18,10 +18,12 @@ from dcc.model import arrays
 from dcc.model.arrays import TEXT, Bytes, Ints, Mask, Numbers
 from dcc.model.values import typed_text
 from dcc.model.values.cells import Cells
-from dcc.model.values.dates import DAY, date_text, parse_dates
+from dcc.model.values.dates import DAY, SECOND, date_text, parse_dates
 from dcc.model.values.numbers import matching, parse_numbers
 
 EMPTY, STRING, NUMBER, BOOLEAN, MOMENT, TIME, DURATION, ERROR = range(8)
+# A duration's text is its seconds.
+NUMERIC = (NUMBER, DURATION)
 _KINDS: dict[type, int] = defaultdict(
     lambda: ERROR,
     {
@@ -65,7 +67,9 @@ def from_rows(rows: list[list[Any]]) -> list[SheetColumn]:
 
 def _text_of(cells: Any, kind: int) -> tuple[Ints, pa.Array]:
     """Each cell's place in an array of texts, and that array."""
-    if kind == NUMBER:  # Sheets repeat their numbers, and each is formatted once.
+    if kind == DURATION:
+        cells = cells.astype("timedelta64[us]").astype(np.int64) / SECOND
+    if kind in NUMERIC:  # Sheets repeat their numbers, and each is formatted once.
         codes, distinct = arrays.encode(arrays.from_numpy(cells.astype(np.float64)))
         return codes, arrays.number_text(arrays.to_numpy(distinct))
     if kind == STRING:
@@ -75,13 +79,8 @@ def _text_of(cells: Any, kind: int) -> tuple[Ints, pa.Array]:
     elif kind == ERROR:
         text = arrays.texts([cell.value for cell in cells])
     else:
-        text = arrays.texts(list(map(_clock if kind == DURATION else str, cells)))
+        text = arrays.texts(list(map(str, cells)))
     return np.arange(len(cells)), date_text(*parse_dates(text)[:2]) if kind == MOMENT else text
-
-
-def _clock(span: timedelta) -> str:
-    hours, rest = divmod(abs(span), timedelta(hours=1))
-    return f"{'-' * (span.days < 0)}{hours:02}{str(rest)[1:]}"
 
 
 def from_typed(stored: pa.Array) -> SheetColumn:
@@ -119,8 +118,11 @@ def serials(text: pa.Array, kind: int) -> tuple[Numbers, Mask]:
         days = moments / DAY + _DAYS_TO_1970
         valid = valid & arrays.same_text(date_text(moments, valid), text) & (moments % 1000 == 0)
         return days, valid & (days >= _FIRST_SOUND_DAY)
-    hours = r"[01]\d|2[0-3]" if kind == TIME else r"\d\d|[1-9]\d{2,5}"
-    pattern = rf"^(?P<h>{hours}):(?P<m>[0-5]\d):(?P<s>[0-5]\d(?:\.\d{{3}}000)?)$"
+    if kind == DURATION:
+        seconds, valid = parse_numbers(text)
+        seconds = np.round(np.where(valid & (np.abs(seconds) < 1e11), seconds, 0), 3)
+        return seconds / 86_400, arrays.same_text(arrays.number_text(seconds), text)
+    pattern = r"^(?P<h>[01]\d|2[0-3]):(?P<m>[0-5]\d):(?P<s>[0-5]\d(?:\.\d{3}000)?)$"
     parts = pc.extract_regex(text, pattern)
     valid = arrays.present(parts)
     hour, minute, second = (
@@ -128,6 +130,28 @@ def serials(text: pa.Array, kind: int) -> tuple[Numbers, Mask]:
         for part in parts.flatten()
     )
     return (hour * 3600 + minute * 60 + second) / 86_400, valid
+
+
+def are_numeric(kinds: Bytes) -> Mask:
+    return np.isin(kinds, NUMERIC)
+
+
+def with_commas(column: SheetColumn) -> pa.Array:
+    """The text, with the number cells written as the text cells are in a column of commas."""
+    commas = pc.replace_substring(column.text, ".", ",")
+    return pc.if_else(arrays.from_numpy(are_numeric(column.kinds)), commas, column.text)
+
+
+def typed_with_commas(text: pa.Array, allowed: frozenset[int]) -> SheetColumn:
+    """New values for such a column as cells. There `1.234` is no fraction, and stays text."""
+    points = pc.replace_substring(text, ",", ".")
+    kinds = kinds_of(text, allowed - set(NUMERIC))
+    as_points = kinds_of(points, allowed & set(NUMERIC))
+    is_number = are_numeric(as_points) & ~matching(text, r"\.")
+    return SheetColumn(
+        pc.if_else(arrays.from_numpy(is_number), points, text),
+        np.where(is_number, as_points, kinds),
+    )
 
 
 def as_table(columns: list[SheetColumn]) -> pa.Table:

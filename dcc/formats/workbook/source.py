@@ -28,6 +28,7 @@ from dcc.formats.base import (
     FileSource,
     Partition,
     Rendered,
+    SimpleBlock,
     Writer,
     check_expansion,
     check_width,
@@ -36,7 +37,7 @@ from dcc.formats.base import (
 from dcc.formats.blob import CHUNK, Blob
 from dcc.formats.header import SAMPLE_ROWS, Header, find_header, reshaped_header, totals_row
 from dcc.formats.registry import format_of
-from dcc.formats.tables import HoldsTable, slices, table_block
+from dcc.formats.tables import HoldsTable, slices
 from dcc.formats.workbook import cells
 from dcc.formats.workbook.cells import SheetColumn, as_table, column_number, column_of, parse_range
 from dcc.formats.workbook.writer import LONG_TEXT, SheetWriter, too_long
@@ -48,7 +49,8 @@ from dcc.model.options import ReadOptions
 from dcc.model.provenance import Diagnostic
 from dcc.model.values import typed_text
 from dcc.model.values.cells import Cells
-from dcc.model.values.formats import PLAIN
+from dcc.model.values.formats import AMBIGUOUS, PLAIN
+from dcc.model.values.numbers import matching
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store
 
@@ -59,6 +61,8 @@ _NO_RESULT = re.compile(
     rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^>]*>[^<]*</f>(?:<v ?/>|<v></v>)?</c>'
 )
 _DIMENSION = re.compile(rb'dimension ref="(?:\w+:)?([A-Z]+)(\d+)"')
+_MARKED_NUMBER = r"\d[.,'\s\x{a0}\x{202f}\x{2019}]\d|^[+-]?[.,]\d"
+_POINT_OR_THOUSANDS = r"^[+-]?[1-9]\d{0,2}\.\d{3}$"
 _FILLED_CELL = re.compile(rb'c r="([A-Z]+)(\d+)"[^>/]*><[^/]')
 
 
@@ -70,30 +74,42 @@ class SheetPartition(HoldsTable, Partition):
     blank_rows: int
 
     def load(self) -> Block:
-        return table_block(self.table, self.blank_rows)
+        return SimpleBlock(self.table.num_rows, self._cells, self.blank_rows)
+
+    def _cells(self, column: Column) -> Cells:
+        own = column_of(self.table, column.key)
+        return Cells.of(cells.with_commas(own) if _declares_comma(column) else own.text, column)
 
     def render(self, dictionary: Dictionary, overlay: Overlay) -> Rendered:
         kept = np.delete(np.arange(self.table.num_rows), overlay.excluded)
-        cleaned = as_table([self._column(column.key, overlay) for column in dictionary])
+        cleaned = as_table([self._column(column, overlay) for column in dictionary])
         return Rendered(
             cleaned.take(arrays.from_numpy(kept)),
             self.table.take(arrays.from_numpy(overlay.excluded)),
         )
 
-    def _column(self, key: int, overlay: Overlay) -> SheetColumn:
+    def _column(self, column: Column, overlay: Overlay) -> SheetColumn:
+        key = column.key
         change = overlay.changed.get(key)
         if key in overlay.added:
             added = Cells.of(overlay.added[key])
             return cells.from_typed((added.patched(*change) if change else added).stored)
         text, kinds = column_of(self.table, key)
         if change:
-            kinds = kinds.copy()
-            kinds[change[0]] = cells.kinds_of(change[1], self.usual[key])
-            text = typed_text.to_text(arrays.replace(text, *change))
+            (positions, new), kinds = change, kinds.copy()
+            if _declares_comma(column):
+                new, kinds[positions] = cells.typed_with_commas(new, self.usual[key])
+            else:
+                kinds[positions] = cells.kinds_of(new, self.usual[key])
+            text = typed_text.to_text(arrays.replace(text, positions, new))
         return SheetColumn(text, kinds)
 
     def unfit(self, column: Column, text: pa.Array) -> tuple[Mask, str] | None:
         return (long, LONG_TEXT) if (long := too_long(text)).any() else None
+
+
+def _declares_comma(column: Column) -> bool:
+    return column.decimal == "," and "decimal" not in column.inferred
 
 
 class WorkbookSource(FileSource):
@@ -166,14 +182,18 @@ class WorkbookSource(FileSource):
         if self._usual[column.key] == {cells.STRING}:
             return column.but(held_as="string")
         text, kinds = column_of(self._table, column.key)
+        if not (is_number := cells.are_numeric(kinds)).any():
+            return column
+        written = Cells.of(arrays.take(text, np.flatnonzero(kinds == cells.STRING))).trimmed
         has_fractions = arrays.holds_any(text, ".") and arrays.holds_any(
-            arrays.take(text, np.flatnonzero(kinds == cells.NUMBER)), "."
+            arrays.take(text, np.flatnonzero(is_number)), "."
         )
-        return (
-            column.but(locale="machine", decimal=PLAIN, held_as="double")
-            if has_fractions
-            else column
-        )
+        column = column.but(held_as="double" if has_fractions else None)
+        if not matching(written, _MARKED_NUMBER).any():
+            return column.but(locale="machine", decimal=PLAIN)
+        # Numbers in text cells have a format, of which the number cells are no evidence.
+        is_open = matching(written, _POINT_OR_THOUSANDS).any()
+        return column.but(decimal=AMBIGUOUS if is_open else PLAIN) if has_fractions else column
 
     def partitions(self, chunk_size: int | None, store: Store) -> Iterator[Partition]:
         for number, table in enumerate(slices(self._table, chunk_size)):
