@@ -190,12 +190,22 @@ def load_manifest(where: Any) -> Manifest:
             raise ValueError(f"no release wrote format version {version}")
         manifest = msgspec.json.decode(text, type=Manifest)
         _check_shape(manifest)
-    except (OSError, ValueError, RecursionError) as error:
+        if version == OLDEST_FORMAT:
+            _forget_default_drop(manifest)
+    except (OSError, ValueError, RecursionError, AttributeError, TypeError) as error:
         message = f"{path} is not a readable manifest: {error}."
         raise ReplayError(message, "MANIFEST_INVALID") from None
     return msgspec.structs.replace(
         manifest, folder=str(path.absolute().parent), file_hash=hashlib.sha256(text).hexdigest()
     )
+
+
+def _forget_default_drop(manifest: Manifest) -> None:
+    """Format 2 wrote `drop: false` into each codebook entry, where it overruled no earlier one."""
+    for step in (step for job in manifest.jobs for step in job.rules.get("steps", ())):
+        for entry in step.get("codebook", {}).values():
+            if entry.get("drop") is False:
+                del entry["drop"]
 
 
 def _check_shape(manifest: Manifest) -> None:

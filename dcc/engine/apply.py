@@ -5,19 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 from dcc.actions import SetNa
 from dcc.engine.infer import carried_over
 from dcc.engine.plan import Outcome
+from dcc.engine.relabel import relabelled
 from dcc.engine.sensitivity import sensitive_after
 from dcc.formats.base import Rendered, Writer
 from dcc.model.dictionary import Dictionary
 from dcc.model.findings import FAIL, Status
 from dcc.runtime.output import Sink
 from dcc.runtime.workers import Runtime
-from dcc.steps.base import Reshape
+from dcc.steps.base import Reshape, Transform
 from dcc.table import Chunk, Table, overlay_of
 
 
@@ -26,7 +28,13 @@ def apply(outcome: Outcome, runtime: Runtime) -> Table:
     pairs = zip(outcome.patches, outcome.plans, strict=False)
     patches = (patch._replace(changes=plan.changes) for patch, plan in pairs)
     table = outcome.planned.with_patches(patches, runtime.store)
-    after = _proven(outcome).apply(carried_over(table.dictionary, _rewritten(outcome)))
+    before = table.dictionary.updated(relabelled(outcome, runtime))
+    after = _proven(outcome).apply(carried_over(before, _rewritten(outcome)))
+    made = (r.new_columns(before) for r in outcome.step.rules if isinstance(r, Transform))
+    after = after.updated(
+        new.but(key=after[new.name].key, locale=after[new.name].locale)
+        for new in chain.from_iterable(made)
+    )
     return table.with_dictionary(after, sensitive=sensitive_after(outcome.step, after.sensitive))
 
 

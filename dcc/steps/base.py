@@ -60,6 +60,15 @@ class Transform(Rule, frozen=True, kw_only=True):
         """What it makes of a batch, and `Hits` for the cells that it can make nothing of."""
         return ()
 
+    @property
+    def recodes(self) -> Mapping[str, str | None]:
+        """The old and new values of its `cell`, which labels and codes must follow."""
+        return {}
+
+    def new_columns(self, dictionary: Dictionary) -> Iterable[Column]:
+        """The new columns whose entry depends on what the step's input has shown."""
+        return ()
+
 
 @dataclass(frozen=True)
 class NewColumn:
@@ -197,13 +206,21 @@ def keep_subjects(keys: Ints, check_ids: pa.Array | str, values: pa.Array) -> pa
 def distinct(cells: Cells) -> tuple[Ints, Cells]:
     """Answers repeat, so a transform reads each once: a code per cell, and the distinct cells."""
     column = cells.column
-    if not column.holds_text:
-        column = as_plain_text(column)
     if cells.only_digits:
         codes, texts = cells.numbers.values, _DIGITS
     else:
         codes, texts = arrays.encode(cells.stored if cells.is_typed_number else cells.raw)
         texts = Cells.of(texts).raw
+    if not column.holds_text:
+        # Text knows no range of codes and no NaN, so those that occur become codes.
+        implied = Cells.of(texts).written_as(["NaN"])
+        if column.code_range:
+            numbers, (low, high) = Cells.of(texts).numbers.floats(), column.code_range
+            implied |= (numbers >= low) & (numbers <= high)
+        found_codes = dict.fromkeys(texts.filter(arrays.from_numpy(implied)).to_pylist(), "")
+        written = column.declared_date_format if cells.is_typed_number else None
+        column = as_plain_text(column).but(codes=found_codes | column.codes)
+        column = column.but(date_format=written, inferred=("decimal",)) if written else column
     found = Cells.of(texts, column)
     found.sensitive = cells.sensitive
     return codes, found

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import Annotated, Any, ClassVar
 
 import msgspec
@@ -18,13 +19,17 @@ from dcc.errors import RuleError
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask
 from dcc.model.batch import Batch
-from dcc.model.dictionary import Dictionary
+from dcc.model.dictionary import Column, Dictionary
+from dcc.model.labels import canonical
 from dcc.model.missing import CODE_EMPTIED, MISSING_CODE, declared
 from dcc.model.options import TypeName, doc
 from dcc.model.values.cells import Cells, booleans, normalise
-from dcc.model.values.dates import DAY, date_text
-from dcc.model.values.numbers import EXACT_FLOATS, matching, plain_format
+from dcc.model.values.dates import DAY, ISO, date_text, parse_dates
+from dcc.model.values.formats import AMBIGUOUS
+from dcc.model.values.numbers import BY_MARK, matching, plain_format
 from dcc.steps.base import Changes, Compiled, Effect, Explained, Reshape, Step, Transform, distinct
+
+_ANY_NUMBER = "|".join(BY_MARK.values())
 
 
 class CodebookEntry(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -39,7 +44,7 @@ class CodebookEntry(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     ] = None
     type: Annotated[TypeName | None, doc("What the values are, once recoded.")] = None
     rename: Annotated[str | None, doc("The column's new name.")] = None
-    drop: Annotated[bool, doc("Whether to leave the column out.")] = False
+    drop: Annotated[bool | None, doc("Whether to leave the column out.")] = None
     label: Annotated[str | None, doc("What the column holds, such as a question's text.")] = None
     value_labels: Annotated[dict[str, str] | None, doc("What each value means.")] = None
 
@@ -62,13 +67,19 @@ class CodebookEntry(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
             key: getattr(earlier, key) if value is None else value
             for key, value in msgspec.structs.asdict(self).items()
         }
-        recoded = {old: new for old, new in (earlier.recode or {}).items() if old not in self.codes}
-        codes = {c: why for c, why in earlier.codes.items() if c not in (self.recode or ())}
+        own_codes, own_olds = set(map(canonical, self.codes)), self.recode or {}
+        named = own_codes | set(map(canonical, own_olds))
+        # `3.1` and `3.10` may be two values to recode, but a missing code stands for both.
+        olds = {
+            old: new
+            for old, new in (earlier.recode or {}).items()
+            if canonical(old) not in own_codes and normalise(old) not in map(normalise, own_olds)
+        }
+        codes = {code: why for code, why in earlier.codes.items() if canonical(code) not in named}
         merged |= {
             "missing": codes | self.codes,
-            "recode": recoded | (self.recode or {}),
+            "recode": olds | own_olds,
             "value_labels": (earlier.value_labels or {}) | (self.value_labels or {}) or None,
-            "drop": self.drop or earlier.drop,
         }
         return CodebookEntry(**merged)
 
@@ -85,6 +96,10 @@ class Coding(Transform, frozen=True, kw_only=True, tag="codebook"):
     def cell(self) -> str:
         return self.variable
 
+    @property
+    def recodes(self) -> dict[str, str | None]:
+        return self.entry.recode or {}
+
     def describe(self) -> str:
         entry = self.entry
         parts = [
@@ -97,6 +112,8 @@ class Coding(Transform, frozen=True, kw_only=True, tag="codebook"):
     def apply(self, batch: Batch, context: Context) -> Iterator[Effect]:
         cells, entry = batch[self.variable], self.entry
         codes, values = distinct(cells)
+        if entry.type == "text" and cells.column.holds_text:
+            values = Cells.of(values.raw, values.column.but(declared_type="text"))
         which = np.full(values.size, -1)
         for place, code in enumerate(entry.codes):
             which[values.written_as([code])] = place
@@ -118,26 +135,33 @@ class Coding(Transform, frozen=True, kw_only=True, tag="codebook"):
             )
             yield Explained(self.variable, places, why)
 
-        text, recoded = arrays.only(values.raw, ~is_code), np.zeros(values.size, bool)
+        text, mapped = arrays.only(values.raw, ~is_code), np.zeros(values.size, bool)
+        unmapped = ~is_code
         if entry.recode:
             targets = Targets(values.column, values.raw, text, lambda: batch, {})
-            mapped, unmapped, _ = Recode.with_argument(entry.recode).new_values(targets)
-            assert unmapped is not None
-            recoded = ~unmapped & ~is_code & ~arrays.same_text(mapped, text)
-            text = pc.if_else(arrays.from_numpy(recoded), mapped, text)
+            new, uncovered, _ = Recode.with_argument(entry.recode).new_values(targets)
+            assert uncovered is not None
+            unmapped &= uncovered
+            mapped = ~uncovered & ~is_code & ~arrays.same_text(new, text)
+            text = pc.if_else(arrays.from_numpy(mapped), new, text)
         if entry.type:
             typed = Cells.of(text, values.column)
             typed.sensitive = cells.sensitive
             plain, wrong = _reformatted(typed, entry.type)
-            if cells.column.holds_text or entry.type == "boolean":
+            if cells.column.holds_text:
                 text = plain
             if wrong.any():
+                unmapped &= ~wrong
                 after = f" is no {entry.type}"
                 for hits in on_cells(cells, wrong[codes], "TYPE_MISMATCH", after, False):
                     hits.severity = "fail"
                     yield hits
+        for missed, after in _misses(values, unmapped, entry) if entry.recode else ():
+            for hits in on_cells(cells, missed[codes], "NOT_RECODED", after, False):
+                hits.severity = "warn"
+                yield hits
         differs = ~is_code & ~arrays.same_text(text, values.raw)
-        for kind, code, where in (("recode", "RECODED", recoded), ("type", "RESPELLED", ~recoded)):
+        for kind, code, where in (("recode", "RECODED", mapped), ("type", "RESPELLED", ~mapped)):
             if len(places := _places(differs & where, codes)):
                 evidence = arrays.concat(
                     "value ", values.raw, " becomes ", text.fill_null("missing")
@@ -152,6 +176,34 @@ class Coding(Transform, frozen=True, kw_only=True, tag="codebook"):
                     action=Repair,
                     methods=pa.repeat(arrays.literal(f"codebook: {kind}"), len(places)),
                 )
+
+
+def _letters(text: pa.Array) -> pa.Array:
+    """Without letter case, spaces and punctuation; null if nothing else is there."""
+    bare = pc.replace_substring_regex(pc.utf8_normalize(text, "NFKC"), r"[^\pL\pM\pN]", "")
+    return Cells.of(pc.replace_substring(pc.utf8_lower(bare), "ß", "ss")).raw
+
+
+def _misses(values: Cells, unmapped: Mask, entry: CodebookEntry) -> Iterator[tuple[Mask, str]]:
+    """The values that `recode` was evidently meant to reach and does not, and how that shows."""
+    recode = entry.recode or {}
+    olds, news = (
+        arrays.texts([normalise(v) for v in part if v]) for part in (recode, recode.values())
+    )
+    is_number = matching(values.text, _ANY_NUMBER)
+    left = unmapped & arrays.present(values.text) & ~arrays.to_mask(pc.is_in(values.text, news))
+    words = olds.filter(arrays.from_numpy(~matching(olds, _ANY_NUMBER)))
+    letters = _letters(values.text)
+
+    def resembles(listed: pa.Array) -> Mask:
+        return arrays.to_mask(pc.is_in(letters, _letters(listed), skip_nulls=True))
+
+    # A sign or a decimal mark makes another number, not another way to write one.
+    near = left & ~is_number & resembles(olds)
+    yield near, " is not recoded, as the map differs in letter case, spaces or punctuation"
+    if len(words) and len(news) and matching(news, _ANY_NUMBER).all() and entry.type != "text":
+        stays = left & ~near & ~is_number & ~values.tokens
+        yield stays, " is not in the recode map, and stays text among numbers"
 
 
 def _places(chosen: Mask, codes: Ints) -> Ints:
@@ -195,24 +247,29 @@ class Codebook(Step, frozen=True, kw_only=True):
             for name, entry in kept.items()
             if entry.codes or entry.recode or entry.type
         }
-        described = {
-            name: {"label": e.label, "value_labels": e.value_labels, "declared_type": e.type}
-            for name, e in kept.items()
-        }
         reshape = Reshape(
             rename={name: e.rename for name, e in kept.items() if e.rename not in (None, name)},
             drop=tuple(name for name in entries if name not in kept),
-            describe={
-                name: {key: value for key, value in given.items() if value is not None}
-                for name, given in described.items()
-            },
+            describe={name: _described(dictionary[name], entry) for name, entry in kept.items()},
             typed_by={name: codings[name].id for name, entry in kept.items() if entry.type},
         )
         return Compiled(tuple(codings.values()), reshape)
 
 
+def _described(column: Column, entry: CodebookEntry) -> dict[str, object]:
+    """The attributes that the entry gives the column."""
+    given: dict[str, object] = {
+        "label": entry.label,
+        "value_labels": entry.value_labels,
+        "declared_type": entry.type,
+    }
+    if entry.type in ("date", "datetime") and (column.date_format or "").startswith("%Y-%d"):
+        given["date_format"] = ISO  # The old format would misread the new text.
+    return {key: value for key, value in given.items() if value is not None}
+
+
 def _reformatted(cells: Cells, kind: TypeName) -> tuple[pa.Array, Mask]:
-    """Each cell's text in the plain format of that type, and the cells that are no such value, which stay."""
+    """Each cell in that type's plain format, and the cells that are no such value, which stay."""
     if kind == "text":
         return cells.raw, np.zeros(cells.size, bool)
     if kind == "number":
@@ -223,25 +280,41 @@ def _reformatted(cells: Cells, kind: TypeName) -> tuple[pa.Array, Mask]:
     elif kind == "boolean":
         true, valid, _ = booleans(cells)
         plain = arrays.from_numpy(true).cast(arrays.TEXT)
+    elif kind == "date":
+        dates = cells.datetimes
+        valid = dates.valid & (dates.local % DAY == 0)
+        plain = date_text(dates.local, valid)
     else:
-        moments, valid, _ = cells.dates
-        valid = valid & (moments % DAY == 0) if kind == "date" else valid
-        plain = date_text(moments, valid)
-        if kind == "datetime":
-            # One in ISO form already would lose its time zone.
-            is_iso = arrays.from_numpy(matching(cells.text, r"^\d{4}-\d\d-\d\d"))
-            plain = pc.if_else(is_iso, cells.raw, plain)
+        plain, valid = _datetimes(cells), cells.datetimes.valid
     return pc.if_else(arrays.from_numpy(valid), plain, cells.raw), ~valid & ~cells.missing
 
 
+def _datetimes(cells: Cells) -> pa.Array:
+    dates, as_iso = cells.datetimes, parse_dates(cells.text)
+    plain = dates.text()
+    # Midnight is a moment, and a bare date a whole day.
+    midnight = pc.replace_substring_regex(plain, r"^([^ ]+)$", r"\1 00:00:00")
+    plain = pc.if_else(arrays.from_numpy(dates.timed), midnight, plain)
+    is_iso = (
+        as_iso.valid & (as_iso.values == dates.values) & matching(cells.text, r"^\d{4}-\d\d-\d\d")
+    )
+    too_fine = matching(cells.text, r":\d\d[.,]\d{6}0*[1-9]")
+    return pc.if_else(arrays.from_numpy(is_iso | too_fine), cells.raw, plain)
+
+
 def _integers(cells: Cells) -> tuple[pa.Array, Mask]:
-    numbers = cells.numbers.floats()
-    whole = (np.floor(numbers) == numbers) & (np.abs(numbers) < 2**63)
-    exact = np.abs(numbers) < EXACT_FLOATS
-    plain = arrays.number_text(np.where(whole & exact, numbers, 0))
-    if (whole & ~exact).any():
-        # A float cannot hold these, so they keep their digits.
-        digits = plain_format(cells.text, cells.column.decimal)
-        whole &= exact | matching(digits, r"^-?\d+$")
-        plain = pc.if_else(arrays.from_numpy(exact), plain, digits)
-    return plain, whole
+    """Works on the digits, since a float would round long numbers."""
+    valid, mark = cells.numbers.valid, cells.column.decimal
+    text = arrays.only(cells.text, valid)
+    if mark == AMBIGUOUS:
+        text = pc.coalesce(
+            *(plain_format(arrays.only(text, matching(text, BY_MARK[m])), m) for m in ".,")
+        )
+    text = plain_format(text, mark)
+    if len(places := np.flatnonzero(matching(text, "[eE]"))):
+        exact = [Decimal(one) for one in arrays.take(text, places).to_pylist()]
+        spelled = [f"{one:f}" if abs(one.adjusted()) < 40 else None for one in exact]
+        text = arrays.replace(text, places, arrays.texts(spelled))
+    whole = matching(text, r"^[+-]?\d*(\.0*)?$") & (np.abs(cells.numbers.floats()) < 2**63)
+    plain = pc.replace_substring_regex(text, r"^(?:\+|(-))?0*(\d*)(\.0*)?$", r"\1\2")
+    return pc.replace_substring_regex(plain, "^-?$", "0"), whole

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import Annotated, Any, ClassVar, NamedTuple
@@ -22,7 +23,10 @@ from dcc.model.keys import duplicated
 from dcc.model.missing import is_explained, why_missing
 from dcc.model.options import doc
 from dcc.model.provenance import SideFile
-from dcc.model.values.cells import Cells
+from dcc.model.values.cells import Cells, as_plain_text
+from dcc.model.values.dates import ISO
+from dcc.model.values.formats import AMBIGUOUS
+from dcc.model.values.numbers import plain_format
 from dcc.steps import side_columns
 from dcc.steps.base import (
     Compiled,
@@ -37,8 +41,8 @@ from dcc.steps.base import (
 )
 
 _CODES = ("missing", "codes", "code_range")
-_FORMATS = ("decimal", "date_format", "year_cutoff", "inferred")
-_SHARED = (*_CODES, *_FORMATS, "label", "value_labels", "declared_type")
+_SHARED = (*_CODES, "label", "value_labels", "declared_type", "held_as")
+_DATE_FORMAT = ("date_format", "year_cutoff", "rivals")
 
 
 def form_keys(text: pa.Array) -> pa.Array:
@@ -50,6 +54,10 @@ class Master(NamedTuple):
     column: Column
     # Per form, the column that holds this item, if any.
     sources: tuple[str | None, ...]
+
+    def entry(self, dictionary: Dictionary) -> Column:
+        """The item's column, by all that is now known of its sources."""
+        return _master_column(self.column.name, [dictionary[n] for n in self.sources if n])
 
 
 class FormMapping(Transform, frozen=True, kw_only=True, tag="map_forms"):
@@ -70,6 +78,9 @@ class FormMapping(Transform, frozen=True, kw_only=True, tag="map_forms"):
         forms, items = plural(len(self.forms), "form"), plural(len(self.masters), "item")
         return f"{forms} mapped to {items} by {PurePosixPath(self.file.name).name}"
 
+    def new_columns(self, dictionary: Dictionary) -> Iterator[Column]:
+        return (master.entry(dictionary) for master in self.masters)
+
     def apply(self, batch: Batch, context: Context) -> Iterator[Effect]:
         count = len(self.forms)
         codes, written = distinct(batch[self.form_var])
@@ -87,7 +98,8 @@ class FormMapping(Transform, frozen=True, kw_only=True, tag="map_forms"):
             )
         groups = [np.flatnonzero(form == number) for number in range(count + 1)]
         for master in self.masters:
-            yield from _gathered(batch, master, groups)
+            column = master.entry(batch.dictionary)
+            yield from _gathered(batch, master._replace(column=column), groups)
         used = {pair for master in self.masters for pair in enumerate(master.sources)}
         for name in self.dropped:
             unused = np.array([*((number, name) not in used for number in range(count)), False])
@@ -108,7 +120,7 @@ def _gathered(batch: Batch, master: Master, groups: Sequence[Ints]) -> Iterator[
         if name is None or not len(places):
             skipped[places] = True
             continue
-        part, at = _cells_of(batch[name], places, column)
+        part, at = _cells_of(batch[name], places, column, len(set(master.sources) - {None}) > 1)
         index[places] = at + np.int32(sum(len(earlier) for earlier in parts))
         parts.append(part)
         if (not_asked := batch.not_administered(name)) is not None:
@@ -121,18 +133,72 @@ def _gathered(batch: Batch, master: Master, groups: Sequence[Ints]) -> Iterator[
         yield NotAdministered(column.name, skipped)
 
 
-def _cells_of(cells: Cells, places: Ints, master: Column) -> tuple[pa.Array, Ints]:
+def _cells_of(cells: Cells, places: Ints, master: Column, merges: bool) -> tuple[pa.Array, Ints]:
     """Values as the master item holds them, and where among them the cell at each place is."""
+    rewrites = merges and master.storage is None and not cells.only_digits
+    if rewrites and cells.column.holds_text and cells.column.proved_type is None:
+        _ = cells.key  # It has the formats inferred, if these cells have any.
     if cells.only_digits and master.storage is None:
         codes, cells = distinct(cells)
         at = codes[places]
     else:
         cells, at = cells.take(places), np.arange(len(places))
     found = cells.raw_at(np.arange(cells.size)) if master.storage is None else cells.stored
+    if rewrites:
+        found = _reformatted(cells, found, master)
     if any(getattr(cells.column, name) != getattr(master, name) for name in _CODES):
         # A code that only some sources declare would be a value in the master item.
         found = arrays.take(found, np.arange(cells.size), arrays.present(cells.text))
     return found, at
+
+
+def _reformatted(cells: Cells, text: pa.Array, master: Column) -> pa.Array:
+    """The text of the cells, with their numbers and dates in the master item's formats."""
+    column = cells.column if cells.column.holds_text else as_plain_text(cells.column)
+    if column.declared_type == "text":
+        return text
+    if master.date_format == ISO and _has_own_dates(column):
+        text = pc.coalesce(cells.datetimes.text(), text)
+    if master.decimal in (",", ".") and column.decimal != master.decimal:
+        valid = cells.numbers.valid  # An ambiguous number stops the run here.
+        if master.decimal == ",":
+            numbers = arrays.only(cells.text, valid)
+            plain = (
+                numbers if column.decimal == AMBIGUOUS else plain_format(numbers, column.decimal)
+            )
+            text = pc.coalesce(pc.replace_substring(plain, ".", ","), text)
+    return text
+
+
+def _has_own_dates(column: Column) -> bool:
+    """Whether it holds dates that are not in ISO form. `12-10-15` may be an article number."""
+    written = column.rivals[0][0] if column.rivals else column.date_format
+    if not column.holds_text or column.declared_type == "text" or written in (None, ISO):
+        return False
+    return bool(column.declared_date_format or re.search("/|%b|%Y\\W|\\W%Y", str(written)))
+
+
+def _formats(sources: Sequence[Column]) -> dict[str, Any]:
+    """The master item's: those of its sources, or the ones that their cells are rewritten in."""
+    said = [source if source.holds_text else as_plain_text(source) for source in sources]
+    marks = {source.decimal for source in said}
+    # A comma wins, since `1,2` may be a list of answers, which must keep its text.
+    settled = "," if "," in marks else "." if marks & {".", AMBIGUOUS} else None
+    formats: dict[str, Any] = {"decimal": settled if len(marks) > 1 else marks.pop()}
+    dated = [source for source in said if _has_own_dates(source)] or said
+    written = {tuple(getattr(source, part) for part in _DATE_FORMAT) for source in dated}
+    if len(written) == 1:
+        formats |= dict(zip(_DATE_FORMAT, written.pop(), strict=True))
+    elif _has_own_dates(dated[0]):
+        formats["date_format"] = ISO
+    declared = {
+        part
+        for source in said
+        for part in ("decimal", "date_format")
+        if part not in source.inferred and getattr(source, part) == formats.get(part)
+    }
+    inferred = (part for part in ("decimal", "date_format") if formats.get(part))
+    return formats | {"inferred": tuple(part for part in inferred if part not in declared)}
 
 
 class AbsentSources(Check, frozen=True, kw_only=True, tag="form_sources"):
@@ -164,7 +230,8 @@ def _master_column(name: str, sources: Sequence[Column]) -> Column:
     kinds = {source.storage for source in sources if source.storage != pa.null()}
     if len(kinds) == 1 and all(not s.holds_text and s.storage in kinds for s in sources):
         return column.but(stored_as=pa.field(name, kinds.pop()))
-    return column
+    # Text knows no range of codes, so those cells are emptied.
+    return column.but(code_range=None, **(_formats(sources) if sources else {}))
 
 
 class MapForms(Step, frozen=True, kw_only=True):

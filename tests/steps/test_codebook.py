@@ -1,5 +1,7 @@
+import polars as pl
+import pyreadstat
 import pytest
-from support import column, public_data, rows
+from support import check, column, public_data, rows
 
 import dcc
 
@@ -81,3 +83,110 @@ def test_a_file_declares_missing_codes_of_its_own():
         "declared: user-missing",
         "declared: 2000 to 3000",
     }
+
+
+def new_values(result):
+    return dict(rows(result.audit, "old_value", "new_value"))
+
+
+def test_a_later_entry_wins_for_every_key(write):
+    book = {
+        "*": {"drop": True},
+        "a:b": {"drop": False, "missing": [9], "recode": {1: 2, 5: 6}, "label": "Both"},
+        "b": {"recode": {"9.0": 0, " 1": 3}, "missing": ["5.0"], "label": "B"},
+        "c*": {"missing": [9]},
+    }
+    result = dcc.codebook(write("a,b,c\n9,9,9\n1,1,1\n5,5,5\n"), book)
+    assert result.cleaned.table.to_pydict() == {"a": [None, 2, 6], "b": [0, 3, None]}
+    assert result.cleaned.labels == {"a": "Both", "b": "B"}
+    assert dcc.rerun(dcc.manifest(result)).reproduced
+
+
+@pytest.mark.parametrize(
+    ("recode", "cells", "missed"),
+    [
+        ({"Don't know": "DK"}, ["don\u2019t  know", "DK", "other"], ["don\u2019t  know"]),
+        ({"de": "DE"}, ["de", "DE", "D.E.", "FR"], ["D.E."]),
+        ({"Yes": 1, "No": 0}, ["Yes", "Maybe", "2", "NA", ""], ["Maybe"]),
+        ({1: 2, 15: 3}, ["1", "-1", "1.5", "many"], []),
+    ],
+)
+def test_what_a_recode_just_misses_is_unhandled(write, recode, cells, missed):
+    data = write("id,q\n" + "".join(f"r,{cell}\n" for cell in cells))
+    result = dcc.codebook(data, {"q": {"recode": recode}})
+    assert rows(result.unhandled, "code", "value") == [("NOT_RECODED", cell) for cell in missed]
+
+
+def test_integers_are_rewritten_by_their_digits(write):
+    cells = ["9007199254740993.0", "1.00000000000000001", "1.2e3", "+07", "-0.0"]
+    result = dcc.codebook(write("n,x\n" + ",1\n".join([*cells, ""])), {"n": {"type": "integer"}})
+    assert list(new_values(result).values()) == ["9007199254740993", "1200", "7", "0"]
+    assert rows(result.unhandled, "value") == ["1.00000000000000001"]
+
+
+def test_times_keep_their_offset_and_their_own_day(write):
+    data = write("t,d\n31/01/2024 00:30+01:00,2024-02-01T00:00+01:00\n30/01/2024 00:00,\n")
+    assert new_values(dcc.codebook(data, {"t": {"type": "datetime"}, "d": {"type": "date"}})) == {
+        "31/01/2024 00:30+01:00": "2024-01-31 00:30:00+01:00",
+        "30/01/2024 00:00": "2024-01-30 00:00:00",
+        "2024-02-01T00:00+01:00": "2024-02-01",
+    }
+
+
+def test_the_codes_of_a_text_column_stay_apart(write):
+    book = {"v": {"type": "text", "recode": {"3.1": "old"}, "missing": ["9"]}}
+    result = dcc.codebook(write("v,x\n3.1,1\n3.10,1\n9.0,1\n9,1\n"), book)
+    assert column(result, "v") == ["old", "3.10", "9.0", None]
+
+
+SCALE = {1: "No", 2: "Maybe", 3: "Yes", 9: "Not asked"}
+
+
+def recoded_sav(tmp_path, values, step, labels=SCALE):
+    """The values, labels and missing codes of a file whose code is 9, after one step."""
+    pyreadstat.write_sav(
+        pl.DataFrame({"q": values}, {"q": pl.Float64}),
+        path := tmp_path / "data.sav",
+        variable_value_labels={"q": labels},
+        missing_ranges={"q": [9]},
+    )
+    folder = dcc.run(path, {"steps": [step]}, tmp_path / "run", chunk_size=2).folder
+    assert dcc.verify(folder).ok and dcc.rerun(folder).reproduced
+    data, meta = pyreadstat.read_sav(
+        folder / "cleaned.sav", user_missing=True, output_format="dict"
+    )
+    codes = [bounds["lo"] for bounds in meta.missing_ranges.get("q", ())]
+    return data["q"], meta.variable_value_labels.get("q", {}), codes
+
+
+@pytest.mark.parametrize(
+    ("recode", "labels", "codes"),
+    [
+        ({1: 3, 3: 1}, {3: "No", 2: "Maybe", 1: "Yes", 9: "Not asked"}, [9]),
+        ({2: 1}, {3: "Yes", 9: "Not asked"}, [9]),
+        ({1: 0, 2: 0, 3: 1}, {1: "Yes", 9: "Not asked"}, [9]),
+        ({9: 0}, {1: "No", 2: "Maybe", 3: "Yes", 0: "Not asked"}, [9]),
+        ({9: 1}, {1: "No", 2: "Maybe", 3: "Yes"}, [9]),
+        ({2: 9}, {1: "No", 3: "Yes", 9: "Not asked"}, [9]),
+        ({3: 9, 9: 3}, {1: "No", 2: "Maybe", 9: "Yes", 3: "Not asked"}, [3]),
+        ({3: 4}, {1: "No", 2: "Maybe", 9: "Not asked"}, [9]),
+    ],
+)
+def test_labels_and_codes_stay_true_under_a_recode(tmp_path, recode, labels, codes):
+    values = [1, 2, 3, 9, 4]
+    found = recoded_sav(tmp_path, values, {"codebook": {"q": {"recode": recode}}})
+    assert found == ([recode.get(value, value) for value in values], labels, codes)
+
+
+@pytest.mark.parametrize(
+    ("condition", "labels"), [("q != 2", SCALE | {1: "Yes", 3: "No"}), ("q == 1", SCALE)]
+)
+def test_labels_follow_a_check_that_recodes_all_of_a_values_cells(tmp_path, condition, labels):
+    swap = check("expr", variable="q", expr=condition, action={"recode": {1: 3, 3: 1}})
+    assert recoded_sav(tmp_path, [1, 2, 3], {"checks": [swap]})[1] == labels
+
+
+def test_a_range_of_codes_is_of_any_type(tmp_path):
+    frame, path = pl.DataFrame({"q": [1.0, -9.5]}), tmp_path / "data.sav"
+    pyreadstat.write_sav(frame, path, missing_ranges={"q": [{"lo": -10, "hi": -1}]})
+    assert dcc.codebook(path, {"q": {"type": "integer"}}).ok

@@ -1,5 +1,5 @@
 import pytest
-from support import check, read_csv, rows
+from support import check, column, read_csv, rows
 
 import dcc
 
@@ -69,3 +69,31 @@ def test_the_latest_cause_of_a_missing_cell_stands(write, tmp_path):
         "declared: -1",
         None,
     ]
+
+
+@pytest.mark.parametrize("chunk_size", [1, None])
+@pytest.mark.parametrize(
+    ("first", "second", "read", "merged"),
+    [
+        ("25/03/2024 03/04/2024", "03/25/2024 03/04/2024", {}, "03-25 04-03 03-25 03-04"),
+        ("25/03/2024 03/04/2024", "2024-03-25 2024-03-04", {}, "03-25 04-03 03-25 03-04"),
+        ("2,5 1.200", "2.5 1.200", {"decimal": {"a": ",", "b": "."}}, [2.5, 1200, 2.5, 1.2]),
+        ("2,5 1,250", "2.5 1.250", {}, [2.5, 1.25, 2.5, 1.25]),
+        ("2,5 1,250", "2 1250", {}, [2.5, 1.25, 2, 1250]),
+    ],
+)
+def test_sources_in_different_formats_keep_their_values(
+    write, tmp_path, first, second, read, merged, chunk_size
+):
+    lines = [f"A\t{cell}\t\n" for cell in first.split()] + [f"B\t\t{c}\n" for c in second.split()]
+    forms = write("form,source,master\nA,a,m\nB,b,m\n", "map.csv")
+    steps = [{"map_forms": str(forms), "form_var": "form"}]
+    data, rules = write("form\ta\tb\n" + "".join(lines), "d.tsv"), {"read": read, "steps": steps}
+    found = column(dcc.execute(data, dcc.detect(data, rules, chunk_size=chunk_size)), "m")
+    assert merged == (" ".join(f"{d:%m-%d}" for d in found) if isinstance(merged, str) else found)
+
+
+def test_a_source_whose_format_is_open_does_not_borrow_anothers(write):
+    data = write("form,a,b\nA,25/03/2024,\nB,,03/04/2024\n")
+    with pytest.raises(dcc.InputError, match="date_format"):
+        dcc.map_forms(data, write("form,source,master\nA,a,m\nB,b,m\n", "map.csv"), "form")
