@@ -13,7 +13,8 @@ from typing import Any, Literal
 import msgspec
 from msgspec.structs import replace
 
-from dcc.audit.manifest import MANIFEST, JobRecord, Manifest
+from dcc._version import __version__
+from dcc.audit.manifest import MANIFEST, ColumnRecord, JobRecord, Manifest
 from dcc.engine import Dataset, clean, open_dataset
 from dcc.errors import InputError, PlanError, ReplayError, RuleError
 from dcc.formats.frames import is_frame
@@ -151,25 +152,52 @@ def replay(
     return Problem("input", message) if (message := input_problem(manifest, raw)) else dataset
 
 
+def is_of_this_release(manifest: Manifest) -> bool:
+    return manifest.versions.get("dcc") == __version__
+
+
+def release_note(manifest: Manifest) -> str:
+    """What to add where a replay differs; nothing if this release made the run."""
+    return (
+        f"The run was made by dcc {manifest.versions.get('dcc')}, and this is dcc {__version__}. "
+        "The changelog lists each result that has changed between them, and what to do."
+    ) * (not is_of_this_release(manifest))
+
+
 def contradicted_parts(recorded: Manifest, again: Manifest) -> list[str]:
     """The parts of a manifest, besides its hashes, that are not those of its replay.
 
-    Anyone can claim another release, so that excuses only new keys and other wording.
+    Anyone can claim another release, so that excuses only new keys, other wording, and which
+    formats had to be inferred.
     """
-    exact = recorded.versions.get("dcc") == again.versions["dcc"]
+    exact, known = is_of_this_release(recorded), {check.id for check in recorded.summary.checks}
 
     def parts_of(manifest: Manifest) -> dict[str, Any]:
-        summary = manifest.summary
+        summary, steps = manifest.summary, manifest.steps
         if not exact:
-            unworded = (replace(check, description="", variables="") for check in summary.checks)
+            checks = (check for check in summary.checks if check.findings or check.id in known)
+            unworded = (replace(check, description="", variables="") for check in checks)
             summary = replace(summary, checks=tuple(unworded))
+            steps = tuple(replace(step, spellings={}, inferred=()) for step in steps)
         rules = [job.rules for job in manifest.jobs]
-        return dict(columns=manifest.columns, steps=manifest.steps, summary=summary, rules=rules)
+        return dict(columns=manifest.columns, steps=steps, summary=summary, rules=rules)
 
     ours, theirs = parts_of(again), parts_of(recorded)
+    ours["dictionary"], theirs["dictionary"] = again.dictionary, recorded.dictionary
     if not exact:
         ours["rules"] = _known_to(theirs["rules"], ours["rules"])
+        if recorded.format_version == 2 and not recorded.dictionary:
+            del ours["dictionary"]
+        elif len(recorded.dictionary) == len(again.dictionary):
+            ours["dictionary"] = tuple(map(_as_inferred_by, recorded.dictionary, again.dictionary))
     return [name for name in ours if ours[name] != theirs[name]]
+
+
+def _as_inferred_by(older: ColumnRecord, newer: ColumnRecord) -> ColumnRecord:
+    """`newer` with the parts of `older` that only one of the two needed to prove."""
+    parts = {*older.proved, *newer.proved} & {"type", "decimal", "date_format"}
+    one_sided = (p for p in parts if getattr(older, p) is None or getattr(newer, p) is None)
+    return replace(newer, proved=older.proved, **{part: getattr(older, part) for part in one_sided})
 
 
 def _known_to(older: Any, newer: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from dcc.audit.folder import log_blocks, matching_rows, open_delivered
 from dcc.audit.lineage import Lineage
 from dcc.audit.manifest import MANIFEST, REPORT, Manifest, StepRecord, load_manifest
-from dcc.audit.replay import Problem, contradicted_parts, input_problem, reopen, replay
+from dcc.audit.replay import input_problem, reopen
 from dcc.audit.write import Draft, saved_fits, step_records, write_and_describe
 from dcc.engine import Dataset, Plan, count_missing
 from dcc.errors import InputError, ReplayError
@@ -131,26 +131,14 @@ class Result(Run):
 
 
 class RunFolder(Run):
-    """A Run read from its folder. Only `output` needs the raw data: it replays the rules."""
+    """A Run read from its folder. It has no `output`, which only a replay gives."""
 
-    def __init__(self, stored: Manifest, data: Any, allow_plugins: Collection[str]) -> None:
-        self.manifest, self._data, self._plugins = stored, data, allow_plugins
+    def __init__(self, stored: Manifest, data: Any = None) -> None:
+        self.manifest, self._data = stored, data
         self.folder, self.summary, self.steps = stored.path(""), stored.summary, stored.steps
         self.masks = {step.number: step.sensitive for step in stored.steps}
         self.lineage = Lineage(stored.columns, stored.steps)
         self.timestamp = stored.jobs[-1].timestamp
-
-    @lazy
-    def output(self) -> Dataset:
-        stored, runtime = self.manifest, current_runtime()
-        replayed = replay(stored, self._data, self._plugins, runtime)
-        if isinstance(replayed, Problem):
-            raise ReplayError(replayed.message)
-        again = write_and_describe(Plan(replayed), stored.path(""), runtime, stored.output_format)
-        if again.tables != stored.tables or contradicted_parts(stored, again):
-            message = f"the rules no longer give the run in {self.folder}. Run `dcc rerun`."
-            raise ReplayError(message)
-        return replayed
 
     def log(self, name: Log, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
         return log_blocks(self.manifest, name, columns)
@@ -172,9 +160,9 @@ class RunFolder(Run):
         return self.delivered("cleaned").with_ids(self.lineage.id_names)
 
 
-def open_run(run: Any, data: Any = None, allow_plugins: Collection[str] = ()) -> Run:
+def open_run(run: Any, data: Any = None) -> Run:
     """A Run as it is; or that of a run folder or a manifest, whose raw `data` may have moved."""
-    return run if isinstance(run, Run) else RunFolder(load_manifest(run), data, allow_plugins)
+    return run if isinstance(run, Run) else RunFolder(load_manifest(run), data)
 
 
 def as_result(result: object) -> Result:

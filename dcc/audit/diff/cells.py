@@ -17,6 +17,7 @@ from dcc.model.batch import Batch, Overlay
 from dcc.model.dictionary import Column, Dictionary
 from dcc.model.findings import Log, concatenated
 from dcc.model.lazy import lazy
+from dcc.model.values import formats
 from dcc.model.values.cells import Cells
 from dcc.runtime.store import Store, Stored
 from dcc.runtime.workers import Runtime
@@ -93,6 +94,36 @@ class RunCells:
         keys[arrays.to_mask(pc.equal(log["action"], Exclude.name))] = RECORD
         records = arrays.from_numpy(arrays.to_numpy(log["row"]) - 1)
         return log.append_column("key", arrays.from_numpy(keys)).append_column("record", records)
+
+    @lazy
+    def columns(self) -> dict[int, Column]:
+        """The cleaned columns as the file has them, by key."""
+        if not self._kept.num_rows:
+            return {key: Column(key=key, name=name) for key, name in self.names.items()}
+        pairs = zip(self.names.items(), self.run.delivered("cleaned").dictionary, strict=True)
+        return {key: column.but(key=key, name=name) for (key, name), column in pairs}
+
+    @lazy
+    def formats(self) -> dict[int, Column]:
+        """`columns` with their types and formats: the run's own, or else what the cells prove."""
+        manifest = self.manifest
+        source = tuple(Column(key=key, name=name) for key, name in enumerate(manifest.columns))
+        given = Dictionary(source, len(source)).with_options(manifest.input.options).by_key
+        records, columns, found = {r.name: r for r in manifest.dictionary}, [], {}
+        for key, column in self.columns.items():
+            own, record = given.get(key, column), records.get(column.name)
+            if column.holds_text and column.locale != "machine":
+                parts = ("decimal", "date_format", "year_cutoff")
+                column = column.but(**{part: getattr(record or own, part) for part in parts})
+                column = column.but(inferred=record.proved if record else ())
+            is_text = record and record.type == "text" and "type" not in record.proved
+            columns.append(column.but(declared_type="text" if is_text else own.declared_type))
+            if column.holds_text:
+                missing = tuple(record.missing) if record else own.missing
+                read = column.but(stored_as=None, missing=missing or None)
+                found[key] = Cells.of(arrays.single(self._kept[column.name]), read).evidence()
+        dictionary = Dictionary(tuple(columns), 0, this_year=self.run.timestamp.year)
+        return formats.infer(dictionary, found).by_key
 
     @lazy
     def acts(self) -> pa.Table:

@@ -12,9 +12,10 @@ import pyarrow.compute as pc
 from dcc.audit.diff.causes import CAUSES, INPUT, RULES, Causes, cause_names
 from dcc.audit.diff.cells import RECORD, RunCells, read_log
 from dcc.audit.diff.difference import Difference
-from dcc.audit.run import open_run
+from dcc.audit.diff.values import kind_of, same_values
+from dcc.audit.run import Run, open_run
 from dcc.model import arrays
-from dcc.model.arrays import Ints
+from dcc.model.arrays import Ints, Mask
 from dcc.model.findings import Log
 from dcc.model.masking import StepMask, masked, shown_cells
 from dcc.runtime.workers import Runtime
@@ -34,17 +35,27 @@ def diff(before: Any, after: Any, **how: Any) -> Difference:
         return _Comparison(RunCells(old, runtime), RunCells(new, runtime), runtime).result()
 
 
+def data_differences(run: Run, replay: Run, runtime: Runtime) -> tuple[pa.Table, ...]:
+    """The `columns`, `records` and `cells` of `diff`, row by row. Here a format is a difference."""
+    return _Comparison(RunCells(run, runtime), RunCells(replay, runtime), runtime, True).data()
+
+
 def _repeated(text: str, size: int) -> pa.Array:
     return pa.repeat(arrays.literal(text), size)
 
 
 class _Comparison:
-    def __init__(self, before: RunCells, after: RunCells, runtime: Runtime) -> None:
-        self.before, self.after, self.runtime = before, after, runtime
+    def __init__(
+        self, before: RunCells, after: RunCells, runtime: Runtime, is_replay: bool = False
+    ) -> None:
+        self.before, self.after, self.runtime, self.is_replay = before, after, runtime, is_replay
         self.causes = Causes(before, after)
         first, second = before.manifest.input, after.manifest.input
-        same_rows = (first.digest, first.options) == (second.digest, second.options)
-        self.by_id = bool(before.id_keys and after.id_keys) and not same_rows
+        self.same_rows = is_replay or (first.digest, first.options) == (
+            second.digest,
+            second.options,
+        )
+        self.by_id = bool(before.id_keys and after.id_keys) and not self.same_rows
         self.pairs = match_records(before, after, self.by_id)
         self.columns = match_columns(before, after)
         # What either run calls sensitive is masked in both.
@@ -55,12 +66,34 @@ class _Comparison:
         self.hides_ids = any(keys.intersection(run.id_keys) for run, keys in self.sensitive.items())
 
     def result(self) -> Difference:
+        return Difference(
+            [name for bit, name in CAUSES.items() if self.causes.possible & bit],
+            "id" if self.by_id else "row",
+            *self.data(),
+            pa.concat_tables(self._finding_tables()),
+        )
+
+    def _same(self, keys: tuple[int, int], old: pa.Array, new: pa.Array) -> Mask:
+        same = arrays.same_text(old, new)
+        # Only a mark in a number or a date lets one text stand for two values.
+        if same.all() and (self.same_rows or not arrays.holds_any(old, ".,/-")):
+            return same
+        if not self.is_replay:
+            return same_values(
+                old, new, (self.before.formats[keys[0]], self.after.formats[keys[1]])
+            )
+        was, now = self.before.columns[keys[0]], self.after.columns[keys[1]]
+        return (
+            same_values(old, new, (was, now)) if kind_of(was) == kind_of(now) == "number" else same
+        )
+
+    def data(self) -> tuple[pa.Table, pa.Table, pa.Table]:
         old, new = self.pairs.old, self.pairs.new
         both = self.before.kept[old] & self.after.kept[new]
 
         def unequal(keys: tuple[int, int]) -> Ints:
             cells = self.before.cleaned(keys[0], old), self.after.cleaned(keys[1], new)
-            return np.flatnonzero(both & ~arrays.same_text(*cells))
+            return np.flatnonzero(both & ~self._same(keys, *cells))
 
         changed = list(self.runtime.map("Comparing", unequal, self.columns))
         moved = np.flatnonzero(self.before.kept[old] != self.after.kept[new])
@@ -70,21 +103,15 @@ class _Comparison:
         nearby[affected] = self.causes.acting(None, old[affected], new[affected])
         for keys in self.columns:
             nearby[affected] |= self._input_differs(keys, affected)
-        return Difference(
-            [name for bit, name in CAUSES.items() if self.causes.possible & bit],
-            "id" if self.by_id else "row",
-            self._column_table(),
-            pa.concat_tables(self._record_tables(moved, nearby[moved])),
-            self._cell_table(changed, nearby),
-            pa.concat_tables(self._finding_tables()),
-        )
+        records = pa.concat_tables(self._record_tables(moved, nearby[moved]))
+        return self._column_table(), records, self._cell_table(changed, nearby)
 
     def _input_differs(self, keys: tuple[int, int], pairs: Ints) -> Ints:
         computed = keys[0] >= self.before.lineage.width or keys[1] >= self.after.lineage.width
         if computed or not (self.causes.possible & INPUT and len(pairs)):
             return np.zeros(len(pairs), np.int64)
         old = self.before.raw(keys[0], self.pairs.old[pairs])
-        return INPUT * ~arrays.same_text(old, self.after.raw(keys[1], self.pairs.new[pairs]))
+        return INPUT * ~self._same(keys, old, self.after.raw(keys[1], self.pairs.new[pairs]))
 
     def _ids(self, run: RunCells, records: Ints) -> pa.Array:
         ids = pc.coalesce(run.ids(records, True), run.ids(records, False))
@@ -186,7 +213,7 @@ class Pairs(NamedTuple):
     added: Ints
 
 
-def _equal_texts(old: pa.Array, new: pa.Array) -> tuple[Ints, Ints]:
+def equal_texts(old: pa.Array, new: pa.Array) -> tuple[Ints, Ints]:
     """Places with equal texts. Where a text repeats, its first goes with its first, and so on."""
     codes = arrays.encode(pa.chunked_array([old, new]))[0].astype(np.int64)
     first, second = ((side << 32) + arrays.occurrence(side) for side in np.split(codes, [len(old)]))
@@ -200,7 +227,7 @@ def match_records(before: RunCells, after: RunCells, by_id: bool) -> Pairs:
         # Kept records first, by their cleaned ids; then the rest, by the ids that they came with.
         old, new = np.flatnonzero(before.kept), np.flatnonzero(after.kept)
         for cleaned in (True, False):
-            left, right = _equal_texts(before.ids(old, cleaned), after.ids(new, cleaned))
+            left, right = equal_texts(before.ids(old, cleaned), after.ids(new, cleaned))
             partner[new[right]] = old[left]
             old, new = _unpaired(before, partner), np.flatnonzero(partner < 0)
     else:

@@ -8,6 +8,8 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from dcc.audit.folder import log_blocks, open_delivered
 from dcc.audit.manifest import MANIFEST, Manifest, load_manifest
 from dcc.audit.proofs.proof import (
@@ -18,14 +20,16 @@ from dcc.audit.proofs.proof import (
     unchecked_files,
     unexpected,
 )
-from dcc.audit.replay import Problem, contradicted_parts, replay
-from dcc.audit.run import Reporter, Result, as_stored, write_folder
-from dcc.audit.write import write_and_describe
-from dcc.errors import DccError
+from dcc.audit.proofs.releases import differences_in_meaning
+from dcc.audit.replay import Problem, contradicted_parts, is_of_this_release, release_note, replay
+from dcc.audit.run import Reporter, Result, Run, RunFolder, as_stored, write_folder
+from dcc.audit.write import Draft, write_and_describe
+from dcc.engine import Plan
+from dcc.errors import DccError, ReplayError
 from dcc.formats.parquet import log_writer
 from dcc.model.findings import Log
 from dcc.runtime.output import Sink
-from dcc.runtime.workers import Runtime
+from dcc.runtime.workers import Runtime, current_runtime
 
 
 class Reproduction(Proof, frozen=True, kw_only=True):
@@ -60,10 +64,11 @@ def reproduce(
     problems = (file_problems(recorded, hashes()) if is_folder else []) + not_expected
     if isinstance(replayed, Problem):
         others = (problem for problem in problems if problem.subject != replayed.subject)
-        return Reproduction(problems=(replayed, *others))
+        notes = tuple(filter(None, [release_note(recorded)]))
+        return Reproduction(problems=(replayed, *others), notes=notes)
     result, folder = Result(replayed), recorded.path("")
-    if recorded.files:
-        with tempfile.TemporaryDirectory(dir=runtime.store.folder) as scratch:
+    with tempfile.TemporaryDirectory(dir=runtime.store.folder) as scratch:
+        if recorded.files:
             again = write_folder(
                 result,
                 Path(scratch, "run"),
@@ -74,46 +79,90 @@ def reproduce(
                 out_format=recorded.output_format,
                 like=recorded,
             )
-    else:
-        again = write_and_describe(result, folder, runtime)
-    other_versions = [
+        else:
+            again = write_and_describe(result, folder, runtime)
+        again = replace(again, folder=os.path.join(scratch, "run"))
+        differing = _differing(recorded, again, not problems, runtime)
+    lone = ("The manifest lists no delivered files, so none was checked.",)
+    notes = unchecked_files(recorded) if recorded.files else lone
+    other_versions = ", ".join(
         f"{name} {again.versions.get(name, 'absent')} (recorded: {version})"
         for name, version in recorded.versions.items()
         if again.versions.get(name) != version
-    ]
-    differing = [
-        table.file
+    )
+    if exact := is_of_this_release(recorded) and not other_versions:
+        files = [name for name, digest in recorded.files.items() if again.files.get(name) != digest]
+        differing += map(_another, files)
+    else:
+        how = "by content" if is_of_this_release(recorded) else "by meaning, their wording aside,"
+        notes += (
+            f"Replayed with {other_versions}, "
+            f"so tables were compared {how} and the report only against its hash.",
+        )
+        if differing and not is_of_this_release(recorded):
+            notes += (release_note(recorded),)
+        if recorded.files and not problems and not differing:
+            differing += map(_another, _stale_content(recorded, again, runtime))
+    found = (*problems, *dict.fromkeys(differing))
+    return Reproduction(problems=found, notes=notes, byte_for_byte=exact and bool(recorded.files))
+
+
+def replayed_run(where: Any, data: Any, plugins: Collection[str]) -> Run:
+    """A stored run with the `output` that its rules give, which must be what it records."""
+    recorded, runtime = load_manifest(where), current_runtime()
+    if isinstance(replayed := replay(recorded, data, plugins, runtime), Problem):
+        raise ReplayError(f"{replayed.message} {release_note(recorded)}".strip())
+    run, by_meaning = RunFolder(recorded, data), recorded.files and not is_of_this_release(recorded)
+    with tempfile.TemporaryDirectory(dir=runtime.store.folder) as scratch:
+        if draft := Draft(Path(scratch)) if by_meaning else None:
+            run.refuse_if_altered(recorded.tables)
+        plan, out_format = Plan(replayed), recorded.output_format
+        again = write_and_describe(plan, Path(scratch), runtime, out_format, draft)
+        if problems := _differing(recorded, again, True, runtime):
+            message = f"the rules no longer give the run in {run.folder}. {release_note(recorded)}"
+            raise ReplayError(message.strip(), problems=list(map(str, problems)))
+    run.output = replayed
+    return run
+
+
+def _another(file: str) -> Problem:
+    return Problem("output", f"the replay gives another {file}.", file)
+
+
+def _differing(
+    recorded: Manifest, again: Manifest, is_intact: bool, runtime: Runtime
+) -> list[Problem]:
+    """Where a manifest and its tables are not the replay's. A damaged folder is not read."""
+    parts, problems = contradicted_parts(recorded, again), []
+    names = [
+        name
         for name, table in recorded.tables.items()
         if (table.content_hash, table.rows)
         != (again.tables[name].content_hash, again.tables[name].rows)
     ]
-    lone = ("The manifest lists no delivered files, so none was checked.",)
-    notes = unchecked_files(recorded) if recorded.files else lone
-    problems += [
-        Problem("manifest", f"the manifest's `{part}` is not what the replay gives.", MANIFEST)
-        for part in contradicted_parts(recorded, again)
-    ]
-    if other_versions:
-        notes += (
-            f"Replayed with {', '.join(other_versions)}, "
-            "so tables were compared by content and the report only against its hash.",
-        )
-        if recorded.files and not problems:
-            differing += _stale_content(recorded, again, runtime)
-    else:
-        differing += [n for n, digest in recorded.files.items() if again.files.get(n) != digest]
-    problems += [
-        Problem("output", f"the replay gives another {name}.", name)
-        for name in dict.fromkeys(differing)
-    ]
-    exact = bool(recorded.files) and not other_versions
-    return Reproduction(problems=tuple(problems), notes=notes, byte_for_byte=exact)
+    if not is_of_this_release(recorded):
+        # The hash of a log covers its wording too.
+        names = [name for name in names if name not in Log.__members__]
+        if recorded.files and is_intact:
+            problems = differences_in_meaning(recorded, again, runtime)
+            names = [
+                name for name in names if not problems and _is_same_file(name, recorded, again)
+            ]
+    # Other findings are counted otherwise, which is no further fault.
+    parts = [part for part in parts if part != "summary" or not problems]
+    message = "the manifest's `{}` is not what the replay gives."
+    problems += [Problem("manifest", message.format(part), MANIFEST) for part in parts]
+    return problems + [_another(recorded.tables[name].file) for name in names]
+
+
+def _is_same_file(table: str, recorded: Manifest, again: Manifest) -> bool:
+    return recorded.files.get(recorded.tables[table].file) == again.files[again.tables[table].file]
 
 
 def _stale_content(manifest: Manifest, again: Manifest, runtime: Runtime) -> Iterator[str]:
     """Bytes may differ across versions, and a delivered file must then show its content."""
     for name, table in manifest.tables.items():
-        if manifest.files.get(table.file) == again.files[again.tables[name].file]:
+        if _is_same_file(name, manifest, again):
             continue
         try:
             if name in Log.__members__:

@@ -14,7 +14,8 @@ from markupsafe import Markup
 
 from dcc._version import __version__
 from dcc.audit.manifest import Manifest
-from dcc.audit.run import Run, open_run
+from dcc.audit.proofs.rerun import replayed_run
+from dcc.audit.run import Run
 from dcc.model.dictionary import Column
 from dcc.model.findings import Status, Summary
 from dcc.reports import html
@@ -179,7 +180,7 @@ def report(
     replayed: `data` and `allow_plugins` are those of `rerun`. An existing file is never replaced.
     """
     with staged(path) as draft, Runtime():
-        run = open_run(result, data, allow_plugins)
+        run = result if isinstance(result, Run) else replayed_run(result, data, allow_plugins)
         draft.write_bytes(draft_report(run, lang)(run.manifest))
     return Path(path)
 

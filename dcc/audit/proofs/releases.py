@@ -1,0 +1,173 @@
+"""Compares a run with its replay by another release: by what both did, not by how they word it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dcc.audit.diff.compare import data_differences, equal_texts
+from dcc.audit.diff.values import kind_of
+from dcc.audit.folder import log_blocks, open_delivered
+from dcc.audit.manifest import Manifest
+from dcc.audit.proofs.apply_log import MOST_NAMED
+from dcc.audit.replay import Problem
+from dcc.audit.run import RunFolder
+from dcc.errors import DccError, plural
+from dcc.model import arrays
+from dcc.model.dictionary import Column, Dictionary
+from dcc.model.findings import CONVERT, LOSE, Log, concatenated
+from dcc.model.keys import join_keys
+from dcc.model.masking import MASKED, masked, quoted_value
+from dcc.runtime.workers import Runtime
+from dcc.steps.base import CORRECTIONS
+
+_WORDING = ("evidence", "reason", "timestamp", "dcc_version")
+_BLANK_PART = r"^\||[^\\]\|(\||$)"
+
+
+def differences_in_meaning(recorded: Manifest, again: Manifest, runtime: Runtime) -> list[Problem]:
+    """The records, cells, findings and changes that differ. Both runs must be in their folders."""
+    problems = list(_data_problems(recorded, again, runtime))
+    for log in Log:
+        try:
+            # Cells that differ are changes that differ, and need no second mention.
+            if log is Log.findings or not problems:
+                problems += _log_problems(log, recorded, again)
+        except DccError as error:
+            problems.append(Problem("output", error.message, log.file))
+    return problems
+
+
+def _value(text: str | None) -> str:
+    return "nothing" if text is None else quoted_value(text, text == MASKED)
+
+
+def _data_problems(recorded: Manifest, again: Manifest, runtime: Runtime) -> Iterator[Problem]:
+    def differs(name: str) -> bool:
+        ours, theirs = again.tables[name], recorded.tables[name]
+        return (ours.content_hash, ours.rows) != (theirs.content_hash, theirs.rows)
+
+    file, found = recorded.tables["cleaned"].file, list[Problem]()
+    if recorded.files[file] != again.files[again.tables["cleaned"].file]:
+        try:
+            old, new = (open_delivered(manifest, "cleaned") for manifest in (recorded, again))
+            found += _column_problems(old.dictionary, new.dictionary, file)
+            if differs("cleaned"):
+                found += _cell_problems(recorded, again, runtime)
+            # Typed values may be stored in another width, but text has no other form.
+            is_explained = bool(found) or not (differs("cleaned") and new.source.spliced)
+        except (DccError, pa.ArrowException, LookupError, ValueError):
+            is_explained = False  # The folder does not fit its own manifest.
+        if not is_explained:
+            found.append(Problem("output", f"the replay gives another {file}.", file))
+    if differs("excluded") and not found:
+        file = recorded.tables["excluded"].file
+        found.append(Problem("output", f"the replay gives another {file}.", file))
+    yield from found
+
+
+def _column_problems(old: Dictionary, new: Dictionary, file: str) -> Iterator[Problem]:
+    def described(column: Column) -> dict[str, object]:
+        return {
+            "name": column.name,
+            "type": kind_of(column),
+            "label": column.label,
+            "value labels": column.value_labels,
+            "missing codes": (column.codes, column.code_range),
+        }
+
+    for was, now in zip(old, new, strict=False):
+        theirs = described(was)
+        if parts := [part for part, ours in described(now).items() if ours != theirs[part]]:
+            message = (
+                f"{file}: column {now.name} differs from the replay's in its {', '.join(parts)}."
+            )
+            yield Problem("output", message, file, variable=now.name)
+
+
+def _cell_problems(recorded: Manifest, again: Manifest, runtime: Runtime) -> Iterator[Problem]:
+    file = recorded.tables["cleaned"].file
+    problem = partial(Problem, "output", file=file)
+    columns, records, cells = data_differences(RunFolder(recorded), RunFolder(again), runtime)
+    for row in columns[:MOST_NAMED].to_pylist():
+        yield problem(f"{file}: column {row['variable']} is {row['change']} by the replay.")
+    for row in records[:MOST_NAMED].to_pylist():
+        fates = {"restored": "was excluded, and the replay keeps it"}
+        fate = fates.get(row["change"], f"is {row['change']} by the replay")
+        by = f" (check {row['check_id']})" if row["check_id"] else ""
+        yield problem(f"{file}: record {row['record_id']} {fate}{by}.", record_id=row["record_id"])
+    for row in cells[:MOST_NAMED].to_pylist():
+        record, name = row["record_id"], row["variable"]
+        values = f"holds {_value(row['before'])}, and the replay gives {_value(row['after'])}"
+        message = f"{file}: record {record}, column {name} {values}."
+        yield problem(message, record_id=record, variable=name)
+    counts = [plural(len(t), noun) for t, noun in ((records, "record"), (cells, "cell")) if len(t)]
+    if counts:
+        yield problem(f"{file}: the replay differs in {' and '.join(counts)}.")
+
+
+def _meaning(block: pa.Table, recorded: Manifest) -> pa.Array:
+    """One text for each row of a log, which leaves out what a release may write in its own way."""
+    columns = {n: arrays.single(block[n]) for n in block.column_names if n not in _WORDING}
+    has_row, ids = arrays.present(columns["row"]), columns["record_id"]
+    if recorded.format_version == 2 and any(step.id_columns[1:] for step in recorded.steps):
+        # That format gives no id to a record that lacks a part of it.
+        ids = arrays.only(ids, ~arrays.to_mask(pc.match_substring_regex(ids, _BLANK_PART)))
+    reviews = [step.number for step in recorded.steps if step.kind == CORRECTIONS]
+    counted = {
+        # A finding on a group has the group's key in its id, and a figure for its value.
+        "finding_id": has_row & arrays.present(ids),
+        "value": has_row & arrays.present(columns["variable"]),
+        # A reviewer's name and reason are no wording of ours.
+        "method": np.isin(arrays.to_numpy(columns["step"]), reviews),
+    }
+    columns |= {n: arrays.only(columns[n], where) for n, where in counted.items() if n in columns}
+    return join_keys([one.cast(arrays.TEXT) for one in (columns | {"record_id": ids}).values()])
+
+
+def _unmatched(log: Log, recorded: Manifest, again: Manifest) -> list[pa.Table]:
+    """The rows that only the run has, and those that only its replay has."""
+    left = [log.schema.empty_table()] * 2
+    for blocks in zip_longest(log_blocks(recorded, log), log_blocks(again, log)):
+        for side, block in enumerate(blocks):
+            if block is not None:
+                # These rows describe the cleaned file, which is compared itself.
+                is_note = pc.field("action").isin([LOSE, CONVERT]) & pc.field("row").is_null()
+                left[side] = concatenated([left[side], block.filter(~is_note)], log.schema)
+        matched = equal_texts(*(_meaning(table, recorded) for table in left))
+        left = [
+            table.take(arrays.from_numpy(np.delete(np.arange(len(table)), places)))
+            for table, places in zip(left, matched, strict=True)
+        ]
+    return left
+
+
+def _log_problems(log: Log, recorded: Manifest, again: Manifest) -> Iterator[Problem]:
+    sides, masks = _unmatched(log, recorded, again), RunFolder(again).masks
+    for side, table in zip(("the run", "the replay"), sides, strict=True):
+        for row in masked(table[: MOST_NAMED // 2], masks).to_pylist():
+            message = f"{log.file}: only {side} has {_described(row)}."
+            yield Problem(
+                "output", message, log.file, row["row"], row["record_id"], row["variable"]
+            )
+    if count := sum(map(len, sides)):
+        yield Problem(
+            "output", f"{log.file}: the replay differs in {plural(count, 'row')}.", log.file
+        )
+
+
+def _described(row: dict[str, Any]) -> str:
+    names = {"check": "check_id", "record": "record_id", "column": "variable"}
+    place = ", ".join(f"{word} {row[name]}" for word, name in names.items() if row[name])
+    if "status" in row:
+        value = "" if row["value"] is None else f" on {_value(row['value'])}"
+        return f"{row['code']}{value}, {row['status']} ({place})"
+    values = row["old_value"], row["new_value"]
+    change = f" from {_value(values[0])} to {_value(values[1])}" if any(values) else ""
+    return f"{row['action']}{change} ({place})"
