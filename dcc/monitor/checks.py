@@ -23,6 +23,7 @@ from dcc.model.batch import Batch, Overlay
 from dcc.model.dictionary import Dictionary
 from dcc.model.display import clipped
 from dcc.model.values.cells import TOKENS
+from dcc.model.values.formats import PLAIN
 from dcc.monitor.config import Folder, load_config
 from dcc.monitor.deliveries import layout
 from dcc.monitor.keys import ColumnRules, DatasetKeys
@@ -82,9 +83,8 @@ def cell_checks(column: str, rules: ColumnRules) -> dict[str, Check]:
 def violations(check: Check, values: ValueCounts) -> Mask:
     """The values that a cell check finds. Missing ones and non-numbers have other checks."""
     column = values.column
-    batch = Batch(
-        Dictionary((column,), column.key + 1), lambda _: values, Overlay(), 1, values.size
-    )
+    cells = values if column.decimal == PLAIN else values.cells
+    batch = Batch(Dictionary((column,), column.key + 1), lambda _: cells, Overlay(), 1, values.size)
     found = np.zeros(values.size, bool)
     for hits in check.evaluate(batch, Context({})):
         if isinstance(hits, Hits) and hits.code != "INVALID_NUMERIC":
@@ -106,7 +106,9 @@ def ruleset(name: str, config_dir: Folder = "config") -> Ruleset:
     file = RuleFile(
         description=keys.description,
         read=msgspec.structs.replace(
-            layout(keys), missing={"*": TOKENS, **missing} if isinstance(missing, dict) else missing
+            layout(keys),
+            decimal=keys.decimal,
+            missing={"*": TOKENS, **missing} if isinstance(missing, dict) else missing,
         ),
         sensitive=keys.sensitive or None,
         checks=tuple(checks),

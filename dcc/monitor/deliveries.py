@@ -94,7 +94,7 @@ def _opened(path: Path, keys: DatasetKeys, encoding: str | None) -> Dataset:
         missing = {
             n: codes for n, codes in missing.items() if matching_columns(dataset.dictionary, n)
         }
-    return dataset.with_options(ReadOptions(missing=missing))
+    return dataset.with_options(ReadOptions(missing=missing, decimal=keys.decimal))
 
 
 @contextmanager

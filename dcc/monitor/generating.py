@@ -22,9 +22,11 @@ from dcc.formats.header import find_header, usual_width
 from dcc.formats.registry import format_of
 from dcc.formats.text.delimited import sniff
 from dcc.model import arrays
-from dcc.model.dictionary import Column, distinct_names
+from dcc.model.dictionary import distinct_names
 from dcc.model.display import printable
 from dcc.model.options import ReadOptions
+from dcc.model.values import formats
+from dcc.model.values.cells import PLAIN_TEXT
 from dcc.model.values.numbers import matching
 from dcc.monitor.config import Folder
 from dcc.monitor.deliveries import PACKED, plain_bytes
@@ -60,6 +62,7 @@ _EXAMPLES: dict[str, Any] = {
     "fwf_widths": [8, 10],
     "fwf_col_names": ["id", "amount"],
     "missing": ["NA", "-99"],
+    "decimal": ".",
     "sensitive": ["email"],
     "expected_columns": ["id", "amount"],
     "key_columns": ["id"],
@@ -106,7 +109,7 @@ class Sniffed(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def _value_counts(cells: Sequence[str]) -> ValueCounts:
-    return ValueCounts(Column(key=0, name=""), arrays.texts(cells), np.ones(len(cells), np.int64))
+    return ValueCounts(PLAIN_TEXT, arrays.texts(cells), np.ones(len(cells), np.int64))
 
 
 def _first_lines(blob: Blob, encoding: str) -> list[str]:
@@ -140,6 +143,9 @@ def _column_type(values: ValueCounts) -> ColumnType:
     counts = TypeCounts()
     counts.add(values)
     kind = counts.inferred(TableRules().type_inference_threshold)
+    seen = formats.evidence(values.filled).cells
+    if seen["fraction ,"] and seen["number"] == seen["filled"]:
+        kind = "numeric"
     # A leading zero marks a code.
     return "character" if kind == "numeric" and matching(values.filled, r"^0\d").any() else kind
 

@@ -139,6 +139,9 @@ class DatasetKeys(Places, frozen=True, kw_only=True):
         Texts | dict[str, Texts] | None,
         doc("Values that mean missing, in place of NA and its kin: for all columns or per column."),
     ] = None
+    decimal: Annotated[
+        Literal[".", ","] | None, doc("The decimal mark. Unset, the file decides.")
+    ] = None
     sensitive: Annotated[
         Texts, doc("Columns whose values are masked wherever they are shown.")
     ] = ()

@@ -20,7 +20,7 @@ import pyarrow.compute as pc
 from dcc.engine import Dataset
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask, regroup
-from dcc.model.dictionary import Column
+from dcc.model.dictionary import Column, Dictionary
 from dcc.model.keys import hash_texts, join_keys
 from dcc.model.lazy import lazy
 from dcc.model.values import formats
@@ -51,6 +51,7 @@ DATE_SHAPES = {
     "%d-%m-%Y": r"^\d\d-\d\d-\d{4}$",
 }
 _INFINITE = [sign + word for sign in ("", "+", "-") for word in ("Inf", "inf", "INF", "Infinity")]
+_UNREAD = (".", formats.AMBIGUOUS)
 _VALUES_AT_ONCE = 1 << 17
 # A text column with more distinct values than this is not categorical.
 _MOST_CATEGORIES = 10_000
@@ -65,8 +66,13 @@ class ValueCounts(Cells):
         def fetch(positions: Ints | None) -> pa.Array:
             return text if positions is None else arrays.take(text, positions)
 
-        super().__init__(column.but(decimal=formats.PLAIN), len(text), fetch)
+        super().__init__(column, len(text), fetch)
         self.counts = counts
+
+    @lazy
+    def cells(self) -> Cells:
+        """The same texts as the engine reads them."""
+        return Cells.of(self.stored, self.column)
 
     def count(self, where: Mask) -> int:
         return int(self.counts.sum(where=where))
@@ -78,7 +84,10 @@ class ValueCounts(Cells):
 
     @lazy
     def numbers(self) -> Reading:
-        numbers, valid = parse_numbers(self.filled)
+        # With a point, `1,000` is no number here; and where the mark is open, nothing is.
+        mark = self.column.decimal
+        numbers, valid, *_ = parse_numbers(self.filled) if mark in _UNREAD else self.cells.numbers
+        valid = valid & (mark != formats.AMBIGUOUS)
         invalid = ~(valid | self.missing)
         if not invalid.any():
             return Reading(numbers, valid)
@@ -276,10 +285,19 @@ def _finite(number: float | None) -> float | None:
     return number if number is not None and math.isfinite(number) else None
 
 
+def _needs_numbers(config: Config, name: str) -> bool:
+    rules = config.rules_for(name)
+    is_ruled = (rules.min_value, rules.max_value, rules.allowed_values) != (None, None, None)
+    return is_ruled or config.keys.column_types.get(name) == "numeric"
+
+
 def _profile(scan: DeliveryScan, config: Config, rows: int, name: str) -> ScannedColumn:
     pin, store = config.keys.column_types.get(name), scan.runtime.store
     counts, hashes, numbers, weights = TypeCounts(counts_all_dates=pin == "date"), [], [], []
     for values in scan.values(name):
+        if values.column.decimal == formats.AMBIGUOUS and _needs_numbers(config, name):
+            values.cells.sensitive = name in config.hidden(scan.dataset.dictionary)
+            _ = values.cells.numbers  # Refuses, with both readings.
         counts.add(values)
         seen = hash_texts(values.filled)[~values.missing]
         hashes.append(store.put(pa.table({"hash": arrays.from_numpy(seen)})))
@@ -316,13 +334,30 @@ def _profile(scan: DeliveryScan, config: Config, rows: int, name: str) -> Scanne
     )
 
 
+def _with_marks(scan: DeliveryScan, dictionary: Dictionary) -> DeliveryScan:
+    columns = (column.but(decimal=column.decimal or formats.PLAIN) for column in dictionary)
+    return replace(scan, dataset=scan.dataset.with_dictionary(dictionary.updated(columns)))
+
+
+def _inferred(scan: DeliveryScan) -> Dictionary:
+    found = {column.key: formats.Evidence() for column in scan.dataset.dictionary}
+    for column in scan.dataset.dictionary:
+        for values in scan.values(column.name):
+            found[column.key].add(formats.evidence(values.filled, values.counts))
+    return formats.infer(scan.dataset.dictionary, found)
+
+
 def profile(scan: DeliveryScan, config: Config) -> Delivery:
     """Works out each column's type and statistics."""
     dictionary, rows = scan.dataset.dictionary, scan.dataset.source_rows
     config = config.bound(dictionary)
-    found = scan.runtime.map("Profiling", partial(_profile, scan, config, rows), dictionary.names)
+    try:
+        task = partial(_profile, scan, config, rows)
+        found = list(scan.runtime.map("Profiling", task, dictionary.names))
+    except formats.FormatUnknown:
+        return profile(_with_marks(scan, _inferred(scan)), config)
     columns = dict(zip(dictionary.names, found, strict=True))
-    return Delivery(scan, config, columns, config.hidden(dictionary), rows)
+    return Delivery(_with_marks(scan, dictionary), config, columns, config.hidden(dictionary), rows)
 
 
 def _row_hashes(columns: Sequence[Column], store: Store, part: ScannedPart) -> Stored:

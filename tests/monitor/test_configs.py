@@ -164,6 +164,11 @@ def test_a_packed_file_gets_a_ruler_and_blocks_the_run(write):
         run_check("d")
 
 
+def test_a_column_of_decimal_commas_is_pinned_as_numeric(write):
+    config = generate_dataset_config(write("id;kg\na;1,5\nb;2\n", "d.csv")).read_text()
+    assert "kg: numeric" in config
+
+
 def test_every_key_appears_once_and_works_when_switched_on(write):
     paths = generate_global_config(), generate_dataset_config(write("id,amount\n1,2\n", "d.csv"))
     for path, struct in zip(paths, (GlobalKeys, DatasetKeys), strict=True):

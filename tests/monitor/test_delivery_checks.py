@@ -55,6 +55,35 @@ def test_types(run, values, kind):
     assert result(run(column(*values)), "QC-06", "x")["observed"] == kind
 
 
+@pytest.mark.parametrize(
+    "delivery",
+    [
+        "id;x\na;19,90\nb;1.999,99\nc;5\n",
+        'id,x\na,"19,90"\nb,"1999,99"\nc,5\n',
+        'id,x\na,19.90\nb,"1,999.99"\nc,5\n',
+    ],
+)
+def test_a_bound_reads_numbers_in_the_files_format(run, delivery):
+    done = run(delivery, column_rules={"x": {"min_value": 2, "max_value": 100}})
+    assert [row for row, _ in blamed(done, "QC-10")] == [2]
+
+
+def test_statistics_read_decimal_commas(run):
+    done = run("id;x\na;1,5\nb;2,5\n")
+    assert result(done, "QC-07", "x")["observed"].startswith("min 1.5, max 2.5, mean 2,")
+
+
+def test_an_open_decimal_mark_is_text_until_a_rule_needs_it(run):
+    delivery, rules = "id;x\na;1.200\nb;950\n", {"x": {"min_value": 1000}}
+    assert result(run(delivery), "QC-06", "x")["observed"] == "character"
+    with pytest.raises(dcc.DccError, match=r"1\.200 or 1200.*`decimal`"):
+        run(delivery, column_rules=rules)
+    with pytest.raises(dcc.DccError) as hidden:
+        run(delivery, column_rules=rules, sensitive=["x"])
+    assert "200" not in str(hidden.value)
+    assert blamed(run(delivery, column_rules=rules, decimal=","), "QC-10") == [(2, "950")]
+
+
 def test_each_failure_names_its_rows_and_values(run):
     rules = {"allowed_values": [1, 2, 900], "max_value": 10, "pattern": "[12]", "max_z_score": 2}
     done = run(
