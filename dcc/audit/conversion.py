@@ -1,32 +1,41 @@
 """Writes the cleaned data in another format than the input's.
 
-Text columns get the types that `Dataset.table` would give them, less any that would lose a value.
-They follow from the data and the read options alone, so `verify` arrives at the same ones.
+A run decides the casts and states them. `verify` takes them from that statement.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 
 import pyarrow as pa
 
-from dcc.engine import Dataset, OutputFile, column_kinds
+from dcc.engine import (
+    Destination,
+    OutputFile,
+    Typing,
+    checked_values,
+    column_casts,
+    under_casts,
+)
 from dcc.errors import plural
 from dcc.formats.base import Rendered, Source, Target, format_loss
 from dcc.formats.parquet import ParquetWriter
 from dcc.formats.registry import target_for, written_format
+from dcc.formats.tables import ArrowTarget
 from dcc.model import arrays
 from dcc.model.batch import Batch, Overlay
 from dcc.model.dictionary import Column, Dictionary
 from dcc.model.options import ReadOptions
 from dcc.model.provenance import Diagnostic
-from dcc.model.values import inference
-from dcc.model.values.cells import TOKENS
-from dcc.model.values.inference import ARROW_TYPES, Kind
+from dcc.model.values import typed_text
+from dcc.model.values.casts import Cast, cast_values
+from dcc.model.values.cells import TOKENS, Cells
+from dcc.model.values.numbers import typed_number
 from dcc.runtime.workers import Runtime
-from dcc.table import Chunk, OpenChunk
+from dcc.table import Chunk, OpenChunk, Table
 
 
 def target_of(pinned: ReadOptions, out_format: str | None) -> Target | None:
@@ -58,33 +67,50 @@ def _undeclared(source: Source, target: Target) -> list[Diagnostic]:
     return list(map(format_loss, found))
 
 
-def _emptied(tokens: dict[str, int], target: Target) -> list[Diagnostic]:
-    return [
-        format_loss(
-            f"The {target.name} file leaves {plural(count, 'cell')} of '{name}' empty that held "
-            "a token such as NA.",
-            name,
+def _remarks(typing: Typing, casts: Sequence[Cast], target: Target) -> Iterator[Diagnostic]:
+    for cast in casts:
+        name, found = cast.column, typing.surveys[cast.column]
+        for is_token, what in ((True, "a token such as NA"), (False, "a missing code")):
+            if count := sum(found.missing[t] for t in cast.emptied if (t in TOKENS) == is_token):
+                cells = f"{plural(count, 'cell')} of '{name}'"
+                yield format_loss(
+                    f"The {target.name} file leaves {cells} empty that held {what}.", name
+                )
+        if cast.zone and len(found.zones) > 1:
+            lost = f"holds the times of '{name}' in UTC, without their several offsets"
+            yield format_loss(f"The {target.name} file {lost}.", name)
+    for name, cast in typing.merging.items():
+        message = (
+            f"Column '{name}' stays text, since it writes one {cast.type} in two ways. "
+            "If they mean the same, declare it under `types`."
         )
-        for name, count in tokens.items()
-        if count
-    ]
+        yield Diagnostic("KEPT_AS_TEXT", message, "info", name)
 
 
 @dataclass(frozen=True)
 class Conversion:
     target: Target
-    # How the cells are read, and what each column of text becomes.
+    # How the cells are read, and what each column that gets a type becomes.
     dictionary: Dictionary
-    kinds: dict[str, Kind]
+    casts: Mapping[str, Cast]
     # The columns as they are written.
     columns: tuple[Column, ...]
     original: Dictionary
-    # What the input holds and the new file lacks. The audit log records it.
-    losses: tuple[Diagnostic, ...]
+    # The audit log records those that say what the input holds and the new file lacks.
+    notes: tuple[Diagnostic, ...] = ()
+
+    @classmethod
+    def of(
+        cls, table: Table, target: Target, casts: Sequence[Cast], notes: Sequence[Diagnostic] = ()
+    ) -> Conversion:
+        by_name = {cast.column: cast for cast in casts}
+        columns = tuple(_as_written(one, by_name.get(one.name)) for one in table.dictionary)
+        reading = under_casts(table, casts).dictionary
+        return cls(target, reading, by_name, columns, table.source.dictionary, tuple(notes))
 
     def values(self, batch: Batch, column: Column) -> pa.Array:
-        cells, kind = batch[column.name], self.kinds.get(column.name)
-        return inference.convert(cells, kind) if kind in ARROW_TYPES else cells.stored
+        cells, cast = batch[column.name], self.casts.get(column.name)
+        return cells.stored if cast is None else checked_values(cells, cast)
 
     def as_read(self, batch: Batch, name: str) -> pa.Array:
         column = next(column for column in self.columns if column.name == name)
@@ -107,40 +133,40 @@ class Conversion:
             return Rendered(cleaned, chunk.partition.render(self.original, gone).excluded)
 
 
-def conversion(dataset: Dataset, out_format: str | None, runtime: Runtime) -> Conversion | None:
-    """None where the cleaned file keeps the input's format."""
-    if (target := target_of(dataset.source.options, out_format)) is None:
-        return None
-    first = dataset.history[0].table if dataset.history else dataset
-    as_given = dataset.source.dictionary.with_options(dataset.provenance.options).by_key
-
-    def as_read(column: Column) -> Column:
-        given = as_given.get(column.key, column)
-        # A declared code stays in the data. Only the likes of `NA` become a typed column's null.
-        tokens = given.missing and tuple(word for word in given.missing if word in TOKENS)
-        is_text = given.declared_type == "text" or column.key in first.dictionary.id_keys
-        return given.but(
-            name=column.name,
-            missing=tokens,
-            codes={},
-            code_range=None,
-            declared_type="text" if is_text else None,
-        )
-
-    dictionary = replace(dataset.dictionary, columns=tuple(map(as_read, dataset.dictionary)))
-    kinds: dict[str, Kind] = {}
-    losses = _undeclared(dataset.source, target)
-    if target.name != "csv":
-        dictionary, kinds, tokens = column_kinds(dataset.with_dictionary(dictionary), runtime)
-        losses += _emptied(tokens, target)
-    columns = tuple(
-        column.but(
-            stored_as=pa.field(
-                column.name, ARROW_TYPES.get(kinds.get(column.name, "text"), arrays.TEXT)
-            )
-            if column.stored_as is None
-            else column.stored_as.with_name(column.name)
-        )
-        for column in dataset.dictionary
+def _as_written(column: Column, cast: Cast | None) -> Column:
+    """The column in its new type, with its codes and labels spelled as its values then are."""
+    if cast is None:
+        field = column.stored_as or pa.field("", arrays.TEXT)
+        return column.but(stored_as=field.with_name(column.name))
+    typed = column.but(stored_as=pa.field(column.name, cast.arrow_type), categories=None)
+    if cast.type == "text":
+        return typed
+    texts = [*(column.missing or ()), *column.codes, *column.value_labels]
+    cells = Cells.of(arrays.texts(texts), cast.reading(column).but(stored_as=None))
+    values = typed_text.to_text(cast_values(cells, cast)).to_pylist() if texts else []
+    # A rule's own numbers have a point, whatever mark the column has.
+    is_numeric = cast.type in ("integer", "number", "decimal")
+    new = {
+        text: text if not value or (is_numeric and typed_number(text) is not None) else value
+        for text, value in zip(texts, values, strict=True)
+    }
+    return typed.but(
+        missing=column.missing and tuple(new[c] for c in column.missing if c not in cast.emptied),
+        codes={new[code]: why for code, why in column.codes.items() if code not in cast.emptied},
+        value_labels={new[value]: label for value, label in column.value_labels.items()},
+        decimal=None,
+        date_format=None,
     )
-    return Conversion(target, dictionary, kinds, columns, dataset.source.dictionary, tuple(losses))
+
+
+def conversion(table: Table, out_format: str | None, runtime: Runtime) -> Conversion | None:
+    """None where the cleaned file keeps the input's format."""
+    if (target := target_of(table.source.options, out_format)) is None:
+        return None
+    losses = _undeclared(table.source, target)
+    if target.name == "csv":
+        return Conversion.of(table, target, (), losses)
+    typing = column_casts(table, Destination(keeps_codes=True), runtime)
+    # The other formats have only text for a time with an offset, and its own text serves best.
+    casts = [c for c in typing.casts.values() if not c.zone or isinstance(target, ArrowTarget)]
+    return Conversion.of(table, target, casts, [*losses, *_remarks(typing, casts, target)])

@@ -18,6 +18,7 @@ from dcc.formats.blob import spelled
 from dcc.model.findings import Summary
 from dcc.model.masking import StepMask
 from dcc.model.provenance import Diagnostic, Provenance
+from dcc.model.values.casts import Cast
 
 FORMAT_VERSION = 3
 # Format 2 lacks only keys that have a default.
@@ -107,6 +108,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     dictionary: tuple[ColumnRecord, ...] = ()
     # The format of the cleaned file, where it is not the input's.
     output_format: str | None = None
+    # How each column that got a type there was read.
+    casts: tuple[Cast, ...] = ()
     # The report's language.
     language: str = "en"
     # The SHA-256 of every other file in the run folder; empty for a result that was never written.

@@ -21,6 +21,7 @@ from dcc.errors import InputError, ReplayError
 from dcc.model.findings import Log, concatenated
 from dcc.model.lazy import lazy
 from dcc.model.provenance import Diagnostic
+from dcc.model.values.casts import Cast
 from dcc.runtime.output import file_sha256
 from dcc.runtime.store import Store
 from dcc.runtime.workers import Runtime, current_runtime
@@ -64,6 +65,10 @@ class Run(Plan):
     def diagnostics(self) -> Sequence[Diagnostic]:
         """What the reader decided, and what the cleaned file's format does not keep."""
         return self.manifest.diagnostics if self.folder else super().diagnostics
+
+    @property
+    def casts(self) -> Sequence[Cast]:
+        return self.manifest.casts if self.folder else ()
 
     @lazy
     def steps(self) -> Sequence[StepRecord]:

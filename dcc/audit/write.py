@@ -34,6 +34,7 @@ from dcc.model.dictionary import Column, Dictionary
 from dcc.model.findings import Log
 from dcc.model.masking import StepMask
 from dcc.model.provenance import Diagnostic, SideFile
+from dcc.model.values.casts import Cast
 from dcc.model.values.dates import ISO
 from dcc.model.values.formats import AMBIGUOUS, PLAIN
 from dcc.ruleset.convert import to_rule
@@ -83,7 +84,7 @@ def write_and_describe(
         return relative_path(original, folder) if original else None
 
     summary, converted = plan.summary, conversion(plan.output, out_format, runtime)
-    notes = (*plan.output.layout_diagnostics, *(converted.losses if converted else ()))
+    notes = (*plan.output.layout_diagnostics, *(converted.notes if converted else ()))
     tables = _write_tables(plan, notes, draft.folder if draft else None, runtime, converted)
     source, found = plan.output.source, plan.output.provenance
     if found.path is not None and not is_uri(found.path):
@@ -110,9 +111,14 @@ def write_and_describe(
             _column_record(column, plan.output.dictionary) for column in plan.output.dictionary
         ),
         output_format=out_format,
+        casts=_casts(converted),
         files={one.file: one.sha256 for _, one in tables.values() if draft},
         folder=str(folder.absolute()),
     )
+
+
+def _casts(converted: Conversion | None) -> tuple[Cast, ...]:
+    return tuple(converted.casts.values()) if converted else ()
 
 
 def _write_tables(
@@ -124,7 +130,7 @@ def _write_tables(
 ) -> dict[str, tuple[int, Written]]:
     """The number of rows and the hashes of each of the four tables."""
     summary, timestamp = plan.summary, plan.outcomes[-1].job.timestamp
-    logs = runtime.beside(_write_logs, plan, notes, folder)
+    logs = runtime.beside(_write_logs, plan, notes, _casts(converted), folder)
     try:
         kept, gone = write_delivered(plan.output, timestamp, folder, runtime, converted)
     finally:
@@ -154,12 +160,12 @@ def write_delivered(
 
 
 def _write_logs(
-    plan: Plan, notes: Sequence[Diagnostic], folder: Path | None
+    plan: Plan, notes: Sequence[Diagnostic], casts: Sequence[Cast], folder: Path | None
 ) -> dict[str, tuple[int, Written]]:
     with ExitStack() as stack:
         sinks = {log: stack.enter_context(Sink(folder and folder / log.file)) for log in Log}
         writers, rows = {log: log_writer(sinks[log], log.schema) for log in Log}, Counter[Log]()
-        for log, block in plan.logs(list(Log), notes):
+        for log, block in plan.logs(list(Log), notes, casts):
             writers[log].write(block)
             rows[log] += block.num_rows
         return {

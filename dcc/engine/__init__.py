@@ -4,21 +4,23 @@ Other packages import only the names listed here.
 """
 
 from dcc.engine.apply import OutputFile, Written, write_data
-from dcc.engine.audit_log import Page
+from dcc.engine.audit_log import Page, cast_rows
 from dcc.engine.bind import BoundStep, IdVar, Job, id_names, run_time
+from dcc.engine.casting import Destination, Typing, checked_values, column_casts, under_casts
 from dcc.engine.dataset import Dataset, count_missing, open_dataset
 from dcc.engine.detect import Detection, Detector
 from dcc.engine.fit import start_fit, summarise
 from dcc.engine.ids import id_faults
-from dcc.engine.infer import inferring
+from dcc.engine.infer import infer, inferring
 from dcc.engine.plan import Outcome
 from dcc.engine.results import Findings, Plan
 from dcc.engine.run import clean, detect_only, plan_findings, prepare
-from dcc.engine.to_arrow import column_kinds
+from dcc.engine.to_arrow import to_arrow
 
 __all__ = [
     "BoundStep",
     "Dataset",
+    "Destination",
     "Detection",
     "Detector",
     "Findings",
@@ -28,13 +30,17 @@ __all__ = [
     "OutputFile",
     "Page",
     "Plan",
+    "Typing",
     "Written",
+    "cast_rows",
+    "checked_values",
     "clean",
-    "column_kinds",
+    "column_casts",
     "count_missing",
     "detect_only",
     "id_faults",
     "id_names",
+    "infer",
     "inferring",
     "open_dataset",
     "plan_findings",
@@ -42,5 +48,7 @@ __all__ = [
     "run_time",
     "start_fit",
     "summarise",
+    "to_arrow",
+    "under_casts",
     "write_data",
 ]

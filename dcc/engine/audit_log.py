@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dcc._version import __version__
+from dcc.engine.bind import Job, run_time
 from dcc.engine.detect import Detection
 from dcc.engine.findings import ACTION_NAMES, NONE
 from dcc.engine.plan import Outcome
@@ -18,6 +19,7 @@ from dcc.model.arrays import BLOCK_ROWS, TEXT, Ints, from_numpy, regroup
 from dcc.model.findings import (
     ADD,
     AUDIT_SCHEMA,
+    CONVERT,
     DISPOSITIONS_SCHEMA,
     DROP,
     FINDINGS_SCHEMA,
@@ -29,6 +31,7 @@ from dcc.model.findings import (
 )
 from dcc.model.lazy import lazy
 from dcc.model.provenance import Diagnostic
+from dcc.model.values.casts import Cast
 
 _ESCAPED = "\\:"
 
@@ -128,20 +131,20 @@ class Page:
             "method": method,
             "keyfile_hash": arrays.take(arrays.texts(_keyfile_hashes(self.detection)), rules),
         }
-        return _stamped(columns, self.detection)
+        return _stamped(columns, self.detection.job)
 
 
 def _keyfile_hashes(outcome: Outcome) -> list[str | None]:
     return [next((f.sha256 for f in rule.side_files()), None) for rule in outcome.step.rules]
 
 
-def _stamped(columns: dict[str, pa.Array], outcome: Outcome) -> pa.Table:
-    size = len(columns["step"])
-    moment = np.full(size, round(outcome.job.timestamp.timestamp() * 1e6))
+def _stamped(columns: dict[str, pa.Array], job: Job | None) -> pa.Table:
+    size = len(columns["action"])
+    moment = np.full(size, round((job.timestamp if job else run_time(None)).timestamp() * 1e6))
     columns |= {
         "timestamp": from_numpy(moment).view(AUDIT_SCHEMA.field("timestamp").type),
         "dcc_version": arrays.repeat(__version__, size),
-        "ruleset_hash": arrays.repeat(outcome.job.ruleset.hash, size),
+        "ruleset_hash": arrays.repeat(job.ruleset.hash, size) if job else pa.nulls(size, TEXT),
     }
     filled = [columns.get(field.name, pa.nulls(size, field.type)) for field in AUDIT_SCHEMA]
     return pa.table(filled, schema=AUDIT_SCHEMA)
@@ -165,7 +168,22 @@ def column_changes(outcome: Outcome, notes: Sequence[Diagnostic]) -> pa.Table:
         rows.append((ADD, name, None, name, added.made_by, method, hashes.get(added.made_by)))
     names = ["action", "variable", "old_value", "new_value", "check_id", "method", "keyfile_hash"]
     columns = {name: arrays.texts([row[place] for row in rows]) for place, name in enumerate(names)}
-    return _stamped(columns | {"step": from_numpy(np.full(len(rows), step.number))}, outcome)
+    return _stamped(columns | {"step": from_numpy(np.full(len(rows), step.number))}, outcome.job)
+
+
+def cast_rows(casts: Sequence[Cast], last: Outcome | None) -> pa.Table:
+    """An audit row for each cast. They follow the `last` step; a load without rules has none."""
+    texts: dict[str, list[str]] = {
+        "action": [CONVERT] * len(casts),
+        "variable": [cast.column for cast in casts],
+        "old_value": [cast.to_json() for cast in casts],
+        "new_value": [cast.type for cast in casts],
+        "method": [cast.describe() for cast in casts],
+    }
+    columns = {name: arrays.texts(values) for name, values in texts.items()}
+    if last is None:
+        return _stamped(columns, None)
+    return _stamped(columns | {"step": from_numpy(np.full(len(casts), last.step.number))}, last.job)
 
 
 def pages(detection: Detection, most_per_rule: int | None = None) -> Iterator[Page]:

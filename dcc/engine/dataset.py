@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dcc.engine.casting import Destination
 from dcc.engine.plan import Outcome
 from dcc.engine.to_arrow import to_arrow
 from dcc.errors import plural
@@ -67,7 +68,7 @@ class Dataset(Table):
 
     @lazy
     def unlabelled(self) -> pa.Table:
-        return to_arrow(self.without_history(), current_runtime())
+        return to_arrow(self.without_history(), Destination(keeps_zones=True), current_runtime())[0]
 
     @property
     def provenance(self) -> Provenance:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dcc.checks.base import Check, listing
-from dcc.engine.audit_log import Page, column_changes, pages
+from dcc.engine.audit_log import Page, cast_rows, column_changes, pages
 from dcc.engine.bind import BoundStep
 from dcc.engine.dataset import Dataset
 from dcc.engine.decide import ChunkPlan
@@ -34,6 +34,7 @@ from dcc.model.findings import (
 from dcc.model.lazy import lazy
 from dcc.model.masking import StepMask, masked
 from dcc.model.provenance import Diagnostic
+from dcc.model.values.casts import Cast
 from dcc.ruleset.model import Ruleset
 from dcc.runtime.workers import current_runtime
 from dcc.table import Chunk, overlay_of
@@ -137,13 +138,17 @@ class Plan:
     def diagnostics(self) -> Sequence[Diagnostic]:
         return self.output.layout_diagnostics
 
+    @property
+    def casts(self) -> Sequence[Cast]:
+        return ()
+
     def log(self, name: Log, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
         """The rows of the findings or of the audit log in order, a bounded number at a time."""
-        blocks = self.logs([name], self.diagnostics)
+        blocks = self.logs([name], self.diagnostics, self.casts)
         return (block.select(columns) if columns else block for _, block in blocks)
 
     def logs(
-        self, names: Sequence[Log], notes: Sequence[Diagnostic]
+        self, names: Sequence[Log], notes: Sequence[Diagnostic], casts: Sequence[Cast]
     ) -> Iterator[tuple[Log, pa.Table]]:
         # Both come from the same pages, which a writer of both need build only once.
         for outcome in self.outcomes:
@@ -151,6 +156,8 @@ class Plan:
                 yield from ((n, page.audit if n is Log.audit else page.dispositions) for n in names)
             if Log.audit in names:
                 yield Log.audit, column_changes(outcome, notes)
+        if casts and Log.audit in names:
+            yield Log.audit, cast_rows(casts, self.outcomes[-1])
 
     @lazy
     def dispositions(self) -> pa.Table:

@@ -20,6 +20,7 @@ from dcc.engine import Dataset, IdVar, clean, id_names, open_dataset
 from dcc.errors import DccError, InputError, ReplayError, RuleError, plural
 from dcc.lake import audit_tables, update, views
 from dcc.lake.append import append_rows
+from dcc.lake.formats import with_known_formats
 from dcc.lake.gate import NOT_COMMITTED, Commit, ExtraInfo, Gate, transaction
 from dcc.lake.session import ALIAS, CONFLICT, Catalog, Session, TableName
 from dcc.lake.source import LakeSource
@@ -193,6 +194,8 @@ class Lake:
         ruleset = None if rules is None else load_rules(rules)
         with runtime or Runtime() as running:
             dataset = open_dataset(data, read_options(options), ruleset)
+            with self._reading():
+                dataset = with_known_formats(session, name, dataset)
             dataset = dataset if ruleset is None else clean(dataset, ruleset, running, id_var)
         if dataset.history:
             result = Result(dataset)

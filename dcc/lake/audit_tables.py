@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+
 import msgspec
 import pyarrow as pa
 
 from dcc.audit.run import Result
+from dcc.engine import Dataset, cast_rows
 from dcc.errors import InputError
 from dcc.lake.session import Session, TableName
 from dcc.model import arrays
 from dcc.model.arrays import Ints
+from dcc.model.values.casts import Cast
 
 FORMAT_VERSION = 1
 AUDIT, CLEANINGS, COMMITS = (TableName("dcc", name) for name in ("audit", "cleanings", "commits"))
@@ -40,7 +44,7 @@ _CLEANINGS = pa.schema(
 )
 
 
-def _append(session: Session, table: TableName, query: str, *parameters: object) -> None:
+def append_to(session: Session, table: TableName, query: str, *parameters: object) -> None:
     target = session.qualified(table)
     session.create_schema(table.schema)
     session.rows(f"CREATE TABLE IF NOT EXISTS {target} AS {query} LIMIT 0", *parameters)
@@ -59,20 +63,23 @@ def describe_commit(
         f"SELECT {FORMAT_VERSION} AS format_version, now() AS commit_time, ?::VARCHAR AS author, "
         "?::VARCHAR AS commit_message, ?::VARCHAR AS commit_extra_info"
     )
-    _append(session, COMMITS, query, author, message, extra_info)
+    append_to(session, COMMITS, query, author, message, extra_info)
+
+
+def _next_snapshot(session: Session) -> int | None:
+    # Commits are never retried, so this one is the next snapshot or none.
+    return None if (base := session.snapshot) is None else base + 1
 
 
 def record(session: Session, table: TableName, result: Result, rowids: Ints | None) -> None:
     """Logs a cleaning. `rowids` holds the lake's id of each record, which a load does not know."""
     cleanings(session, table)  # Refuses a later format.
-    # Commits are never retried, so this one is the next snapshot or none.
-    snapshot = None if (base := session.snapshot) is None else base + 1
     dictionary = result.cleaned.dictionary
     first = result.outcomes[0].table.dictionary
     cleaning = Cleaning(
         format_version=FORMAT_VERSION,
         table_name=str(table),
-        lake_snapshot=snapshot,
+        lake_snapshot=_next_snapshot(session),
         command="load" if rowids is None else "clean",
         id_columns=dictionary.id_names,
         columns=dictionary.names,
@@ -84,8 +91,17 @@ def record(session: Session, table: TableName, result: Result, rowids: Ints | No
     )
     described = pa.Table.from_pylist([msgspec.structs.asdict(cleaning)], _CLEANINGS)
     with session.registered(described) as row:
-        _append(session, CLEANINGS, f"FROM {row}")
-    audit = result.audit
+        append_to(session, CLEANINGS, f"FROM {row}")
+    _log(session, table, result.audit, rowids)
+
+
+def record_casts(session: Session, table: TableName, casts: Sequence[Cast], data: Dataset) -> None:
+    """Logs how the text of the data's columns was read."""
+    if casts:
+        _log(session, table, cast_rows(casts, data.history[-1] if data.history else None), None)
+
+
+def _log(session: Session, table: TableName, audit: pa.Table, rowids: Ints | None) -> None:
     rows = arrays.single(audit["row"])
     places = arrays.from_numpy(arrays.to_numpy(rows) - 1, arrays.present(rows))
     known = (
@@ -95,7 +111,15 @@ def record(session: Session, table: TableName, result: Result, rowids: Ints | No
     )
     with session.registered(audit.add_column(0, "lake_rowid", known)) as log:
         query = f"SELECT ?::VARCHAR AS table_name, ?::BIGINT AS lake_snapshot, * FROM {log}"
-        _append(session, AUDIT, query, str(table), snapshot)
+        append_to(session, AUDIT, query, str(table), _next_snapshot(session))
+
+
+def require_format(table: TableName, rows: Sequence[Mapping[str, object]]) -> None:
+    if any(row.get("format_version") != FORMAT_VERSION for row in rows):
+        raise InputError(
+            f"{table} is not in format {FORMAT_VERSION}. If a later release wrote it, upgrade dcc.",
+            "LAKE_VERSION",
+        )
 
 
 def cleanings(session: Session, table: TableName | None = None) -> list[Cleaning]:
@@ -103,11 +127,6 @@ def cleanings(session: Session, table: TableName | None = None) -> list[Cleaning
     if CLEANINGS not in session.names("table"):
         return []
     rows = session.arrow(f"FROM {session.qualified(CLEANINGS)} ORDER BY lake_snapshot").to_pylist()
-    if any(row.get("format_version") != FORMAT_VERSION for row in rows):
-        raise InputError(
-            f"{CLEANINGS} is not in format {FORMAT_VERSION}. If a later release wrote it, "
-            "upgrade dcc.",
-            "LAKE_VERSION",
-        )
+    require_format(CLEANINGS, rows)
     found = msgspec.convert(rows, list[Cleaning])
     return [c for c in found if table is None or c.table_name.lower() == str(table).lower()]

@@ -256,6 +256,9 @@ class Session:
         """The SQL type of each column."""
         return {row[0]: row[1] for row in self.rows(f"DESCRIBE FROM {relation}")}
 
+    def is_empty(self, table: TableName) -> bool:
+        return not self.rows(f"SELECT 1 FROM {self.qualified(table)} LIMIT 1")
+
     @contextmanager
     def registered(self, table: pa.Table) -> Iterator[str]:
         """A name under which statements see an Arrow table."""

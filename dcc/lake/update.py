@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from dcc.audit.run import Result
-from dcc.engine import Dataset
+from dcc.engine import Dataset, Destination, to_arrow
 from dcc.errors import PlanError
+from dcc.lake import audit_tables
 from dcc.lake.session import Session, quoted
 from dcc.lake.source import LakeSource
 from dcc.model import arrays
 from dcc.model.arrays import Ints
 from dcc.model.values import typed_text
+from dcc.runtime.workers import current_runtime
 from dcc.table import overlay_of
 
 # The row ids of some cells of a column, and their new values.
@@ -53,9 +54,9 @@ def write_changes(session: Session, source: LakeSource, cleaned: Dataset) -> Non
     excluded, changed = _patch(source, cleaned)
     alterations = list(_drops_and_renames(source, cleaned))
     if new := tuple(column for column in cleaned.dictionary if column.key >= width):
-        added = replace(
-            cleaned, dictionary=replace(cleaned.dictionary, columns=new, id_keys=())
-        ).table
+        only_new = cleaned.with_dictionary(cleaned.dictionary, columns=new, id_keys=())
+        added, typing = to_arrow(only_new, Destination(), current_runtime())
+        audit_tables.record_casts(session, source.table_name, list(typing.casts.values()), cleaned)
         kept = np.setdiff1d(source.rowids, excluded, assume_unique=True)
         with session.registered(added) as rows:
             for column, kind in zip(new, session.columns(rows).values(), strict=True):

@@ -53,8 +53,9 @@ class Column(msgspec.Struct, frozen=True, kw_only=True):
     codes: dict[str, str] = {}
     # The bounds of a range of numbers that the file declares missing, as SPSS can.
     code_range: tuple[float, float] | None = None
-    # What a JSON file or a sheet holds in a column of text: strings, lists and objects, or doubles.
-    held_as: Literal["string", "json", "double"] | None = None
+    # What a JSON file or a sheet holds in a column of text: strings, lists and objects, doubles,
+    # or JSON's bare numbers and booleans.
+    held_as: Literal["string", "json", "double", "bare"] | None = None
     # The format is declared, or else None until it is inferred: see `dcc.model.values.formats`.
     decimal: str | None = None
     date_format: str | None = None

@@ -25,7 +25,7 @@ def test_conversion_changes_no_value(write, tmp_path):
         "id": ["1", "2"],
         "zip": ["00501", "12345"],
         "price": [10.5, 7.0],
-        "code": ["-99", "refused"],
+        "code": [-99, None],
         "n": [None, 3],
         "at": ["2024-01-01T10:00+02:00", "2024-01-01T11:00+02:00"],
         "long": [9007199254740993, 1],

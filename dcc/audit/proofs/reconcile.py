@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from itertools import zip_longest
+from operator import itemgetter
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +17,7 @@ from dcc.audit.replay import Problem
 from dcc.formats.parquet import log_writer
 from dcc.model import arrays
 from dcc.model.arrays import regroup
-from dcc.model.findings import ADD, DROP, FORMAT_LOSS, LOSE, RENAME, VOLATILE, Log, Status
+from dcc.model.findings import ADD, CONVERT, DROP, FORMAT_LOSS, LOSE, RENAME, VOLATILE, Log, Status
 from dcc.runtime.output import Sink
 
 _SHARED = ["finding_id", "step", "row", "record_id", "variable", "check_id", "action"]
@@ -113,9 +114,16 @@ def _disagreements(manifest: Manifest) -> Iterator[Problem]:
     if not state.stamps <= stamps:
         message = f"{audit} holds a time, version or hash that is not the manifest's."
         yield Problem("output", message, audit)
+    rows = [row for table in state.column_changes for row in table.to_pylist()]
+    names = ["step", "variable", "old_value", "new_value", "method", "row"]
+    last = manifest.steps[-1].number
+    stated = [(last, c.column, c.to_json(), c.type, c.describe(), None) for c in manifest.casts]
+    if [itemgetter(*names)(row) for row in rows if row["action"] == CONVERT] != stated:
+        message = f"{audit} and the manifest disagree on how columns were converted."
+        yield Problem("output", message, audit)
     names = ["step", "action", "old_value", "new_value", "row"]
-    rows = (row for table in state.column_changes for row in table.select(names).to_pylist())
-    if [tuple(row.values()) for row in rows] != list(_column_changes(manifest)):
+    changes = [itemgetter(*names)(row) for row in rows if row["action"] != CONVERT]
+    if changes != list(_column_changes(manifest)):
         message = f"{audit} and the manifest disagree on the changes of columns."
         yield Problem("output", message, audit)
 

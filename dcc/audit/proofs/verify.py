@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from dcc.audit.conversion import Conversion, conversion
+from dcc.audit.conversion import Conversion, target_of
 from dcc.audit.folder import open_delivered
 from dcc.audit.lineage import Lineage
 from dcc.audit.manifest import Manifest, load_manifest
@@ -21,6 +21,7 @@ from dcc.audit.proofs.proof import (
     unexpected,
 )
 from dcc.audit.proofs.reconcile import reconcile
+from dcc.audit.proofs.statement import blaming_the_release, false_statements, unstated_casts
 from dcc.audit.replay import UNREACHABLE, Problem, input_problem, reopen
 from dcc.audit.run import as_stored
 from dcc.audit.write import write_delivered
@@ -58,12 +59,13 @@ def _verify(manifest: Manifest, data: Any, expect: str | None, runtime: Runtime)
     lineage = Lineage(manifest.columns, manifest.steps)
     derived = tuple(name for name, key in lineage.final.items() if key >= lineage.width)
     hashes, not_expected = hash_delivered(manifest, runtime), unexpected(manifest, expect)
-    problems = []
+    problems: list[Problem] = []
+    doubts: list[str] = []
     files = [table.file for table in manifest.tables.values()]
     if all(file in manifest.files and os.path.isfile(manifest.path(file)) for file in files):
         logs = runtime.submit(reconcile, manifest)
         try:
-            problems += _data_problems(manifest, data, lineage, hashes, runtime)
+            problems += _data_problems(manifest, data, lineage, hashes, doubts, runtime)
             problems += logs.result()
         except ReplayError as error:
             if error.code != "RUN_DAMAGED":
@@ -71,7 +73,7 @@ def _verify(manifest: Manifest, data: Any, expect: str | None, runtime: Runtime)
             problems.append(Problem("output", error.message))
     problems = not_expected + file_problems(manifest, hashes()) + problems
     left = [f"Computed columns are left to `rerun`: {', '.join(derived)}."] if derived else []
-    notes = (*left, *unchecked_files(manifest))
+    notes = (*left, *doubts, *unchecked_files(manifest))
     return Verification(problems=tuple(problems), notes=notes, left_to_rerun=derived)
 
 
@@ -91,8 +93,14 @@ def _raw_data(manifest: Manifest, data: Any, lineage: Lineage, runtime: Runtime)
 
 
 def _data_problems(
-    manifest: Manifest, data: Any, lineage: Lineage, hashes: Hashes, runtime: Runtime
+    manifest: Manifest,
+    data: Any,
+    lineage: Lineage,
+    hashes: Hashes,
+    notes: list[str],
+    runtime: Runtime,
 ) -> list[Problem]:
+    """It adds to `notes` what is doubtful, but not known to be wrong."""
     try:
         raw = _raw_data(manifest, data, lineage, runtime)
     except InputError as error:
@@ -107,10 +115,21 @@ def _data_problems(
     expected, problems = apply_log(raw, manifest, lineage, runtime)
     if problems:
         return problems
+    converted, casts = None, manifest.casts
+    target = target_of(raw.source.options, manifest.output_format)
+    if problems := false_statements(manifest, expected, list(lineage.final), target):
+        return problems
     try:
-        converted = conversion(expected, manifest.output_format, runtime)
+        if target and manifest.format_version == 2:
+            casts, doubts = unstated_casts(manifest, expected, target, runtime)
+            notes += doubts
+        if target:
+            own = [cast for cast in casts if cast.column in expected.dictionary]
+            converted = Conversion.of(expected, target, own)
         due = write_delivered(expected, manifest.jobs[-1].timestamp, None, runtime, converted)
-    except PlanError as error:
+    except (PlanError, InputError) as error:
+        if isinstance(error, InputError) and error.code != "TYPE_MISMATCH":
+            raise
         return [Problem("output", f"the log gives data that the run cannot have written: {error}")]
     cleaned = (expected, list(lineage.final), converted)
     excluded = (expected.with_dictionary(raw.dictionary), raw.columns, None)
@@ -124,6 +143,9 @@ def _data_problems(
         except InputError as error:
             message = f"{file} cannot be read as it was written: {error}"
             problems.append(Problem("output", message, file))
+    file = manifest.tables["cleaned"].file
+    if target and manifest.format_version == 2 and hashes()[file] == manifest.files[file]:
+        return blaming_the_release(manifest, problems) + problems
     return problems
 
 
@@ -158,7 +180,9 @@ def _compare(
     if (content_hash(own, manifest, runtime) if has_computed else whole_hash) != due:
         if problems := differences(expected, converted, own, file, table == "excluded", runtime):
             return problems
-        if not has_computed or delivered.source_rows > recorded.rows:
+        # In text, dropping the computed columns can change the quoting of the others.
+        is_typed = converted is not None and converted.target.name != "csv"
+        if not has_computed or is_typed or delivered.source_rows > recorded.rows:
             where = "in its header, quoting, line ends or types"
             return [Problem("output", f"{file} differs outside its cells: {where}.", file)]
     if whole_hash != recorded.content_hash:

@@ -187,7 +187,8 @@ class JsonSource(FileSource):
             elif found == {QUOTE}:
                 column = column.but(held_as="string")
             elif found:
-                column = column.but(locale="machine", decimal=PLAIN)
+                held_as = None if QUOTE in found else "bare"
+                column = column.but(locale="machine", decimal=PLAIN, held_as=held_as)
             columns.append(column)
         wrapped = [c.name for c in columns if c.held_as == "json"]
         is_one_object = not self._is_array and sum(size for _, size in self._spans) == 1
