@@ -39,11 +39,12 @@ def test_conversion_logs_the_tokens_that_it_empties(read, chunk_size, write, tmp
     path = write("id,n,land,full\na,NA,NA,1\nb,,DE,2\nc,N/A,FR,3\nd,40,NA,4\n")
     rules = {"id_var": "id", "read": read, "checks": [check("required", variable="id")]}
     run = dcc.run(path, rules, tmp_path / "run", out_format="parquet", chunk_size=chunk_size)
-    ((action, name, method),) = rows(
+    (action, name, method), *casts = rows(
         pq.read_table(run.folder / "audit.parquet"), "action", "variable", "method"
     )
     assert (action, name) == ("lose", "n")
     assert "2 cells of 'n'" in method
+    assert [cast[:2] for cast in casts] == [("convert", "n"), ("convert", "full")]
     assert dcc.verify(run).problems == dcc.rerun(run).problems == ()
 
 
