@@ -18,6 +18,7 @@ from dcc.engine.infer import inferring
 from dcc.errors import InputError
 from dcc.model import arrays
 from dcc.model.dictionary import Column
+from dcc.model.keys import hash_texts
 from dcc.model.values import lossless
 from dcc.model.values.casts import MOST_DIGITS, Cast, cast_values, decimal_places, misfits
 from dcc.model.values.cells import TOKENS, Cells
@@ -215,7 +216,8 @@ def _places(cells: Cells, _: Cast) -> int:
 
 
 def _spellings(store: Store, cells: Cells, cast: Cast) -> Stored:
-    return store.put(lossless.spellings(cells, cast))
+    hashes = [arrays.from_numpy(hash_texts(one)) for one in lossless.spellings(cells, cast)]
+    return store.put(pa.table(hashes, ["value", "text"]))
 
 
 def _merges(parts: Iterable[Stored], store: Store) -> bool:

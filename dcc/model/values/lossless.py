@@ -17,9 +17,8 @@ import pyarrow.compute as pc
 
 from dcc.errors import InputError
 from dcc.model import arrays
-from dcc.model.arrays import Ints, from_numpy, only, present
+from dcc.model.arrays import Ints, only, present
 from dcc.model.dictionary import Column
-from dcc.model.keys import hash_texts
 from dcc.model.values.casts import Cast, CastType, cast_values, misfits, plain_numbers, zone_of
 from dcc.model.values.cells import Cells
 from dcc.model.values.coded import EMPTY
@@ -264,8 +263,8 @@ def _as_dates(cells: Cells, found: Survey) -> None:
             found.styles = {shape, *(found.styles or ())}
 
 
-def spellings(cells: Cells, cast: Cast) -> pa.Table:
-    """For each distinct text that is a value, a hash of the `value` and one of the `text`."""
+def spellings(cells: Cells, cast: Cast) -> tuple[pa.Array, pa.Array]:
+    """The distinct texts that are values, after a text for each that is equal where they are."""
     texts = pc.unique(only(cells.raw, ~cells.missing)).drop_null()
     column = cast.reading(cells.column)
     values = cast_values(Cells.of(texts, column.but(stored_as=None)), cast)
@@ -273,5 +272,4 @@ def spellings(cells: Cells, cast: Cast) -> pa.Table:
         values = pc.add(values, 0.0)  # Else -0 would be a value of its own.
     elif cast.type == "datetime":
         values = values.view(pa.int64())
-    hashes = (from_numpy(hash_texts(one)) for one in (values.cast(arrays.TEXT), texts))
-    return pa.table(list(hashes), ["value", "text"])
+    return values.cast(arrays.TEXT), texts

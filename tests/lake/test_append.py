@@ -1,0 +1,103 @@
+"""A table's types, and the formats that its deliveries have shown, are declarations."""
+
+import json
+from datetime import date
+from decimal import Decimal
+
+import pyarrow.parquet as pq
+import pytest
+from lake_support import fetch
+from support import check
+
+import dcc
+
+
+@pytest.fixture
+def load(lake, write):
+    def load(text, rules=None, **options):
+        lake.load("t", write(text), rules, create=True, gate="off", **options)
+        return [row[0] for row in fetch(lake, "SELECT x FROM t ORDER BY id")]
+
+    return load
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "value"),
+    [
+        ("VARCHAR", "00501", "00501"),
+        ("DECIMAL(38, 20)", "12345678901234567,1", Decimal("12345678901234567.1")),
+        ("DECIMAL(9, 2)", "1.234,50", Decimal("1234.5")),
+        ("HUGEINT", "123456789012345678901234567890", 123456789012345678901234567890),
+        ("UBIGINT", "18446744073709551615", 2**64 - 1),
+        ("FLOAT", "0.5", 0.5),
+        ("DOUBLE", "+0.1", 0.1),
+        ("BOOLEAN", "yes", True),
+    ],
+)
+def test_a_columns_type_is_a_declaration(kind, text, value, lake, load):
+    lake.connection.execute(f"CREATE TABLE t (id VARCHAR, x {kind})")
+    assert load(f"id;x\nA;{text}\n") == [value]
+
+
+@pytest.mark.parametrize(
+    ("kind", "text"),
+    [
+        ("INTEGER", "00501"),
+        ("BIGINT", "+4930123"),
+        ("DECIMAL(9, 2)", "007.5"),
+        ("DOUBLE", "0.12345678901234567"),
+        ("FLOAT", "16777217"),
+        ("TIMESTAMP", "2024-01-01T00:30+01:00"),
+        ("TIMESTAMP_S", "2024-01-01 00:30:00.5"),
+    ],
+)
+def test_a_value_is_refused_rather_than_bent(kind, text, lake, load):
+    lake.connection.execute(f"CREATE TABLE t (id VARCHAR, x {kind})")
+    with pytest.raises(dcc.InputError, match="column 'x'"):
+        load(f"id;x\nA;{text}\n")
+
+
+def test_a_declared_number_may_be_padded(load):
+    load("id,x\nA,1\n")
+    assert load("id,x\nB,02\n", types={"x": "integer"}) == [1, 2]
+
+
+@pytest.mark.parametrize("rules", [None, {"steps": [{"codebook": {"x": {"type": "date"}}}]}])
+def test_an_earlier_delivery_settles_the_date_format(rules, load):
+    load("id,x\nA,25/03/2024\n", rules)
+    load("id,x\nB,2024-03-26\n", rules)
+    with pytest.raises(dcc.InputError, match=r"04/14/2024.*date_format"):
+        load("id,x\nC,01/04/2024\nD,04/14/2024\n", rules)
+    assert load("id,x\nC,01/04/2024\n", rules)[-1] == date(2024, 4, 1)
+    assert load("id,x\nD,01/04/2024\n", rules, date_format="%m/%d/%Y")[-1] == date(2024, 1, 4)
+
+
+def test_an_earlier_delivery_settles_the_decimal_mark_for_the_rules_too(load):
+    load("id;x\nA;19,90\n")
+    rules = {"checks": [check("range", variable="x", min=10, action="exclude")]}
+    assert load("id;x\nB;1.200\n", rules) == [19.9, 1200]
+    with pytest.raises(dcc.InputError, match="decimal"):
+        load("id;x\nC;1.200\nD;2.5\n")
+
+
+def test_a_table_that_is_made_anew_has_shown_nothing(lake, load):
+    load("id,x\nA,25/03/2024\n")
+    lake.connection.execute("DROP TABLE t")
+    assert load("id,x\nA,03/25/2024\n") == [date(2024, 3, 25)]
+    assert load("id,x\nB,01/04/2024\n")[-1] == date(2024, 1, 4)
+
+
+def test_a_new_table_has_the_types_of_a_parquet_file_and_logs_them(lake, load, write, tmp_path):
+    text = "id;x;v;icd;n\nA;1,5;1.2.10;250.00;NA\nB;2;1.3.11;250.0;3\n"
+    load(text)
+    rules = {"checks": [check("required", variable="id")]}
+    run = dcc.run(write(text), rules, tmp_path / "run", out_format="parquet")
+    assert lake.table("t").table.equals(pq.read_table(run.folder / "cleaned.parquet"))
+    logged = fetch(
+        lake, "SELECT variable, new_value, old_value FROM dcc.audit WHERE action = 'convert'"
+    )
+    assert [(name, kind, json.loads(how).get("emptied")) for name, kind, how in logged] == [
+        ("x", "number", None),
+        ("n", "integer", ["NA"]),
+    ]
+    assert lake.trace("t", "A", "x", id_var="id").changes.num_rows == 1
