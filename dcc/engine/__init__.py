@@ -11,11 +11,12 @@ from dcc.engine.dataset import Dataset, count_missing, open_dataset
 from dcc.engine.detect import Detection, Detector
 from dcc.engine.fit import start_fit, summarise
 from dcc.engine.ids import id_faults
-from dcc.engine.infer import infer, inferring
+from dcc.engine.infer import infer as infer_formats
+from dcc.engine.infer import inferring
 from dcc.engine.plan import Outcome
 from dcc.engine.results import Findings, Plan
 from dcc.engine.run import clean, detect_only, plan_findings, prepare
-from dcc.engine.to_arrow import to_arrow
+from dcc.engine.to_arrow import typed_table
 
 __all__ = [
     "BoundStep",
@@ -40,7 +41,7 @@ __all__ = [
     "detect_only",
     "id_faults",
     "id_names",
-    "infer",
+    "infer_formats",
     "inferring",
     "open_dataset",
     "plan_findings",
@@ -48,7 +49,7 @@ __all__ = [
     "run_time",
     "start_fit",
     "summarise",
-    "to_arrow",
+    "typed_table",
     "under_casts",
     "write_data",
 ]

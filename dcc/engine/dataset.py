@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from dcc.engine.casting import Destination
 from dcc.engine.plan import Outcome
-from dcc.engine.to_arrow import to_arrow
+from dcc.engine.to_arrow import typed_table
 from dcc.errors import plural
 from dcc.formats.frames import with_labels
 from dcc.model.dictionary import Dictionary
@@ -68,7 +68,9 @@ class Dataset(Table):
 
     @lazy
     def unlabelled(self) -> pa.Table:
-        return to_arrow(self.without_history(), Destination(keeps_zones=True), current_runtime())[0]
+        return typed_table(
+            self.without_history(), Destination(keeps_zones=True), current_runtime()
+        )[0]
 
     @property
     def provenance(self) -> Provenance:

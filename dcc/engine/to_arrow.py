@@ -54,7 +54,7 @@ def _without_own_codes(table: Table) -> Table:
     return table.with_dictionary(table.dictionary.updated(shown))
 
 
-def to_arrow(data: Table, destination: Destination, runtime: Runtime) -> tuple[pa.Table, Typing]:
+def typed_table(data: Table, destination: Destination, runtime: Runtime) -> tuple[pa.Table, Typing]:
     """Types each chunk on its own, and goes back only for columns whose chunks disagree."""
     dictionary, wanted = data.dictionary, dict.fromkeys(data.columns)
     data, found = inferring(

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 import pyarrow as pa
 from msgspec.structs import replace
 
-from dcc.engine import Dataset, Destination, Typing, to_arrow
+from dcc.engine import Dataset, Destination, Typing, typed_table
 from dcc.errors import InputError, plural, suggest
 from dcc.lake import audit_tables, formats
 from dcc.lake.session import Session, TableName, quoted
@@ -79,7 +79,7 @@ def _as_table_types(
     destination = Destination(decimals={n for n, kind in kinds.items() if _DECIMAL.fullmatch(kind)})
     try:
         data = dataset.with_dictionary(dataset.dictionary.updated(declared))
-        typed, typing = to_arrow(data, destination, current_runtime())
+        typed, typing = typed_table(data, destination, current_runtime())
     except InputError as error:
         if error.code != "TYPE_MISMATCH":
             raise
@@ -115,7 +115,7 @@ def append_rows(session: Session, table: TableName, dataset: Dataset, create: bo
     target, types, names = session.qualified(table), dict[str, str](), dataset.columns
     if is_first := create and table.folded not in session.names("table"):
         session.create_schema(table.schema)
-        typed, typing = to_arrow(dataset, Destination(), current_runtime())
+        typed, typing = typed_table(dataset, Destination(), current_runtime())
         with session.registered(typed) as rows:
             session.rows(f"CREATE TABLE {target} AS FROM {rows}")
     else:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from dcc.audit.run import Result
-from dcc.engine import Dataset, Destination, to_arrow
+from dcc.engine import Dataset, Destination, typed_table
 from dcc.errors import PlanError
 from dcc.lake import audit_tables
 from dcc.lake.session import Session, quoted
@@ -55,7 +55,7 @@ def write_changes(session: Session, source: LakeSource, cleaned: Dataset) -> Non
     alterations = list(_drops_and_renames(source, cleaned))
     if new := tuple(column for column in cleaned.dictionary if column.key >= width):
         only_new = cleaned.with_dictionary(cleaned.dictionary, columns=new, id_keys=())
-        added, typing = to_arrow(only_new, Destination(), current_runtime())
+        added, typing = typed_table(only_new, Destination(), current_runtime())
         audit_tables.record_casts(session, source.table_name, list(typing.casts.values()), cleaned)
         kept = np.setdiff1d(source.rowids, excluded, assume_unique=True)
         with session.registered(added) as rows:

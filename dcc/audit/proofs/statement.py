@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dcc.audit.folder import open_delivered
 from dcc.audit.manifest import MANIFEST, Manifest
 from dcc.audit.replay import Problem
-from dcc.engine import Destination, column_casts, infer
+from dcc.engine import Destination, column_casts, infer_formats
 from dcc.errors import RuleError
 from dcc.formats.base import Target
 from dcc.model import arrays
@@ -86,7 +86,9 @@ def unstated_casts(
         )
         for column in expected.dictionary
     )
-    table = infer(expected.with_dictionary(expected.dictionary.updated(undeclared)), runtime)
+    table = infer_formats(
+        expected.with_dictionary(expected.dictionary.updated(undeclared)), runtime
+    )
     shown = table.dictionary
     typing = column_casts(
         table.with_dictionary(shown.updated(map(_as_0_2_read, shown))), Destination(), runtime
