@@ -35,6 +35,7 @@ class SideTable:
             self.dictionary = self._source.dictionary.with_options(options or ReadOptions())
         except InputError as error:
             raise RuleError(error.message, "SIDE_FILE") from None
+        self.is_delimited = self._source.options.delimiter is not None
         self.size = sum(block.size for block in self._blocks)
 
     def has(self, name: str) -> bool:

@@ -64,6 +64,8 @@ class Column(msgspec.Struct, frozen=True, kw_only=True):
     declared_type: TypeName | None = None
     # What the whole column has shown itself to hold, once it has been consulted.
     proved_type: Literal["number", "date", "text"] | None = None
+    # Whether at least half of its values are numbers, which makes the others its faults.
+    mostly_numbers: bool = False
     # Which of `decimal` and `date_format` were inferred, and not declared.
     inferred: tuple[str, ...] = ()
     # Where `date_format` is ambiguous: two readings, each a format and a year cutoff.

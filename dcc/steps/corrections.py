@@ -13,16 +13,15 @@ import pyarrow.compute as pc
 from dcc.actions import Action, Exclude, Flag, Repair
 from dcc.checks.base import Context, Rule
 from dcc.checks.results import Conclusions, Hits, Unjudged
-from dcc.errors import plural
+from dcc.errors import RuleError, plural
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask, from_numpy, take
 from dcc.model.batch import Batch
-from dcc.model.dictionary import Dictionary
+from dcc.model.dictionary import Column, Dictionary
 from dcc.model.findings import KEPT
+from dcc.model.masking import quoted_value
 from dcc.model.options import doc
 from dcc.model.provenance import SideFile
-from dcc.model.values.formats import writes_comma
-from dcc.model.values.numbers import matching
 from dcc.runtime.summaries import Summaries
 from dcc.steps.base import CORRECTIONS, Changes, Effect, Outline, Step, Transform, keep_subjects
 from dcc.steps.sheet import (
@@ -32,10 +31,10 @@ from dcc.steps.sheet import (
     KEEP,
     NO_COLUMN,
     ReviewSheet,
-    comparable,
     fingerprints,
     read_sheet,
 )
+from dcc.steps.sheet_values import as_written, holds
 
 STALE = "STALE_DECISION"
 # In this order, so that a record that is excluded is not also corrected.
@@ -44,7 +43,6 @@ _EFFECTS: dict[int, tuple[str, type[Action]]] = {
     CORRECT: ("CORRECTED", Repair),
     KEEP: (KEPT, Flag),
 }
-_COMMA_NUMBER = r"^-?\d+,\d+$"
 
 
 class Matches(NamedTuple):
@@ -150,17 +148,12 @@ class Decisions(Transform, frozen=True, kw_only=True, tag="corrections"):
         """The findings of some lines on one column, each with its turn."""
         sheet, key = self.sheet, int(self.sheet.key[lines[0]])
         column = batch.dictionary.by_key.get(key)
-        now = old = take(sheet.old_value, lines)
-        new = take(sheet.new_value, lines).fill_null("")
+        now = old = take(sheet.old_value.text, lines)
+        other_value = np.zeros(len(lines), bool)
         if column is not None:
             records, index = np.unique(places, return_inverse=True)
             now = take(batch[column.name].raw_at(records), index)
-            if sheet.commas:
-                pointed = matching(now, r"^-?\d+\.\d+$") | batch[column.name].is_typed_number
-                old, new = (_with_point(text, pointed) for text in (old, new))
-            elif writes_comma(column):
-                new = pc.replace_substring_regex(new, r"^(-?\d+)\.(\d+)$", r"\1,\2")
-        other_value = ~arrays.same_text(comparable(now), comparable(old))
+            other_value = ~holds(now, sheet.old_value.take(lines), column)
         stale = other_value | other_record
 
         def about(where: Ints, code: str, *after: str | pa.Array) -> dict[str, Any]:
@@ -177,8 +170,10 @@ class Decisions(Transform, frozen=True, kw_only=True, tag="corrections"):
             where = np.flatnonzero((sheet.decision[lines] == decision) & ~stale)
             methods = take(sheet.method, lines[where])
             applied = Changes(**about(where, code), action=action, methods=methods)
-            if decision == CORRECT:
-                applied.suggestions = take(new, where)
+            if decision == CORRECT and column is not None:
+                applied.suggestions = self._new_values(
+                    batch, column, lines[where], take(now, where)
+                )
             elif decision == KEEP:
                 checks = take(sheet.check_id, lines[where])
                 applied.suggestions = keep_subjects(
@@ -193,17 +188,26 @@ class Decisions(Transform, frozen=True, kw_only=True, tag="corrections"):
         ):
             yield len(_EFFECTS), Hits(**refused, severity="fail")
 
+    def _new_values(self, batch: Batch, column: Column, lines: Ints, now: pa.Array) -> pa.Array:
+        entered = self.sheet.new_value.take(lines)
+        new, doubtful = as_written(entered, now, column)
+        if doubtful.any():
+            first = int(doubtful.argmax())
+            value = quoted_value(entered.text[first].as_py(), batch[column.name].sensitive)
+            raise RuleError(
+                f"{self.file.name}, row {self.sheet.row[lines[first]]}, column new_value: {value} "
+                f"can be read in two ways for '{column.name}'. Write a date as 2024-03-25, and a "
+                "number as 1200 or 1.2000. If the data's own format is open, set the read option "
+                "`decimal` or `date_format`.",
+                "SIDE_FILE",
+            )
+        return new.fill_null("")
+
 
 def _named(summary: pa.Table, ids: pa.Array) -> pa.Table:
     """The records that have one of these ids, where a record's id is its row."""
     rows = summary["row"].cast(arrays.TEXT)
     return summary.append_column("id", rows).filter(pc.is_in(rows, ids))
-
-
-def _with_point(text: pa.Array, where: Mask) -> pa.Array:
-    """Undoes a spreadsheet's decimal comma."""
-    where = where & matching(text, _COMMA_NUMBER)
-    return pc.if_else(from_numpy(where), pc.replace_substring(text, ",", "."), text)
 
 
 class Corrections(Step, frozen=True, kw_only=True):

@@ -17,9 +17,11 @@ from dcc.model.dictionary import Dictionary, fold
 from dcc.model.keys import hash_texts
 from dcc.model.provenance import SideFile
 from dcc.model.values.cells import Cells
+from dcc.model.values.formats import PLAIN
 from dcc.model.values.numbers import matching
 from dcc.steps import side_columns
 from dcc.steps.base import Outline
+from dcc.steps.sheet_values import Entered
 
 DECISIONS = ("correct", "keep", "exclude")
 CORRECT, KEEP, EXCLUDE = range(len(DECISIONS))
@@ -55,7 +57,7 @@ def unguarded(text: pa.Array) -> pa.Array:
 
 
 def comparable(text: pa.Array) -> pa.Array:
-    """Values as a sheet and the data compare them: trimmed, and `3.0` is `3`."""
+    """Trimmed, and `3.0` is `3`. Stored fingerprints depend on it."""
     return Cells.of(text).key
 
 
@@ -77,20 +79,18 @@ def fingerprints(batch: Batch, source: Dictionary, places: Ints) -> pa.Array:
 class ReviewSheet:
     """The lines that hold a decision."""
 
-    # Whether the file may have been saved with decimal commas.
-    commas: bool
     # Each line's row in the file, from 1.
     row: Ints
     decision: Ints
     # The column's key, whichever name it has at a step.
     key: Ints
     record_id: pa.Array
-    old_value: pa.Array
-    new_value: pa.Array
     check_id: pa.Array
     fingerprint: pa.Array
     # The reason and the author, for the audit log.
     method: pa.Array
+    old_value: Entered
+    new_value: Entered
 
 
 def read_sheet(file: SideFile, dictionary: Dictionary, outline: Outline) -> ReviewSheet:
@@ -155,10 +155,22 @@ def read_sheet(file: SideFile, dictionary: Dictionary, outline: Outline) -> Revi
         arrays.only(arrays.concat(": ", reason), arrays.present(reason)),
     )
     lines = np.flatnonzero(decided)
-    texts = (record, old, new, check_id, text("fingerprint"), method)
-    commas = table.dictionary.columns[0].locale in ("comma", "unsure")
-    decided_texts = (arrays.take(column, lines) for column in texts)
-    return ReviewSheet(commas, lines + 1, decision[lines], keys[lines], *decided_texts)
+    record, check_id, fingerprint, method = (
+        arrays.take(column, lines) for column in (record, check_id, text("fingerprint"), method)
+    )
+    values = _entered(table, "old_value").take(lines), _entered(table, "new_value").take(lines)
+    place = lines + 1, decision[lines], keys[lines]
+    return ReviewSheet(*place, record, check_id, fingerprint, method, *values)
+
+
+def _entered(table: SideTable, name: str) -> Entered:
+    raw, known = table.optional(name).raw, table.dictionary
+    column = known[known.resolve(name)] if table.has(name) else known.columns[0]
+    marks = {"comma_separated": ".", "point": ".", "comma": ",", "unsure": ","}
+    mark = marks.get(column.locale) if table.is_delimited else None
+    is_numbers = column.held_as == "double" or not column.holds_text
+    exact = matching(raw, "^'") | (not table.is_delimited)
+    return Entered(unguarded(raw), exact, PLAIN if is_numbers else mark)
 
 
 def _keys(

@@ -1,5 +1,6 @@
 import json
 import random
+from datetime import date
 
 import pyarrow as pa
 import pytest
@@ -233,3 +234,31 @@ def test_it_agrees_with_comparing_the_cleaned_files(tmp_path_factory, first, sec
     )
     for key, cause in rows(found.cells, "record_id", "cause"):
         assert ("input" in cause) == (first[key] != second[key])
+
+
+def test_a_format_is_no_difference(run):
+    german = "id;n;day;v\na;1.200,50;25.03.2024;x\nb;3,25;01.02.2024;y\nc;NA;02.02.2024;z\n"
+    plain = "id,n,day,v\na,1200.5,2024-03-25,x\nb,3.250,2024-02-01,y\nc,NA,2024-02-02,z\n"
+    days = [date(2024, 3, 25), date(2024, 2, 1), date(2024, 2, 2)]
+    typed = pa.table({"id": list("abc"), "n": [1200.5, 3.25, None], "day": days, "v": list("xyz")})
+    first = run(german, [])
+    assert dcc.diff(first, run(plain, [])).same
+    assert dcc.diff(
+        first, dcc.execute(typed, dcc.detect(typed, {"id_var": "id", "checks": []}))
+    ).same
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("id;x\na;1.200\nb;3,25\nc;1,5\n", "id,x\na,1.200\nb,3.25\nc,1.5\n"),
+        ("id,x\na,03/04/2024\nb,25/03/2024\n", "id,x\na,03/04/2024\nb,03/25/2024\n"),
+        ("id,x\na,3.1\nb,3.9rc1\n", "id,x\na,3.10\nb,3.9rc1\n"),
+        ("id,x\na,007\nb,12\n", "id,x\na,7\nb,12.0\n"),
+        ("id,x\na,9007199254740993\nb,1e3\n", "id,x\na,9007199254740992\nb,1000\n"),
+        ("id,x\na, y\nb,z\n", "id,x\na,y\nb,z\n"),
+    ],
+)
+def test_a_format_hides_no_difference(run, before, after):
+    found = dcc.diff(run(before, []), run(after, []))
+    assert rows(found.cells, "record_id", "cause") == [("a", "input")]

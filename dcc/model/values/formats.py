@@ -187,7 +187,10 @@ def infer(dictionary: Dictionary, found: Mapping[int, Evidence]) -> Dictionary:
             column = _with_date_format(
                 _with_decimal(column, own.cells, others, locale), own, this_year
             )
-            column = column.but(proved_type=column.proved_type or _proved_type(column, own))
+            column = column.but(
+                proved_type=column.proved_type or _proved_type(column, own),
+                mostly_numbers=2 * own.cells["number"] >= max(1, own.cells["filled"]),
+            )
         columns.append(column.but(locale=locale))
     return dictionary.updated(columns)
 
