@@ -53,6 +53,8 @@ class Column(msgspec.Struct, frozen=True, kw_only=True):
     codes: dict[str, str] = {}
     # The bounds of a range of numbers that the file declares missing, as SPSS can.
     code_range: tuple[float, float] | None = None
+    # The codes that no cell holds, where a writer has had that looked up.
+    unused_codes: tuple[str, ...] = ()
     # What a JSON file or a sheet holds in a column of text: strings, lists and objects, doubles,
     # or JSON's bare numbers and booleans.
     held_as: Literal["string", "json", "double", "bare"] | None = None
