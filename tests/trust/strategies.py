@@ -2,9 +2,10 @@
 
 import os
 
+import pytest
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
-from trust.oracle.expressions import AGGREGATES, COMPARISONS, written
+from trust.oracle.expressions import COMPARISONS, cell, spelled
 
 one_of, pick = st.one_of, st.sampled_from
 NUMERIC, TEXTUAL = ["a", "b", "c"], ["t", "g"]
@@ -26,6 +27,11 @@ def examples(quick):
     if count := os.environ.get("DCC_TEST_EXAMPLES"):
         return settings(max_examples=int(count), derandomize=False, print_blob=True)
     return settings(max_examples=quick, phases=[Phase.generate])
+
+
+def seeds(quick):
+    """Runs a test once for each `seed`; with DCC_TEST_EXAMPLES=N, for N of them."""
+    return pytest.mark.parametrize("seed", range(int(os.environ.get("DCC_TEST_EXAMPLES", quick))))
 
 
 @st.composite
@@ -55,7 +61,7 @@ def _literal(*values):
 
 
 def numbers(depth, columns=NUMERIC):
-    leaves = one_of(_node(["number"], pick(columns)), _literal(0, 1, 2, 3, -1, 0.5, 127, 128))
+    leaves = one_of(pick(columns).map(cell), _literal(0, 1, 2, 3, -1, 0.5, 127, 128))
     if not depth:
         return leaves
     inner = st.deferred(lambda: numbers(depth - 1, columns))
@@ -65,15 +71,15 @@ def numbers(depth, columns=NUMERIC):
         _node(["*", "/", "%", "//"], inner, _literal(2, 4, -2, 0.5)),
         _node(["negative", "abs", "round", "floor", "ceiling"], inner),
         _node(["^"], _node(["%"], inner, _literal(16)), _literal(2)),
-        _node(["coalesce"], _node(["number"], pick(columns)), _literal(0, 3)),
+        _node(["coalesce"], pick(columns).map(cell), _literal(0, 3)),
         _node(["if_else"], st.deferred(lambda: conditions(depth - 1)), inner, _literal(1, 2.5)),
-        _node(list(AGGREGATES), _node(["number"], pick(NUMERIC))),
+        _node(["min", "max", "median", "sum"], pick(NUMERIC).map(cell)),
         _node(["length"], texts(0)),
     )
 
 
 def texts(depth, columns=TEXTUAL):
-    leaves = _node(["text"], pick(columns))
+    leaves = pick(columns).map(lambda name: cell(name, "text"))
     if not depth:
         return leaves
     inner = texts(depth - 1, columns)
@@ -93,7 +99,7 @@ def conditions(depth):
         _node(["in", "not in"], texts(depth), _literal(["x", "é"], ["NA"])),
         _node(["in", "not in"], _node(["abs"], numbers(depth)), _literal([1, 3], [128, 0.25])),
         _node(["matches"], texts(depth), _literal("^x", "b$", "[A-Z]")),
-        _node(["is_missing"], one_of(texts(0), _node(["number"], pick(NUMERIC)))),
+        _node(["is_missing"], one_of(texts(0), pick(NUMERIC).map(cell))),
     )
     if not depth:
         return leaves
@@ -216,7 +222,7 @@ def steps(draw, checks, most=3):
 def as_rules(node, as_r):
     """Steps or any part of them as a rule file has them, with each tree spelled out."""
     if isinstance(node, tuple):
-        return written(node, as_r)
+        return spelled(node, as_r)
     if isinstance(node, dict):
         return {key: as_rules(value, as_r) for key, value in node.items()}
     return [as_rules(item, as_r) for item in node] if isinstance(node, list) else node

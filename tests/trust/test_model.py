@@ -39,7 +39,7 @@ def agreed(data, table, steps, missing=None, as_r=False, **options):
         return dcc.execute(found.given, found)
 
     try:
-        expected = clean(table, steps, missing)
+        expected = clean(table, steps, missing, text_columns(data))
     except Refused:
         event("refused")
         with pytest.raises(dcc.PlanError):
@@ -58,6 +58,12 @@ def agreed(data, table, steps, missing=None, as_r=False, **options):
     assert Counter(rows(result.audit, *PLACE, "old_value", "new_value")) == Counter(expected.audit)
     assert len(set(rows(result.dispositions, "finding_id"))) == len(dispositions)
     return result, expected
+
+
+def text_columns(data):
+    """The columns that a typed table declares as text."""
+    fields = data.schema if isinstance(data, pa.Table) else ()
+    return [field.name for field in fields if "string" in str(field.type)]
 
 
 def as_texts(table):

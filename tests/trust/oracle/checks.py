@@ -1,6 +1,5 @@
 """Each check as a loop over records. A record maps column names to cells."""
 
-import math
 import re
 import statistics
 from collections import Counter
@@ -8,8 +7,9 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import groupby
 
-from trust.oracle.cells import number
+from trust.oracle.cells import records_of
 from trust.oracle.expressions import Evaluator
+from trust.oracle.values import as_time, comparable, constant, day_of
 
 
 @dataclass(frozen=True)
@@ -20,10 +20,14 @@ class Finding:
     unreadable: bool = False
     doubtful: bool = False
     suggestion: str | None = None
+    # What the check needed the cell to be, where it is not: a `number`, `date` or `boolean`.
+    lacks: str | None = None
 
 
 def findings(check, records, earlier):
     """`records` maps row numbers to records, and `earlier` maps check ids to their findings."""
+    if check["type"] == "skip_logic":
+        return []
     found, chosen, doubted = [], {}, set()
     for row, record in records.items():
         evaluate = Evaluator(record, list(records.values()))
@@ -31,11 +35,22 @@ def findings(check, records, earlier):
             chosen[row] = record
             if "when" in check and _rests_on_token(check["when"], record, evaluate.records):
                 doubted.add(row)
-        found += [Finding(row, name, unreadable=True) for name in evaluate.unreadable]
+        found += _unread(row, evaluate)
     context = check | {"all": list(records.values()), "earlier": earlier}
     found += globals()["_" + check["type"]](context, chosen)
     found = [replace(f, doubtful=not f.unreadable) if f.row in doubted else f for f in found]
     return sorted(found, key=lambda finding: finding.row or float("inf"))
+
+
+def skipped_cells(check, records):
+    """The cells that a `skip_logic` check marks as not administered."""
+    name, answer = check["when"]["variable"], constant(check["when"]["equals"])
+    rows = [row for row, record in records.items() if record[name].key == answer]
+    return {(row, item) for row in rows for item in check["then_not_required"]}
+
+
+def _unread(row, evaluate):
+    return [Finding(row, name, True, lacks=kind) for name, kind in evaluate.unreadable.items()]
 
 
 def _cells(check, records):
@@ -45,7 +60,8 @@ def _cells(check, records):
 
 
 def _unreadable(records, name):
-    return [Finding(row, name, True) for row, record in records.items() if record[name].no_number]
+    rows = [row for row, record in records.items() if record[name].no_number]
+    return [Finding(row, name, True, lacks="number") for row in rows]
 
 
 def _numbers(records, name):
@@ -53,27 +69,31 @@ def _numbers(records, name):
 
 
 def _outside(value, check):
-    return value < check.get("min", value) or value > check.get("max", value)
+    low, high = (comparable(value, constant(check.get(end, value))) for end in ("min", "max"))
+    return low[0] < low[1] or high[0] > high[1]
 
 
 def _range(check, records):
+    kind = "date" if isinstance(check.get("min", check.get("max")), str) else "number"
     for row, name, cell in _cells(check, records):
-        if cell.no_number or (cell.number is not None and _outside(cell.number, check)):
+        if cell.lacks(kind):
+            yield Finding(row, name, lacks=kind)
+        elif not cell.absent and _outside(getattr(cell, kind), check):
             yield Finding(row, name)
 
 
 def _set(check, records):
-    values = check["values"]
+    values = constant(check["values"])
     of_numbers = not any(isinstance(value, str) for value in values)
     for row, name, cell in _cells(check, records):
         passes = cell.absent if of_numbers else cell.text is None
-        if not passes and cell.key not in values:
+        if not passes and (cell.key if of_numbers else cell.text) not in values:
             yield Finding(row, name)
 
 
 def _required(check, records):
     for row, name, cell in _cells(check, records):
-        if cell.absent:
+        if cell.absent and cell.administered:
             yield Finding(row, name, doubtful=cell.token)
 
 
@@ -85,10 +105,17 @@ def _pattern(check, records):
 
 def _type(check, records):
     for row, name, cell in _cells(check, records):
-        fits = cell.number is not None and math.isfinite(cell.number)
-        fits = fits and (check["as"] == "number" or cell.number % 1 == 0)
+        is_number = cell.number is not None and cell.number.is_finite()
+        fits = {
+            "number": is_number,
+            "integer": is_number and cell.number % 1 == 0,
+            "boolean": cell.boolean is not None,
+            "date": cell.date and as_time(cell.date) == as_time(day_of(cell.date)),
+            "datetime": cell.date,
+        }[check["as"]]
+        kind = {"integer": "number", "datetime": "date"}.get(check["as"], check["as"])
         if not cell.absent and not fits:
-            yield Finding(row, name)
+            yield Finding(row, name, lacks=kind if cell.lacks(kind) else None)
 
 
 def _rests_on_token(tree, record, records):
@@ -101,13 +128,13 @@ def _expr(check, records):
         if evaluate(check["expr"]):
             doubtful = _rests_on_token(check["expr"], record, check["all"])
             yield Finding(row, check.get("variable"), doubtful=doubtful)
-        yield from (Finding(row, name, unreadable=True) for name in evaluate.unreadable)
+        yield from _unread(row, evaluate)
 
 
 def _missing_items(check, records):
     for row, record in records.items():
-        missing = [record[name].absent for name in check["items"]]
-        if sum(missing) / len(missing) > check["max_prop"]:
+        missing = [record[name].absent for name in check["items"] if record[name].administered]
+        if missing and sum(missing) / len(missing) > check["max_prop"]:
             yield Finding(row)
 
 
@@ -132,7 +159,7 @@ def _trap_items(check, records):
 
 
 def _response_time(check, records):
-    name, ratio = check["time_var"], check["min_median_ratio"]
+    name, ratio = check["time_var"], constant(check["min_median_ratio"])
     times = _numbers(records, name)
     yield from _unreadable(records, name)
     for row, time in times.items():
@@ -174,6 +201,22 @@ def _unique(check, records):
             yield Finding(row, doubtful=all(group[row][n].absent for n in check["variables"]))
 
 
+def _lookup(check, records):
+    # The table's columns are named as the data's, and hold codes where those do.
+    codes = {n for r in check["all"] for n, c in r.items() if not c.absent and c.label == c.text}
+    table = records_of(dict(enumerate(check["table"])), text_columns=codes)
+    keys, column = check["key"], check.get("column")
+    entries = {tuple(line[key].label for key in keys): line for line in table.values()}
+    for row, name, cell in _cells(check, records):
+        key = tuple(records[row][by].label for by in (keys if column else [name]))
+        if None in key:
+            continue
+        if key not in entries:
+            yield Finding(row, name)
+        elif column and not cell.absent and entries[key][column].label not in (None, cell.label):
+            yield Finding(row, name, suggestion=entries[key][column].text)
+
+
 def _dependency(check, records):
     for key, group in _groups(records, check["by"]).items():
         for name in check["variables"] if None not in key else ():
@@ -210,12 +253,6 @@ def _metric(check, records):
     elif of == "distinct_count":
         figure = len({cell.label for cell in cells} - {None})
     else:
-        figure = sum(not cell.absent for cell in cells) / len(cells) if cells else None
+        figure = Fraction(sum(not cell.absent for cell in cells), len(cells)) if cells else None
     if figure is None or _outside(figure, check):
         yield Finding(None, name)
-
-
-def recoded(cell, mapping):
-    """The entry for a cell: by its text, or else by its number. Raises KeyError without one."""
-    by_number = {number(old): new for old, new in mapping.items() if number(old) is not None}
-    return mapping[cell.text] if cell.text in mapping else by_number[cell.number]

@@ -1,74 +1,72 @@
-"""Steps of checks and their actions, applied to a table of texts."""
+"""Steps applied to a table of texts. A list of checks is a step, and so is a mapping."""
 
 from collections import Counter
-from typing import NamedTuple
+from decimal import localcontext
 
-from trust.oracle.cells import Cell, spelled
-from trust.oracle.checks import findings, recoded
+from trust.oracle.cells import entry_for
+from trust.oracle.checks import findings, skipped_cells
 from trust.oracle.expressions import Evaluator
-
-
-class Refused(Exception):
-    """The planner must refuse these rules on this table."""
+from trust.oracle.steps import STEPS, Cleaning, Refused
+from trust.oracle.values import EXACT, written
 
 
 class Unreadable(Exception):
     """A check can read no value of a column, so the run must stop."""
 
 
-class Cleaning(NamedTuple):
-    # Each is (step, check id, row, variable, value, status).
-    dispositions: list
-    # Each is (step, check id, row, variable, old value, new value).
-    audit: list
-    # The records that are kept, by row number.
-    kept: dict
+def clean(table, steps, missing=None, text_columns=()):
+    """`table` is a list of records, each of which maps column names to text or None.
 
-
-def clean(table, steps, missing=None):
-    """`table` is a list of records, each of which maps column names to text or None."""
-    done = Cleaning([], [], {row: dict(record) for row, record in enumerate(table, 1)})
-    for number, checks in enumerate(steps, 1):
-        records = {
-            row: {name: Cell(raw, missing) for name, raw in record.items()}
-            for row, record in done.kept.items()
-        }
-        step, found = _Step(records), {}
-        for check in checks:
-            found[check["id"]] = findings(check, records, found)
-            _stop_if_unreadable(check, found[check["id"]], records)
-        for check in checks:
-            for finding in found[check["id"]]:
-                place = (number, check["id"], finding.row, finding.variable)
-                is_cell = finding.row and finding.variable
-                value = records[finding.row][finding.variable].raw if is_cell else None
-                status = step.act(check.get("action"), finding)
-                done.dispositions.append((*place, value, status))
-                if status == "changed":
-                    done.audit.append((*place, value, step.changes[place[2:]]))
-                elif status in ("excluded", "flagged"):
-                    done.audit.append((*place, None, None))
-        for (row, name), new in step.changes.items():
-            done.kept[row][name] = new
-        for row in step.excluded:
-            del done.kept[row]
+    `text_columns` are those that the format or the rules declare as text.
+    """
+    kept = {row: dict(record) for row, record in enumerate(table, 1)}
+    done = Cleaning(kept, missing, set(text_columns))
+    with localcontext(EXACT):
+        for done.step, step in enumerate(steps, 1):
+            if isinstance(step, list):
+                _checks(done, step)
+            else:
+                STEPS[next(iter(step))](done, **step)
     return done
 
 
+def _checks(done, checks):
+    for check in checks:
+        if check["type"] == "skip_logic":
+            done.not_administered |= skipped_cells(check, done.records())
+    records = done.records()
+    actions, found = _Actions(records), {}
+    for check in checks:
+        found[check["id"]] = findings(check, records, found)
+        _stop_if_unreadable(check, found[check["id"]], records)
+    for check in checks:
+        for finding in found[check["id"]]:
+            place = (done.step, check["id"], finding.row, finding.variable)
+            is_cell = finding.row and finding.variable
+            value = records[finding.row][finding.variable].raw if is_cell else None
+            status = actions.act(check.get("action"), finding)
+            done.dispositions.append((*place, value, status))
+            if status == "changed":
+                done.audit.append((*place, value, actions.changes[place[2:]]))
+            elif status in ("excluded", "flagged"):
+                done.audit.append((*place, None, None))
+    for (row, name), new in actions.changes.items():
+        done.write(row, name, new)
+    for row in actions.excluded:
+        del done.kept[row]
+
+
 def _stop_if_unreadable(check, found, records):
+    """An action that works out a new value may be there to make the column readable."""
     if isinstance(check.get("action"), dict):
         return
-    met = {
-        (f.row, f.variable)
-        for f in found
-        if f.unreadable or (check["type"] == "range" and records[f.row][f.variable].no_number)
-    }
-    for name, count in Counter(name for _, name in met).items():
-        if count > 1 and all(record[name].number is None for record in records.values()):
+    met = {(finding.row, finding.variable, finding.lacks) for finding in found if finding.lacks}
+    for (name, kind), count in Counter(place[1:] for place in met).items():
+        if count > 1 and all(getattr(record[name], kind) is None for record in records.values()):
             raise Unreadable(name)
 
 
-class _Step:
+class _Actions:
     def __init__(self, records):
         self.records, self.changes, self.excluded = records, {}, set()
 
@@ -99,18 +97,19 @@ class _Step:
         if action == "set_na":
             new = None
         elif action == "repair":
-            new = finding.suggestion
+            if (new := finding.suggestion) is None:
+                return "unhandled"
         elif "recode" in action:
             try:
-                new = recoded(cell, action["recode"])
+                new = entry_for(cell, action["recode"])
             except KeyError:
                 raise Refused("the recode misses a value") from None
         else:
             evaluate = Evaluator(record | {"value": cell}, list(self.records.values()))
-            new = spelled(evaluate(action["set"]))
+            new = written(evaluate(action["set"]))
             literally = Evaluator(evaluate.record, evaluate.records, tokens_missing=False)
-            self.doubtful |= new != spelled(literally(action["set"]))
-            if evaluate.unreadable:
+            self.doubtful |= new != written(literally(action["set"]))
+            if evaluate.unreadable or (evaluate.failed and new is None):
                 return "unhandled"
         if finding.row in self.excluded or new == cell.raw:
             return "skipped"

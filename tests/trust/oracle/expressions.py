@@ -1,13 +1,24 @@
-"""Expressions as trees: `written` spells one, and `Evaluator` computes it without any parsing.
+"""Expressions as trees: `spelled` writes one out, and `Evaluator` computes it without parsing.
 
-A tree is `(operator, *operands)`. The leaves are `("number", column)`, `("text", column)` and
-`("literal", value)`.
+A tree is `(operator, *operands)`. The leaves are `("literal", value)` and a column with what its
+place needs: `("cell", column, kind)`, where the kind is `number`, `text`, `date` or `boolean`.
 """
 
-import math
 import operator
 import re
 import statistics
+from datetime import date, datetime
+from decimal import (
+    ROUND_CEILING,
+    ROUND_DOWN,
+    ROUND_FLOOR,
+    ROUND_HALF_EVEN,
+    ROUND_HALF_UP,
+    Decimal,
+)
+
+from trust.oracle import values
+from trust.oracle.values import Inexact, comparable, constant, floor_divide, settled
 
 COMPARISONS = {
     "<": operator.lt,
@@ -17,31 +28,199 @@ COMPARISONS = {
     "==": operator.eq,
     "!=": operator.ne,
 }
-# These are null if any operand is.
-STRICT = COMPARISONS | {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": operator.truediv,
-    "%": operator.mod,
-    "//": operator.floordiv,
-    "^": operator.pow,
-    "negative": operator.neg,
+
+
+def cell(name, kind="number"):
+    return ("cell", name, kind)
+
+
+def literal(value):
+    return ("literal", value)
+
+
+def _comparison(compare):
+    return lambda left, right: compare(*comparable(left, right))
+
+
+def _arithmetic(compute, inexact=False):
+    def apply(*operands):
+        result = compute(*map(Decimal, operands))
+        if result.is_nan():
+            return None
+        tainted = inexact or any(isinstance(operand, Inexact) for operand in operands)
+        return Inexact(result) if tainted else result
+
+    return apply
+
+
+def _cut(rounding):
+    def apply(value, digits=0):
+        return settled(value).scaleb(digits).to_integral_value(rounding).scaleb(-digits)
+
+    return apply
+
+
+def _plus(left, right):
+    if isinstance(left, date):
+        return values.days_later(left, right)
+    return _arithmetic(operator.add)(left, right)
+
+
+def _minus(left, right):
+    if isinstance(right, date):
+        return values.days_between(left, right)
+    return _plus(left, _arithmetic(operator.neg)(right))
+
+
+def _log(value, base=None):
+    return value.ln() / (base.ln() if base else 1)
+
+
+def _extreme(choose):
+    def order(value):
+        return values.instant(value) if isinstance(value, date) else value
+
+    return lambda *operands: choose(operands, key=order)
+
+
+def _extract(text, regex, group=None):
+    found = re.search(regex, text)
+    return found and found[min(1, found.re.groups) if group is None else int(group)]
+
+
+def _number(value):
+    return values.number(value.strip()) if isinstance(value, str) else value
+
+
+def _integer(value):
+    return None if _number(value) is None else _cut(ROUND_DOWN)(_number(value))
+
+
+def _date(value, form=None):
+    if isinstance(value, date) or form is None:
+        return values.moment(value) if isinstance(value, str) else value
+    try:
+        parsed = datetime.strptime(value, form)
+    except ValueError:
+        return None
+    return parsed if "%H" in form else parsed.date()
+
+
+# These are missing if any operand is.
+_STRICT = {sign: _comparison(compare) for sign, compare in COMPARISONS.items()} | {
+    "+": _plus,
+    "-": _minus,
+    "*": _arithmetic(operator.mul),
+    "/": _arithmetic(operator.truediv, inexact=True),
+    "%": _arithmetic(lambda left, right: left - right * floor_divide(left, right)),
+    "//": _arithmetic(floor_divide),
+    "^": _arithmetic(operator.pow, inexact=True),
+    "negative": _arithmetic(operator.neg),
     "not": operator.not_,
     "xor": operator.ne,
-    "abs": abs,
-    "round": round,
-    "floor": math.floor,
-    "ceiling": math.ceil,
-    "pmin": min,
-    "pmax": max,
-    "length": len,
+    "abs": _arithmetic(abs),
+    "sqrt": _arithmetic(Decimal.sqrt, inexact=True),
+    "exp": _arithmetic(Decimal.exp, inexact=True),
+    "log": _arithmetic(_log, inexact=True),
+    "round": _cut(ROUND_HALF_EVEN),
+    "round_half_up": _cut(ROUND_HALF_UP),
+    "floor": _cut(ROUND_FLOOR),
+    "ceiling": _cut(ROUND_CEILING),
+    "pmin": _extreme(min),
+    "pmax": _extreme(max),
+    "length": lambda text: Decimal(len(text)),
     "upper": str.upper,
     "lower": str.lower,
     "trim": str.strip,
-    "substr": lambda text, first, last: text[first - 1 : last],
+    "substr": lambda text, first, last: text[int(first) - 1 : int(last)],
+    "replace": lambda text, regex, new: re.sub(regex, new, text),
+    "extract": _extract,
+    "number": _number,
+    "integer": _integer,
+    "text": lambda value: str(values.written(value) or ""),
+    "date": _date,
+    "as.Date": lambda *operands: values.day_of(_date(*operands)),
 }
-AGGREGATES = {"min": min, "max": max, "median": statistics.median, "sum": math.fsum}
+_PARSERS = ("number", "integer", "date", "as.Date")
+
+
+def _decided_by(decisive):
+    return lambda *sides: decisive if decisive in sides else None if None in sides else not decisive
+
+
+def _is_in(value, listed):
+    return value is not None and any(_STRICT["=="](value, item) for item in listed)
+
+
+def _joined(separator):
+    return lambda *parts: separator.join(values.written(part) or "" for part in parts)
+
+
+_LENIENT = {
+    "or": _decided_by(True),
+    "and": _decided_by(False),
+    "is_missing": lambda value: value is None,
+    "in": _is_in,
+    "not in": lambda value, listed: not _is_in(value, listed),
+    "matches": lambda text, regex: text is not None and bool(re.search(regex, text)),
+    "paste": _joined(" "),
+    "paste0": _joined(""),
+}
+# Each takes the values that are there, and needs so many of them.
+_AGGREGATES = {
+    "sum": (0, _arithmetic(lambda *numbers: sum(numbers, Decimal()))),
+    "min": (1, _extreme(min)),
+    "max": (1, _extreme(max)),
+    "median": (1, _arithmetic(lambda *numbers: statistics.median(numbers))),
+    "mean": (1, _arithmetic(lambda *numbers: statistics.mean(numbers), inexact=True)),
+    "sd": (2, _arithmetic(lambda *numbers: statistics.stdev(numbers), inexact=True)),
+}
+OPERATIONS = {*_STRICT, *_LENIENT, *_AGGREGATES, "if_else", "coalesce"}
+
+
+class Evaluator:
+    """Computes trees on one record.
+
+    `unreadable` gathers the columns whose cell is not what its place needs, each with that kind.
+    `failed` says whether `number`, `integer` or `date` met a value that it could not read.
+    """
+
+    def __init__(self, record, records, tokens_missing=True):
+        self.record, self.records, self.tokens_missing = record, records, tokens_missing
+        self.unreadable, self.failed = {}, False
+
+    def __call__(self, tree):
+        name, *parts = tree
+        if name == "literal":
+            return constant(parts[0])
+        if name == "cell":
+            column, kind = parts
+            if kind != "text" and self.record[column].lacks(kind):
+                self.unreadable[column] = kind
+            return getattr(self.record[column], kind)
+        if name == "is_missing" and parts[0][0] == "cell":
+            found = self.record[parts[0][1]]
+            return found.absent if self.tokens_missing else found.text is None
+        if name == "if_else":
+            test = self(parts[0])
+            return None if test is None else self(parts[1 if test else 2])
+        if name == "coalesce":
+            there = (part for part in parts if not self(("is_missing", part)))
+            return self(next(there, parts[-1]))
+        operands = [self(part) for part in parts]
+        if name in _AGGREGATES:
+            least, compute = _AGGREGATES[name]
+            column = (Evaluator(record, self.records)(parts[0]) for record in self.records)
+            there = [value for value in column if value is not None]
+            return compute(*there) if len(there) >= least else None
+        if name in _LENIENT:
+            return _LENIENT[name](*operands)
+        if None in operands:
+            return None
+        result = _STRICT[name](*operands)
+        self.failed |= name in _PARSERS and result is None
+        return result
+
 
 _LEVELS = [
     ["or", "|"],
@@ -55,76 +234,38 @@ _LEVELS = [
     ["^", "**"],
 ]
 _LEVEL = {sign: level for level, signs in enumerate(_LEVELS) for sign in signs}
-_IN_R = {"or": "|", "and": "&", "not": "!", "in": "%in%", "%": "%%", "//": "%/%"}
-_IN_R |= {"is_missing": "is.na", "if_else": "ifelse", "length": "nchar"}
+IN_R = {"or": "|", "and": "&", "not": "!", "in": "%in%", "%": "%%", "//": "%/%"} | {
+    "is_missing": "is.na",
+    "if_else": "ifelse",
+    "length": "nchar",
+    "trim": "trimws",
+    "lower": "tolower",
+    "upper": "toupper",
+    "matches": "grepl",
+    "number": "as.numeric",
+    "integer": "as.integer",
+    "text": "as.character",
+}
 
 
-def written(tree, as_r=False, least=0):
-    """The tree in Python's or R's spelling, with no bracket that precedence makes needless."""
+def spelled(tree, as_r=False, least=0):
+    """The tree as Python or R writes it, with no bracket that precedence makes needless."""
     name, *parts = tree
-    if name in ("number", "text"):
+    if name == "cell":
         return f"`{parts[0]}`" if as_r and parts[0] != "value" else parts[0]
     if name == "literal":
         if isinstance(parts[0], list):
             return ("c({})" if as_r else "[{}]").format(", ".join(map(repr, parts[0])))
         return f"({parts[0]!r})" if str(parts[0]).startswith("-") else repr(parts[0])
-    sign = (_IN_R if as_r else {"^": "**"}).get(name, name)
+    sign = (IN_R if as_r else {"^": "**"}).get(name, name)
     if sign not in _LEVEL:
-        return f"{sign}({', '.join(written(part, as_r) for part in parts)})"
+        parts = parts[::-1] if sign == "grepl" else parts
+        return f"{sign}({', '.join(spelled(part, as_r) for part in parts)})"
     level = _LEVEL[sign]
     if len(parts) == 1:
-        text = f"{'-' if name == 'negative' else sign} {written(parts[0], as_r, level)}"
+        text = f"{'-' if name == 'negative' else sign} {spelled(parts[0], as_r, level)}"
     else:
         groups_left = name != "^" and level != _LEVEL["<"]
-        left = written(parts[0], as_r, level + (not groups_left))
-        text = f"{left} {sign} {written(parts[1], as_r, level + 1)}"
+        left = spelled(parts[0], as_r, level + (not groups_left))
+        text = f"{left} {sign} {spelled(parts[1], as_r, level + 1)}"
     return f"({text})" if level < least else text
-
-
-class Evaluator:
-    """Computes trees on one record. `unreadable` gathers the columns that held no number."""
-
-    def __init__(self, record, records, tokens_missing=True):
-        self.record, self.records, self.unreadable = record, records, set()
-        self.tokens_missing = tokens_missing
-
-    def __call__(self, tree):
-        name, *parts = tree
-        if name == "literal":
-            return parts[0]
-        if name == "text":
-            return self.record[parts[0]].text
-        if name == "number":
-            if self.record[parts[0]].no_number:
-                self.unreadable.add(parts[0])
-            return self.record[parts[0]].number
-        if name == "is_missing" and parts[0][0] in ("number", "text"):
-            cell = self.record[parts[0][1]]
-            return cell.absent if self.tokens_missing else cell.text is None
-        if name == "if_else":
-            test = self(parts[0])
-            return None if test is None else self(parts[1 if test else 2])
-        if name == "coalesce":
-            return self(parts[1 if self(("is_missing", parts[0])) else 0])
-        values = [self(part) for part in parts]
-        if name in AGGREGATES:
-            column = [record[parts[0][1]].number for record in self.records]
-            present = [value for value in column if value is not None]
-            return AGGREGATES[name](present) if present or name == "sum" else None
-        if name in STRICT:
-            return None if None in values else STRICT[name](*values)
-        return _LENIENT[name](*values)
-
-
-def _decided_by(decisive):
-    return lambda *sides: decisive if decisive in sides else None if None in sides else not decisive
-
-
-_LENIENT = {
-    "or": _decided_by(True),
-    "and": _decided_by(False),
-    "is_missing": lambda value: value is None,
-    "in": lambda value, values: value in values,
-    "not in": lambda value, values: value not in values,
-    "matches": lambda text, regex: text is not None and bool(re.search(regex, text)),
-}
