@@ -245,10 +245,11 @@ def _as_dates(cells: Cells, found: Survey) -> None:
         return
     column, text = cells.column, only(cells.raw, cells.dates.valid).drop_null()
     written = date_format_of(column)[0] or ""
-    # Three short numbers may as well be a version or an article number, and eight digits a number.
+    # Without a time, three short numbers may be a version, and eight digits a number.
     is_open = written == "%Y%m%d" or ("%y" in written and "%b" not in written)
     is_open = "%d" not in written if column.declared_date_format else is_open
-    if is_open and not matching(text, r"^\s*\d{4}-\d\d?-\d").all():
+    timed = "|:" * (not column.declared_date_format)
+    if is_open and not matching(text, rf"^\s*\d{{4}}-\d\d?-\d{timed}").all():
         return
     _note_zones(cells, found)
     if _allow(cells, found, "datetime") and not cells.datetimes.timed[cells.dates.valid].any():
