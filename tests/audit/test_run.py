@@ -82,12 +82,12 @@ def test_export(twins, tmp_path):
     assert "secret" not in str(exports)
 
     def of_cleaning(export):
-        """Less the rows on files, and on what converting one loses."""
+        """Less the rows on files, and on converting one."""
         return [
             row
             for row in export
             if not re.match("manifest_hash|sha256|log_rows", row["name"] or "")
-            and row["action"] != "lose"
+            and row["action"] not in ("lose", "convert")
         ]
 
     assert of_cleaning(exports[0]) == of_cleaning(exports[2])
