@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dcc.errors import RuleError, suggest
+from dcc.expr.aggregates import Aggregates
 from dcc.expr.evaluator import Computed, compute_text
 from dcc.expr.expression import Expression
-from dcc.expr.syntax import Call
 from dcc.model import arrays
 from dcc.model.batch import Batch
 from dcc.model.dictionary import Column, Dictionary
@@ -37,7 +37,7 @@ class Targets:
     suggestions: pa.Array
     # Their records, which are read only if an action asks.
     records: Callable[[], Batch]
-    aggregates: Mapping[Call, float]
+    aggregates: Aggregates
 
 
 class Action:
@@ -109,7 +109,7 @@ class CellAction(Action):
 
 
 def _with_decimal_mark(numeral: str, column: Column) -> str:
-    return numeral.replace(".", ",") if writes_comma(column) else numeral
+    return numeral.replace(".", ",") if column.holds_text and writes_comma(column) else numeral
 
 
 class SetNa(CellAction):
@@ -212,7 +212,8 @@ class SetValue(CellAction):
             return Computed(
                 arrays.repeat(_with_decimal_mark(typed, targets.column), len(targets.values))
             )
-        return compute_text(self.expression, targets.records(), targets.aggregates, targets.column)
+        filled, records = arrays.present(Cells.of(targets.values).trimmed), targets.records()
+        return compute_text(self.expression, records, targets.aggregates, targets.column, filled)
 
 
 class Repair(CellAction):

@@ -11,7 +11,9 @@ from datetime import datetime
 from functools import partial
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from dcc.audit.codes import with_codes_in_use
 from dcc.engine import (
     Destination,
     OutputFile,
@@ -71,6 +73,8 @@ def _remarks(typing: Typing, casts: Sequence[Cast], target: Target) -> Iterator[
     for cast in casts:
         name, found = cast.column, typing.surveys[cast.column]
         for is_token, what in ((True, "a token such as NA"), (False, "a missing code")):
+            if target.rewrites_codes and not is_token:
+                continue  # The target says what becomes of those.
             if count := sum(found.missing[t] for t in cast.emptied if (t in TOKENS) == is_token):
                 cells = f"{plural(count, 'cell')} of '{name}'"
                 yield format_loss(
@@ -104,13 +108,21 @@ class Conversion:
         cls, table: Table, target: Target, casts: Sequence[Cast], notes: Sequence[Diagnostic] = ()
     ) -> Conversion:
         by_name = {cast.column: cast for cast in casts}
-        columns = tuple(_as_written(one, by_name.get(one.name)) for one in table.dictionary)
+        columns = tuple(_as_written(c, by_name.get(c.name), target) for c in table.dictionary)
         reading = under_casts(table, casts).dictionary
+        notes = [*notes, *(loss for column in columns for loss in target.code_losses(column))]
         return cls(target, reading, by_name, columns, table.source.dictionary, tuple(notes))
 
     def values(self, batch: Batch, column: Column) -> pa.Array:
         cells, cast = batch[column.name], self.casts.get(column.name)
-        return cells.stored if cast is None else checked_values(cells, cast)
+        if cast is None:
+            return cells.stored
+        values, words = checked_values(cells, cast), [c for c in cast.emptied if c not in TOKENS]
+        if not (words and self.target.rewrites_codes):
+            return values
+        return pc.coalesce(
+            typed_text.to_text(values), arrays.only(cells.trimmed, cells.written_as(words))
+        )
 
     def as_read(self, batch: Batch, name: str) -> pa.Array:
         column = next(column for column in self.columns if column.name == name)
@@ -133,7 +145,7 @@ class Conversion:
             return Rendered(cleaned, chunk.partition.render(self.original, gone).excluded)
 
 
-def _as_written(column: Column, cast: Cast | None) -> Column:
+def _as_written(column: Column, cast: Cast | None, target: Target) -> Column:
     """The column in its new type, with its codes and labels spelled as its values then are."""
     if cast is None:
         field = column.stored_as or pa.field("", arrays.TEXT)
@@ -150,9 +162,11 @@ def _as_written(column: Column, cast: Cast | None) -> Column:
         text: text if not value or (is_numeric and typed_number(text) is not None) else value
         for text, value in zip(texts, values, strict=True)
     }
+    gone = () if target.rewrites_codes else cast.emptied
     return typed.but(
-        missing=column.missing and tuple(new[c] for c in column.missing if c not in cast.emptied),
-        codes={new[code]: why for code, why in column.codes.items() if code not in cast.emptied},
+        missing=column.missing and tuple(new[c] for c in column.missing if c not in gone),
+        codes={new[code]: why for code, why in column.codes.items() if code not in gone},
+        unused_codes=tuple(map(new.__getitem__, column.unused_codes)),
         value_labels={new[value]: label for value, label in column.value_labels.items()},
         decimal=None,
         date_format=None,
@@ -163,7 +177,7 @@ def conversion(table: Table, out_format: str | None, runtime: Runtime) -> Conver
     """None where the cleaned file keeps the input's format."""
     if (target := target_of(table.source.options, out_format)) is None:
         return None
-    losses = _undeclared(table.source, target)
+    table, losses = with_codes_in_use(table, target, runtime), _undeclared(table.source, target)
     if target.name == "csv":
         return Conversion.of(table, target, (), losses)
     typing = column_casts(table, Destination(keeps_codes=True), runtime)

@@ -13,6 +13,7 @@ from pathlib import Path, PurePosixPath
 
 import msgspec
 
+from dcc.audit.codes import with_codes_in_use
 from dcc.audit.conversion import Conversion, conversion
 from dcc.audit.manifest import (
     FORMAT_VERSION,
@@ -84,8 +85,10 @@ def write_and_describe(
         return relative_path(original, folder) if original else None
 
     summary, converted = plan.summary, conversion(plan.output, out_format, runtime)
-    notes = (*plan.output.layout_diagnostics, *(converted.notes if converted else ()))
-    tables = _write_tables(plan, notes, draft.folder if draft else None, runtime, converted)
+    output = plan.output if converted else with_codes_in_use(plan.output, None, runtime)
+    losses = converted.notes if converted else output.source.code_losses(output.dictionary)
+    notes = (*plan.output.layout_diagnostics, *losses)
+    tables = _write_tables(plan, output, notes, draft.folder if draft else None, runtime, converted)
     source, found = plan.output.source, plan.output.provenance
     if found.path is not None and not is_uri(found.path):
         found = msgspec.structs.replace(found, path=relative_path(found.path, folder))
@@ -123,6 +126,7 @@ def _casts(converted: Conversion | None) -> tuple[Cast, ...]:
 
 def _write_tables(
     plan: Plan,
+    output: Table,
     notes: Sequence[Diagnostic],
     folder: Path | None,
     runtime: Runtime,
@@ -132,7 +136,7 @@ def _write_tables(
     summary, timestamp = plan.summary, plan.outcomes[-1].job.timestamp
     logs = runtime.beside(_write_logs, plan, notes, _casts(converted), folder)
     try:
-        kept, gone = write_delivered(plan.output, timestamp, folder, runtime, converted)
+        kept, gone = write_delivered(output, timestamp, folder, runtime, converted)
     finally:
         logs.exception()  # It must have stopped writing before a failed folder is removed.
     return {"cleaned": (summary.kept, kept), "excluded": (summary.excluded, gone), **logs.result()}
@@ -147,11 +151,12 @@ def write_delivered(
 ) -> tuple[Written, Written]:
     """The cleaned and the excluded file."""
     source = table.source
+    cleaned = partial(source.writer, dictionary=table.dictionary, timestamp=timestamp)
     files = [
+        OutputFile(f"cleaned{source.suffix}", cleaned),
         OutputFile(
-            name + source.suffix, partial(source.writer, dictionary=own, timestamp=timestamp)
-        )
-        for name, own in (("cleaned", table.dictionary), ("excluded", source.dictionary))
+            f"excluded{source.suffix}", partial(source.excluded_writer, timestamp=timestamp)
+        ),
     ]
     if converted is None:
         return write_data(table, files, folder, runtime)

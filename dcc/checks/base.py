@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Protocol, Self, TypeAlias
 
@@ -12,8 +12,8 @@ import pyarrow as pa
 from dcc.actions import Action
 from dcc.checks.results import Conclusions, Measure, Yield
 from dcc.errors import RuleError
+from dcc.expr.aggregates import Aggregates
 from dcc.expr.expression import Condition, Expression
-from dcc.expr.syntax import Call
 from dcc.model.arrays import Mask
 from dcc.model.batch import Batch
 from dcc.model.dictionary import Dictionary
@@ -32,7 +32,7 @@ class Context:
     """What a check may know besides its batch."""
 
     # The whole-column figures of the step's expressions.
-    aggregates: Mapping[Call, float]
+    aggregates: Aggregates
     # What this check's `fit` gave.
     fitted: Any = None
     # For a check that `follows` others: which of the batch's records one of them found.

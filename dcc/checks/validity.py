@@ -24,6 +24,7 @@ from dcc.model.options import doc
 from dcc.model.values.cells import Cells, Value, booleans
 from dcc.model.values.dates import DAY, date_pattern, parse_dates, typed_date
 from dcc.model.values.numbers import matching, typed_number
+from dcc.model.values.regexes import with_all_spaces
 
 
 class Required(CellCheck, frozen=True, kw_only=True, tag="required"):
@@ -70,7 +71,7 @@ class Pattern(CellCheck, frozen=True, kw_only=True, tag="pattern"):
 
     def evaluate(self, batch: Batch, context: Context) -> Iterator[Yield]:
         cells = batch[str(self.variable)]
-        wrong = filled(cells) & ~matching(cells.text, self._whole)
+        wrong = filled(cells) & ~matching(cells.text, with_all_spaces(self._whole))
         yield from on_cells(cells, wrong, "PATTERN_MISMATCH", f" {self.describe()}")
 
 

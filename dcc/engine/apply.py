@@ -14,6 +14,7 @@ from dcc.engine.infer import carried_over
 from dcc.engine.plan import Outcome
 from dcc.engine.relabel import relabelled
 from dcc.engine.sensitivity import sensitive_after
+from dcc.engine.widen import widened
 from dcc.formats.base import Rendered, Writer
 from dcc.model.dictionary import Dictionary
 from dcc.model.findings import FAIL, Status
@@ -25,16 +26,17 @@ from dcc.table import Chunk, Table, overlay_of
 
 def apply(outcome: Outcome, runtime: Runtime) -> Table:
     """The step's output. No data is rewritten: each chunk gets one more patch."""
-    pairs = zip(outcome.patches, outcome.plans, strict=False)
-    patches = (patch._replace(changes=plan.changes) for patch, plan in pairs)
-    table = outcome.planned.with_patches(patches, runtime.store)
-    before = table.dictionary.updated(relabelled(outcome, runtime))
+    before = outcome.planned.dictionary.updated(relabelled(outcome, runtime))
     after = _proven(outcome).apply(carried_over(before, _rewritten(outcome)))
     made = (r.new_columns(before) for r in outcome.step.rules if isinstance(r, Transform))
     after = after.updated(
         new.but(key=after[new.name].key, locale=after[new.name].locale)
         for new in chain.from_iterable(made)
     )
+    detected, after = widened(outcome.patches, after, runtime.store)
+    pairs = zip(detected, outcome.plans, strict=False)
+    patches = (patch._replace(changes=plan.changes) for patch, plan in pairs)
+    table = outcome.planned.with_patches(patches, runtime.store)
     return table.with_dictionary(after, sensitive=sensitive_after(outcome.step, after.sensitive))
 
 

@@ -167,7 +167,7 @@ def _narrow(column: Column, found: Survey, destination: Destination, per_column:
     codes = [typed_number(code) for code in found.missing] if destination.keeps_codes else []
     if found.types is None:
         kind = column.declared_type
-        is_numeric = any(code is not None for code in codes)
+        is_numeric = column.holds_doubles or any(code is not None for code in codes)
         found.types = {kind} if kind else {"integer", "number"} if is_numeric else set()
     if column.name in destination.decimals:
         found.types = {"decimal"}

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from dcc.actions import ACTIONS, Action, CellAction, Exclude, Flag, SetNa, Targets
 from dcc.engine.bind import BoundStep
 from dcc.engine.findings import ACTION_NAMES, NONE, ChunkFindings, Mode, tally
-from dcc.expr.syntax import Call
+from dcc.expr.aggregates import Aggregates
 from dcc.model import arrays
 from dcc.model.arrays import TEXT, Ints, Mask, from_numpy
 from dcc.model.batch import Batch, Overlay
@@ -42,7 +42,7 @@ class Policy:
     # Per rule, its action if that is usable; per rule and column, a cell action bound to it.
     actions: Sequence[Action | None]
     bound: Mapping[tuple[int, int], Action]
-    aggregates: Mapping[Call, float]
+    aggregates: Aggregates
     # The rules whose values must not be shown.
     sensitive: frozenset[int]
     store: Store
@@ -133,6 +133,17 @@ def _mark_kept(kept: Mask, written: Mask, status: Ints, reason: Ints) -> None:
     unhandled = kept & (status == Status.unhandled)
     reason[unhandled | (kept & written & (status == Status.flagged))] = Reason.kept
     status[unhandled] = Status.skipped
+
+
+def _long_or_text(values: pa.Array) -> pa.Array:
+    """The new values that a file may be unable to hold: text, and numbers with many zeros."""
+    if values.type == TEXT:
+        return typed_text.to_text(values)
+    if values.type == pa.float64():
+        size = np.abs(arrays.to_numpy(values))
+        if ((size > 1e15) | ((size < 1e-3) & (size > 0))).any():
+            return typed_text.written(values)
+    return pa.nulls(0, TEXT)
 
 
 class _Planner:
@@ -264,8 +275,7 @@ class _Planner:
         step, added = self.policy.step, by_key(patch.added)
         for new in step.reshape.add:
             column = step.after[new.column.name]
-            text = added[column.key]
-            text = typed_text.to_text(text) if text.type == TEXT else pa.nulls(0, TEXT)
+            text = _long_or_text(added[column.key])
             if limit := opened.chunk.partition.unfit(column, text):
                 unfit, why = limit
                 fault = PlanFault(

@@ -23,8 +23,8 @@ from dcc.engine.findings import ChunkFindings, Entry, Mode
 from dcc.engine.fit import fit_aggregates, start_fit
 from dcc.engine.ids import NO_FAULTS, IdFaults, IdHashes, id_faults
 from dcc.engine.infer import Unreadable, infer, inferring, refuse_unreadable
+from dcc.expr.aggregates import Aggregates
 from dcc.expr.evaluator import judge
-from dcc.expr.syntax import Call
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask
 from dcc.model.batch import Batch
@@ -64,7 +64,7 @@ class Detection:
     # Per chunk, the new columns and the marks on missing cells. Planning adds the changes.
     patches: Sequence[Patch]
     id_faults: IdFaults
-    aggregates: Mapping[Call, float]
+    aggregates: Aggregates
     # By the number of the unit.
     fitted: Mapping[int, Any]
 
@@ -163,7 +163,7 @@ class _Work:
     """What all tasks of a step share."""
 
     step: BoundStep
-    aggregates: Mapping[Call, float]
+    aggregates: Aggregates
     store: Store
     # The keys of the columns to cache for later passes.
     cached: tuple[int, ...]
@@ -217,7 +217,7 @@ def _conclude(work: _Work, fitted: Mapping[int, Any], dictionary: Dictionary) ->
 
 
 def _in_scope(
-    unit: Unit, batch: Batch, aggregates: Mapping[Call, float]
+    unit: Unit, batch: Batch, aggregates: Aggregates
 ) -> tuple[Batch, Iterable[Hits], Mask | None]:
     """The records that `when` lets through, its own findings, and its doubts about tokens."""
     if unit.condition is None:

@@ -5,22 +5,28 @@ Cross-record checks, the aggregates of expressions and the search for repeated i
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from dcc.checks.base import Context, Fitter
+from dcc.expr import aggregates
+from dcc.expr.aggregates import Aggregates, Figure
+from dcc.expr.cell_values import cut_column
 from dcc.expr.evaluator import Evaluator
-from dcc.expr.expression import Expression, aggregates_in
-from dcc.expr.functions import kind_of
+from dcc.expr.expression import Expression, aggregates_in, cut_from
+from dcc.expr.functions import kind_of, may_be_date
 from dcc.expr.syntax import Call, Kind, Node
 from dcc.model import arrays
 from dcc.model.batch import Batch
+from dcc.model.dictionary import Column, Dictionary
+from dcc.model.values.cells import Cells
+from dcc.model.values.dates import Dates
+from dcc.model.values.decimals import Decimals
 from dcc.runtime.store import Store, Stored
 from dcc.runtime.summaries import Summaries
 from dcc.runtime.workers import Runtime
@@ -39,7 +45,7 @@ def summarise(
     fitters: Sequence[Fitter],
     table: Table,
     runtime: Runtime,
-    known: Mapping[Call, float] | None = None,
+    known: Aggregates | None = None,
 ) -> list[Sequence[Stored]]:
     """Each fitter's summaries, in a pass of their own. Detection summarises in its first pass."""
     task = partial(_summarise, fitters, Context(dict(known or {})), runtime.store)
@@ -53,28 +59,66 @@ def _summarise(
 
 
 @dataclass(frozen=True)
-class _Aggregates:
-    """The calls on one operand, such as `mean(x)` and `sd(x)`."""
+class _Figures:
+    """The calls on one operand, such as `mean(x)` and `sd(x)`, over its numbers or its dates."""
 
-    operand: Node
     calls: Sequence[Call]
+    kind: Kind
 
     def summarise(self, batch: Batch, context: Context) -> pa.Table:
-        kind = Kind.DATE if kind_of(self.operand) is Kind.DATE else Kind.NUMBER
-        values = Evaluator(batch, context.aggregates).read(self.operand, kind)
-        return pa.table({"value": arrays.from_numpy(values[~np.isnan(values)])})
+        evaluator, operand = Evaluator(batch, context.aggregates), self.calls[0].arguments[0]
+        if self.kind is Kind.NUMBER:
+            return aggregates.number_summary(evaluator.read(operand, self.kind))
+        if kind_of(operand) is not Kind.DATE and not evaluator.are_dates(operand).any():
+            return aggregates.date_summary(Dates.missing(0))
+        dates = evaluator.read(operand, self.kind)
+        if kind_of(operand) is not Kind.DATE:
+            dates = dates._replace(valid=dates.valid & evaluator.are_dates(operand))
+        return aggregates.date_summary(dates)
 
-    def fit(self, summaries: Summaries) -> dict[Call, float]:
-        values = summaries.stream()
-        return {call: values.figure(call.function) for call in self.calls}
+    def fit(self, summaries: Summaries) -> dict[Call, Figure]:
+        if self.kind is Kind.NUMBER:
+            return {c: Figure(aggregates.number_figure(c.function, summaries)) for c in self.calls}
+        none = Decimals.constant(None, 1)
+        return {c: Figure(none, aggregates.date_figure(c.function, summaries)) for c in self.calls}
+
+
+@dataclass(frozen=True)
+class _Format:
+    """The format of the text in a call such as `number(replace(price, ' €', ''))`."""
+
+    call: Call
+    column: Column
+    this_year: int | None
+
+    def summarise(self, batch: Batch, context: Context) -> pa.Table:
+        text = Evaluator(batch, context.aggregates).read(self.call.arguments[0], Kind.TEXT)
+        cells = Cells.of(text, self.column)
+        return aggregates.text_summary(arrays.only(cells.text, ~cells.tokens))
+
+    def fit(self, summaries: Summaries) -> dict[Call, Column]:
+        return {self.call: aggregates.text_format(self.column, self.this_year, summaries)}
+
+
+def _fitters(calls: Sequence[Call], dictionary: Dictionary) -> Iterator[Fitter]:
+    """For calls on one operand."""
+    operand = calls[0].arguments[0]
+    if kind_of(operand) is Kind.TEXT:
+        column = cut_column(dictionary[next(cut_from(operand))], operand)
+        yield from (_Format(call, column, dictionary.this_year) for call in calls)
+        return
+    if dated := [call for call in calls if kind_of(call) is Kind.DATE or may_be_date(call)]:
+        yield _Figures(dated, Kind.DATE)
+    if kind_of(operand) is not Kind.DATE:
+        yield _Figures(calls, Kind.NUMBER)
 
 
 def fit_aggregates(
     expressions: Iterable[Expression],
     table: Table,
     runtime: Runtime,
-    known: Mapping[Call, float] | None = None,
-) -> dict[Call, float]:
+    known: Aggregates | None = None,
+) -> Aggregates:
     """One pass for each level of nesting, as in `mean(abs(x - mean(x)))`."""
     figures = dict(known or {})
     wanted = dict.fromkeys(call for expression in expressions for call in expression.aggregates())
@@ -83,7 +127,10 @@ def fit_aggregates(
         for call in pending:
             if all(inner in figures for inner in aggregates_in(call.arguments[0])):
                 by_operand.setdefault(call.arguments[0], []).append(call)
-        fitters = [_Aggregates(*pair) for pair in by_operand.items()]
+        fitters = [f for calls in by_operand.values() for f in _fitters(calls, table.dictionary)]
         for fitter, parts in zip(fitters, summarise(fitters, table, runtime, figures), strict=True):
-            figures |= start_fit(fitter, parts, table, runtime).result()
+            for call, figure in start_fit(fitter, parts, table, runtime).result().items():
+                # The figure of a column's dates stands only if it has no numbers.
+                if call not in figures or figure.number.valid[0]:
+                    figures[call] = figure
     return figures

@@ -42,8 +42,8 @@ def _stretch(cells: Cells, _: None) -> _Stretch:
 
 
 def _without_own_codes(table: Table) -> Table:
-    """The codes that a file declares stay apart, as its own program shows them."""
-    own = {column.key: column.codes for column in table.source.columns}
+    """The codes that a file declares stay apart, as its own program shows them. `.a` is no number."""
+    own = {column.key: column.codes for column in table.source.columns if column.stored_as}
     shown = (
         c.but(
             codes={k: v for k, v in c.codes.items() if k not in own.get(c.key, ())}, code_range=None

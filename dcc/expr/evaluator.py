@@ -1,40 +1,50 @@
-"""Evaluates a bound expression on one batch: `judge` for a condition, `compute_text` for a value."""
+"""Evaluates a bound expression on one batch.
+
+Numbers are `Decimals`, dates are `Dates`, and text and booleans are Arrow arrays.
+"""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import reduce
-from typing import Any, NamedTuple
+from functools import partial, reduce
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from dcc.errors import RuleError
-from dcc.expr.expression import Expression
+from dcc.expr import cell_values
+from dcc.expr.aggregates import Aggregates, Figure
+from dcc.expr.expression import Expression, chosen_columns, cut_from
 from dcc.expr.functions import (
     AGGREGATES,
+    CHOICES,
     COMPARISONS,
     FUNCTIONS,
     comparison_kind,
     function_of,
     kind_of,
     listed,
+    may_be_date,
 )
 from dcc.expr.syntax import Call, Constant, Kind, Name, Node, walk
 from dcc.model import arrays
-from dcc.model.arrays import Mask, Numbers, from_numpy, present, to_mask
+from dcc.model.arrays import Mask, from_numpy, present, to_mask
 from dcc.model.batch import Batch
 from dcc.model.dictionary import Column
 from dcc.model.values import typed_text
-from dcc.model.values.cells import Cells, booleans, normalise
-from dcc.model.values.dates import DAY, date_text, parse_dates, typed_date
-from dcc.model.values.formats import may_have_commas, writes_comma
-from dcc.model.values.numbers import EXACT_FLOATS, Reading, matching, parse_numbers
+from dcc.model.values.cells import PLAIN_TEXT, Cells, as_plain_text, booleans, normalise
+from dcc.model.values.dates import DAY, Dates, parse_dates, typed_date
+from dcc.model.values.decimals import Decimals
+from dcc.model.values.formats import writes_comma
+from dcc.model.values.labels import code_of
+from dcc.model.values.numbers import typed_number
 
-# Each comparison, for numbers and for text.
+T = TypeVar("T")
+# Each comparison, for numbers and dates, and for text.
 _RELATIONS = {
     "==": (operator.eq, pc.equal),
     "!=": (operator.ne, pc.not_equal),
@@ -43,80 +53,89 @@ _RELATIONS = {
     ">": (operator.gt, pc.greater),
     ">=": (operator.ge, pc.greater_equal),
 }
-_CHOICES = ("if_else", "coalesce")
+# These make up for a missing argument.
+_FALLING_BACK = ("coalesce", "pmin_present", "pmax_present")
+
+
+class Trouble(NamedTuple):
+    """Why some records have no value. Arithmetic without a result has no `column`."""
+
+    column: str | None
+    wanted: Kind
+    # Whether a function failed, as `number` may; otherwise the cell is not what its place needs.
+    failed: bool = False
+
+
+_UNDEFINED = Trouble(None, Kind.NUMBER, failed=True)
 
 
 class Evaluator:
-    """Notes, as it goes, each cell that is not what its place in the expression needs."""
+    """Notes its troubles as it goes.
+
+    Text is computed for the column `target`, in whose format it writes numbers. An undeclared token
+    such as `NA` is missing when that is `asked`, or `always`, or `never`.
+    """
 
     def __init__(
-        self, batch: Batch, aggregates: Mapping[Call, float], tokens_missing: bool = True
+        self,
+        batch: Batch,
+        aggregates: Aggregates,
+        target: Column = PLAIN_TEXT,
+        tokens_missing: Literal["asked", "always", "never"] = "asked",
     ) -> None:
-        self.batch, self.size = batch, batch.size
-        self._aggregates, self._tokens_missing = aggregates, tokens_missing
-        self.unreadable: dict[tuple[str, Kind], Mask] = {}
-        # Whether a token such as `NA` was taken for a missing value when one was asked about.
+        self.batch, self.size, self._aggregates = batch, batch.size, aggregates
+        self._target, self._tokens_missing = target, tokens_missing
+        self.troubles: dict[Trouble, Mask] = {}
+        # Whether a token was met where it matters that it is missing.
         self.met_tokens = False
         # The records whose branch of an if_else is being evaluated.
         self._active: Mask | bool = True
-        self._choices: dict[tuple[Call, Kind], tuple[Any, dict[tuple[str, Kind], Mask]]] = {}
+        self._none = np.zeros(self.size, bool)
+        self._known: dict[tuple[object, ...], tuple[Any, dict[Trouble, Mask]]] = {}
+        self._dated: dict[tuple[Node, bool], Mask] = {}
+
+    @property
+    def unreadable(self) -> dict[tuple[str, Kind], Mask]:
+        """Per column and wanted kind, the cells that were something else."""
+        noted = self.troubles.items()
+        return {(str(one.column), one.wanted): mask for one, mask in noted if not one.failed}
 
     def holds(self, node: Node) -> Mask:
         return to_mask(self.read(node, Kind.BOOLEAN))
 
     def read(self, node: Node, wanted: Kind) -> Any:
-        """The node's values as the wanted kind."""
+        """The node's values as the wanted kind. `Kind.CELL` is text for the target's cells."""
         if isinstance(node, Name):
             return self._cell(node.name, wanted)
         if isinstance(node, Constant):
             return self._constant(node, wanted)
-        function = function_of(node)
+        function, outer, self.troubles = function_of(node), self.troubles, {}
         try:
-            if function in _CHOICES:
-                return self._choice(node, wanted)
-            return _as_kind(self._call(node, function), kind_of(node), wanted)
+            if function in CHOICES:
+                choose = partial(self._choice, node, wanted)
+                value = self._once((node, wanted, self._target.key), choose)
+            elif kind_of(node) is wanted:
+                value = self._call(node, function)
+            else:
+                value = self._as_kind(node, function, wanted)
         except RecursionError:
             message = "an expression is nested past the limit of Python's stack. Split it in two."
             raise RuleError(message, "LIMIT_EXCEEDED") from None
-
-    def _choice(self, node: Call, wanted: Kind) -> Any:
-        """A choice is read more than once, which would double the work at each level of nesting."""
-        if (node, wanted) not in self._choices:
-            outer, self._active, self.unreadable = (self._active, self.unreadable), True, {}
-            choose = self._if_else if function_of(node) == "if_else" else self._coalesce
-            self._choices[node, wanted] = choose(node, wanted), self.unreadable
-            self._active, self.unreadable = outer
-        value, unreadable = self._choices[node, wanted]
-        for (name, kind), invalid in unreadable.items():
-            self._note(name, kind, invalid)
+        inner, self.troubles = self.troubles, outer
+        for trouble, where in inner.items():
+            if trouble.failed and (function in _FALLING_BACK or kind_of(node) is Kind.BOOLEAN):
+                where = where & ~_valid(value) & ~self.is_emptied(node)
+            self._note(trouble, where)
         return value
 
-    def _constant(self, node: Constant, wanted: Kind) -> Any:
-        value = node.value
-        if wanted in (Kind.NUMBER, Kind.DATE):
-            number = (
-                (date := typed_date(value)) and date.values[0] if isinstance(value, str) else value
-            )
-            return np.broadcast_to(np.float64("nan" if number is None else number), self.size)
-        if wanted is Kind.BOOLEAN:
-            return pa.repeat(pa.scalar(value, pa.bool_()), self.size)
-        return pa.repeat(arrays.literal(_constant_text(value)), self.size)
+    def finite(self, numbers: Decimals) -> Mask:
+        """Where these numbers can be written, which an infinity cannot."""
+        self._note(_UNDEFINED, numbers.valid & ~numbers.finite)
+        return numbers.finite
 
-    def _cell(self, name: str, wanted: Kind) -> Any:
-        cells = self.batch[name]
-        if wanted is Kind.TEXT:
-            return cells.text
-        if wanted is Kind.BOOLEAN:
-            true, valid, invalid = booleans(cells)
-            self._note(name, wanted, invalid)
-            return from_numpy(true, valid)
-        reading = cells.dates if wanted is Kind.DATE else cells.numbers
-        self._note(name, wanted, reading.invalid)
-        return reading.floats()
-
-    def _note(self, name: str, wanted: Kind, invalid: Mask | None) -> None:
-        if invalid is not None and (invalid := invalid & self._active).any():
-            self.unreadable[name, wanted] = invalid | self.unreadable.get((name, wanted), False)
+    def _note(self, trouble: Trouble, where: Mask | None) -> None:
+        if where is not None and (where := where & self._active).any():
+            self.troubles[trouble] = where | self.troubles.get(trouble, False)
 
     @contextmanager
     def _only_where(self, mask: Mask) -> Iterator[None]:
@@ -124,160 +143,341 @@ class Evaluator:
         yield
         self._active = outer
 
-    def _choose(self, chosen: Mask, first: Node, other: Any, wanted: Kind) -> Any:
-        with self._only_where(chosen):
-            value = self.read(first, wanted)
-        if isinstance(value, np.ndarray):
-            return np.where(chosen, value, other)
-        return pc.if_else(from_numpy(chosen), value, other)
+    def _once(self, key: tuple[object, ...], compute: Callable[[], T]) -> T:
+        """A choice is read more than once, which would double the work at each level of nesting."""
+        if key not in self._known:
+            outer, self._active, self.troubles = (self._active, self.troubles), True, {}
+            self._known[key] = compute(), self.troubles
+            self._active, self.troubles = outer
+        value, troubles = self._known[key]
+        for trouble, where in troubles.items():
+            self._note(trouble, where)
+        return value  # type: ignore[no-any-return]
 
-    def _if_else(self, node: Call, wanted: Kind) -> Any:
-        condition = self.read(node.arguments[0], Kind.BOOLEAN)
-        true = to_mask(condition)
+    # Values by their kind.
+
+    def _constant(self, node: Constant, wanted: Kind) -> Any:
+        value = node.value
+        if wanted is Kind.DATE:
+            date = typed_date(value) if isinstance(value, str) else None
+            return date.repeated(self.size) if date else Dates.missing(self.size)
+        if wanted is Kind.BOOLEAN:
+            return pa.repeat(pa.scalar(value, pa.bool_()), self.size)
+        if wanted is Kind.NUMBER:
+            return Decimals.constant(None if isinstance(value, str) else value, self.size)
+        if isinstance(value, bool):
+            value = str(value).lower()
+        elif isinstance(value, int | float):
+            value = self._in_format(Decimals.constant(value, 1).text())[0].as_py()
+        return pa.repeat(arrays.literal(value), self.size)
+
+    def _in_format(self, text: pa.Array) -> pa.Array:
+        return typed_text.with_mark(text, self._target.holds_text and writes_comma(self._target))
+
+    def _cell(self, name: str, wanted: Kind) -> Any:
+        cells, trouble = self.batch[name], Trouble(name, wanted)
+        if wanted is Kind.BOOLEAN:
+            true, valid, invalid = booleans(cells)
+            self._note(trouble, invalid)
+            return from_numpy(true, valid)
+        if wanted is Kind.DATE:
+            self._note(trouble, cells.dates.invalid)
+            return cells.datetimes
+        if wanted is Kind.NUMBER:
+            self._note(trouble, cells.numbers.invalid)
+            if (dated := cell_values.declared_dates(cells)) is None:
+                return cells.decimals
+            self._note(trouble, dated)
+            return Decimals.constant(None, self.size).where(dated, cells.decimals)
+        text = cells.text if wanted is Kind.TEXT else cell_values.copied(cells, self._target)
+        if self._tokens_missing != "always":
+            return text
+        self.met_tokens |= bool(cells.tokens.any())
+        return arrays.only(text, ~cells.tokens)
+
+    def _as_kind(self, node: Call, function: str, wanted: Kind) -> Any:
+        kind, as_text = kind_of(node), wanted in (Kind.TEXT, Kind.CELL)
+        if kind is Kind.NUMBER and wanted is Kind.DATE:
+            if function in AGGREGATES:
+                return (self._figure(node).date or Dates.missing(1)).repeated(self.size)
+            is_sum = function in ("+", "-") and may_be_date(node)
+            return self._shifted(node) if is_sum else Dates.missing(self.size)
+        if kind is Kind.NUMBER and as_text:
+            dated = self.are_dates(node)
+            with self._only_where(~dated):
+                numbers = self._call(node, function)
+                text = self._in_format(arrays.only(numbers.text(), self.finite(numbers)))
+            if not dated.any():
+                return text
+            with self._only_where(dated):
+                return _where(dated, self.read(node, Kind.DATE).text(), text)
+        value = self._call(node, function)
+        if kind is Kind.BOOLEAN and wanted is Kind.NUMBER:
+            return Decimals.whole(to_mask(value).view(np.int8), present(value))
+        if not as_text or kind is Kind.TEXT:
+            return value
+        return value.text() if kind is Kind.DATE else value.cast(arrays.TEXT)
+
+    def cells(self, node: Node) -> Cells:
+        """Any node's values as cells. A choice of cells is in the format of its first column."""
+        if isinstance(node, Name):
+            return self.batch[node.name]
+        first = next(chosen_columns(node), None) if kind_of(node) is Kind.CELL else None
+        column = PLAIN_TEXT if first is None else self.batch.dictionary[first]
+        column = column if column.holds_text else as_plain_text(column)
+        outer, self._target = self._target, column.but(codes={}, code_range=None)
+        cells = Cells.of(self.read(node, Kind.CELL), self._target)
+        self._target, cells.sensitive = outer, self._is_sensitive(node)
+        return cells
+
+    def _is_sensitive(self, node: Node) -> bool:
+        return self.batch.dictionary.is_sensitive(n.name for n in walk(node) if isinstance(n, Name))
+
+    # Choices.
+
+    def _branches(self, node: Call) -> list[tuple[Mask, Node]]:
+        """The records that take each argument of a choice."""
+
+        def split() -> list[tuple[Mask, Node]]:
+            if function_of(node) == "if_else":
+                test, yes, no = node.arguments
+                condition = self.read(test, Kind.BOOLEAN)
+                return [(true := to_mask(condition), yes), (present(condition) & ~true, no)]
+            branches, open_ = [], ~self._none
+            for argument in node.arguments:
+                with self._only_where(open_):
+                    branches.append((open_ & ~self._is_missing(argument), argument))
+                open_ = open_ & ~branches[-1][0]
+            return branches
+
+        return self._once((node,), split)
+
+    def _choice(self, node: Call, wanted: Kind) -> Any:
         value = self._constant(Constant(None), wanted)
-        value = self._choose(present(condition) & ~true, node.arguments[2], value, wanted)
-        return self._choose(true, node.arguments[1], value, wanted)
-
-    def _coalesce(self, node: Call, wanted: Kind) -> Any:
-        value, open_ = self._constant(Constant(None), wanted), np.ones(self.size, bool)
-        for argument in node.arguments:
-            with self._only_where(open_):
-                chosen = open_ & ~self._is_missing(argument)
-            value, open_ = self._choose(chosen, argument, value, wanted), open_ & ~chosen
+        for chosen, argument in self._branches(node):
+            with self._only_where(chosen):
+                value = _where(chosen, self.read(argument, wanted), value)
         return value
+
+    def _by_branch(self, node: Call, ask: Callable[[Node], Mask]) -> Mask:
+        with self._only_where(self._none):
+            branches = self._branches(node)
+        return reduce(operator.or_, (chosen & ask(argument) for chosen, argument in branches))
+
+    def is_emptied(self, node: Node) -> Mask:
+        """Where a missing value is meant: the node gives `NA`, or hands on a cell."""
+        if not isinstance(node, Call):
+            return ~self._none
+        if function_of(node) == "if_else":
+            return self._by_branch(node, self.is_emptied)
+        return self.is_emptied(node.arguments[-1]) if node.function == "coalesce" else self._none
 
     def _is_missing(self, node: Node) -> Mask:
         if isinstance(node, Name):
             cells = self.batch[node.name]
             self.met_tokens |= bool(cells.tokens.any())
-            return cells.missing if self._tokens_missing else cells.missing & ~cells.tokens
+            is_literal = self._tokens_missing == "never"
+            return cells.missing & ~cells.tokens if is_literal else cells.missing
         kind = kind_of(node)
-        value = self.read(node, Kind.TEXT if kind in (Kind.CELL, Kind.NULL) else kind)
-        if isinstance(value, np.ndarray):
-            return np.isnan(value)
-        return ~present(value if kind is Kind.BOOLEAN else typed_text.to_text(value))
+        if kind in (Kind.CELL, Kind.NULL, Kind.TEXT) or (
+            kind is Kind.NUMBER and self.are_dates(node).any()
+        ):
+            return ~present(typed_text.to_text(self.read(node, Kind.TEXT)))
+        return ~_valid(self.read(node, kind))
 
-    def cells(self, node: Node) -> Cells:
-        """Any node's values as cells, to be read leniently."""
-        if isinstance(node, Name):
-            return self.batch[node.name]
-        return Cells.of(self.read(node, Kind.TEXT))
+    # Functions.
 
     def _call(self, node: Call, name: str) -> Any:
         arguments = node.arguments
-        if function := FUNCTIONS.get(name):
-            kinds = [*function.takes, *[function.takes[-1]] * len(arguments)]
-            operands = [
-                self.read(argument, kind) if isinstance(kind, Kind) else listed(argument)[0]
-                for argument, kind in zip(arguments, kinds, strict=False)
-            ]
-            return function.run(*operands)
+        if name in FUNCTIONS:
+            return self._plain(node, name)
         if name in COMPARISONS:
             return self._compare(node)
         if name in ("in", "not in"):
             found = self._among(*arguments)
             return from_numpy(found if name == "in" else ~found)
         if name in ("+", "-"):
-            return self._sum(node)
+            return self._shifted(node) if kind_of(node) is Kind.DATE else self._sum(node)
         if name in AGGREGATES:
-            self.read(arguments[0], kind_of(node))  # Notes the cells that the figure had to skip.
-            return np.broadcast_to(np.float64(self._aggregates[node]), self.size)
+            figure = self._figure(node)
+            is_date = kind_of(node) is Kind.DATE
+            return ((figure.date or Dates.missing(1)) if is_date else figure.number).repeated(
+                self.size
+            )
         if name == "is_missing":
             return from_numpy(self._is_missing(arguments[0]))
-        if name == "date":
-            return self._date(*arguments)
-        if kind_of(arguments[0]) in (Kind.NUMBER, Kind.BOOLEAN):
-            numbers = self.read(arguments[0], Kind.NUMBER)
-        else:
-            numbers = self._as_number(arguments[0])
-        return np.trunc(numbers) if name == "integer" else numbers
+        if name in ("date", "as.Date"):
+            dates = self._parsed(node, Kind.DATE)
+            return dates if name == "date" else dates.without_time()
+        numbers = self._parsed(node, Kind.NUMBER)
+        return numbers.round(0, "down") if name == "integer" else numbers
 
-    def _leniently(self, node: Node, wanted: Kind) -> Numbers:
-        """Cells, each in its column's format. An unreadable one is NaN, and no finding."""
-        if isinstance(node, Call):
-            self.read(node, Kind.TEXT)  # Its conditions still need what they need.
-        with self._only_where(np.zeros(self.size, bool)):
-            return self.read(node, wanted)  # type: ignore[no-any-return]
-
-    def _as_number(self, node: Node) -> Numbers:
-        if kind_of(node) is Kind.CELL:
-            return self._leniently(node, Kind.NUMBER)
-        cells = self.cells(node)
-        numbers = cells.numbers.floats()
-        sources = [
-            self.batch.dictionary[part.name] for part in walk(node) if isinstance(part, Name)
+    def _plain(self, node: Call, name: str) -> Any:
+        function = FUNCTIONS[name]
+        kinds = [*function.takes, *[function.takes[-1]] * len(node.arguments)]
+        operands = [
+            self.read(argument, kind) if isinstance(kind, Kind) else listed(argument)[0]
+            for argument, kind in zip(node.arguments, kinds, strict=False)
         ]
-        if cells.numbers.invalid is None or not any(map(may_have_commas, sources)):
-            return numbers
-        # Text cut from a cell, like the 12,5 of "12,5 kg", is in its file's format.
-        text = cells.text
-        if not any(map(writes_comma, sources)):
-            text = arrays.only(text, ~matching(text, r"^[+-]?[1-9]\d{0,2},\d{3}$"))
-        return np.where(cells.numbers.valid, numbers, Reading(*parse_numbers(text, ",")).floats())
+        value = function.run(*operands)
+        if name == "extract":
+            source = next(cut_from(node), None)
+            self._note(Trouble(source, Kind.TEXT, True), present(operands[0]) & ~present(value))
+        elif isinstance(value, Decimals) and value.inexact is not None:
+            given = (one.valid for one in operands if isinstance(one, Decimals))
+            self._note(_UNDEFINED, reduce(operator.and_, given, ~value.valid))
+        return value
 
-    def _date(self, node: Node, written: Node | None = None) -> Numbers:
-        if kind_of(node) is Kind.DATE:
-            return self.read(node, Kind.DATE)  # type: ignore[no-any-return]
-        if written is None and kind_of(node) is Kind.CELL:
-            return self._leniently(node, Kind.DATE)
-        cells = self.cells(node)
-        if written is None or (
-            cells.column.storage is not None and pa.types.is_temporal(cells.column.storage)
-        ):
-            return cells.dates.floats()
-        return Reading(*parse_dates(cells.text, str(listed(written)[0]))[:2]).floats()
+    def _figure(self, node: Call) -> Figure:
+        figure = self._aggregates[node]
+        assert isinstance(figure, Figure)
+        # Notes the cells that the figure had to skip.
+        self.read(node.arguments[0], Kind.DATE if figure.date else kind_of(node))
+        return figure
+
+    def _parsed(self, node: Call, wanted: Kind) -> Any:
+        """What `number` or `date` makes of its argument. A value that it cannot read fails."""
+        argument, *written = node.arguments
+        kind, outer, self.troubles = kind_of(argument), self.troubles, {}
+        if kind is wanted or (kind, wanted) == (Kind.BOOLEAN, Kind.NUMBER):
+            self.troubles = outer
+            return self.read(argument, wanted)
+        if kind is Kind.CELL and isinstance(argument, Call) and not written:
+            self.read(argument, Kind.TEXT)  # Its conditions still need what they need.
+            needed, self.troubles = self.troubles, {}
+            value = self.read(argument, wanted)
+            self.troubles = {one._replace(failed=True): m for one, m in self.troubles.items()}
+            self.troubles |= needed
+        else:
+            cells = self._cut_text(node) if kind is Kind.TEXT else self.cells(argument)
+            value = cells.decimals if wanted is Kind.NUMBER else self._dates_of(cells, *written)
+            source = next(cut_from(argument), None)
+            self._note(Trouble(source, wanted, True), ~(value.valid | cells.missing))
+        inner, self.troubles = self.troubles, outer
+        for trouble, where in inner.items():
+            if trouble.wanted is Kind.TEXT:  # `extract` found nothing in a cell.
+                trouble = trouble._replace(wanted=wanted)
+                where = where & ~self.batch[trouble.column].missing if trouble.column else where
+            self._note(trouble, where)
+        return value
+
+    def _cut_text(self, node: Call) -> Cells:
+        """The text that `number` or `date` is to read, with the format that it is in."""
+        argument, column = node.arguments[0], self._aggregates.get(node)
+        if not isinstance(column, Column):
+            source = next(cut_from(argument), None)
+            column = self.batch.dictionary[source] if source else PLAIN_TEXT
+            column = cell_values.cut_column(column, argument)
+        outer, self._target = self._target, PLAIN_TEXT
+        cells = Cells.of(self.read(argument, Kind.TEXT), column)
+        self._target, cells.sensitive = outer, self._is_sensitive(argument)
+        return cells
+
+    def _dates_of(self, cells: Cells, written: Node | None = None) -> Dates:
+        storage = cells.column.storage
+        if written is None or (storage is not None and pa.types.is_temporal(storage)):
+            return cells.datetimes
+        date_format = str(listed(written)[0])
+        return parse_dates(cells.text, date_format, year_cutoff=cells.column.year_cutoff)
 
     def _among(self, node: Node, options: Node) -> Mask:
         items, cells = listed(options), self.cells(node)
         wanted = [item for item in items if not isinstance(item, bool | None)]
-        if (
-            wanted
-            and isinstance(node, Name)
-            and all(type(item) in (int, float) for item in items if item is not None)
-        ):
-            self._note(node.name, Kind.NUMBER, cells.numbers.invalid)
+        are_numbers = not any(isinstance(item, bool | str) for item in items)
+        if wanted and are_numbers and isinstance(node, Name):
+            self._note(Trouble(node.name, Kind.NUMBER), cells.numbers.invalid)
         found = cells.among(wanted)
+        if self._tokens_missing == "always" and (found & cells.tokens).any():
+            self.met_tokens, found = True, found & ~cells.tokens
         if listed_booleans := [item for item in items if isinstance(item, bool)]:
             true, valid, _ = booleans(cells)
             found |= np.isin(true, listed_booleans) & valid
         return found
 
-    def _sum(self, node: Call) -> Numbers:
-        first, *others = node.arguments
-        combine = np.add if node.function == "+" else np.subtract
-        if kind_of(node) is Kind.DATE:
-            days = reduce(np.add, (self.read(other, Kind.NUMBER) for other in others))
-            return combine(self.read(first, Kind.DATE), days * DAY)  # type: ignore[no-any-return]
-        kinds = {kind_of(side) for side in node.arguments}
-        if node.function == "-" and kinds & {Kind.DATE, Kind.TEXT}:
-            return (self.read(first, Kind.DATE) - self.read(others[0], Kind.DATE)) / DAY  # type: ignore[no-any-return]
-        if node.function == "-" and kinds == {Kind.CELL}:
-            left, right, are_dates = self._numbers_or_dates(first, others[0])
-            return (left - right) / np.where(are_dates, DAY, 1)  # type: ignore[no-any-return]
-        total = self.read(first, Kind.NUMBER)
-        return reduce(combine, (self.read(other, Kind.NUMBER) for other in others), total)  # type: ignore[no-any-return]
+    # Sums and comparisons, in which a cell may be a number or a date.
 
-    def _numbers_or_dates(self, *sides: Node) -> tuple[Numbers, Numbers, Mask]:
-        """Two cells of each record as dates if either is a date and no number, else as numbers."""
-        are_dates = np.zeros(self.size, bool)
-        for cells in map(self.cells, sides):
-            if cells.numbers.invalid is not None:
-                are_dates |= cells.numbers.invalid & cells.dates.valid
-        with self._only_where(~are_dates):
-            left, right = (self.read(side, Kind.NUMBER) for side in sides)
-        if are_dates.any():
-            left = self._choose(are_dates, sides[0], left, Kind.DATE)
-            right = self._choose(are_dates, sides[1], right, Kind.DATE)
-        return left, right, are_dates
+    def are_dates(self, node: Node, declared: bool = False) -> Mask:
+        """Where a node that may be either is a date; or, one by its column's declaration."""
+        if (node, declared) not in self._dated:
+            self._dated[node, declared] = self._find_dates(node, declared)
+        return self._dated[node, declared]
+
+    def _find_dates(self, node: Node, declared: bool) -> Mask:
+        if isinstance(node, Constant) or not may_be_date(node):
+            return self._none
+        if isinstance(node, Name):
+            cells = self.batch[node.name]
+            dated = cell_values.declared_dates(cells)
+            dated = self._none if dated is None else dated
+            if declared or cells.numbers.invalid is None:
+                return dated
+            return dated | (cells.numbers.invalid & cells.dates.valid)
+        if function_of(node) in CHOICES:
+            return self._by_branch(node, partial(self.are_dates, declared=declared))
+        if node.function in AGGREGATES:
+            figure = self._aggregates[node]
+            return ~self._none if isinstance(figure, Figure) and figure.date else self._none
+        # A stray date among numbers must not turn their sum into a date.
+        parts = [self.are_dates(argument, declared=True) for argument in node.arguments]
+        if all(mask is self._none for mask in parts):
+            return self._none
+        if node.function == "-":
+            return parts[0] & ~self.are_dates(node.arguments[1])
+        return np.asarray(np.sum(parts, axis=0) == 1)
+
+    def _shifted(self, node: Call) -> Dates:
+        """A date, plus or minus days."""
+        dates, days = Dates.missing(self.size), Decimals.constant(0, self.size)
+        is_first = kind_of(node) is Kind.DATE or node.function == "-"
+        for place, argument in enumerate(node.arguments):
+            is_date = np.full(self.size, not place) if is_first else self.are_dates(argument, True)
+            if is_date.any():
+                with self._only_where(is_date):
+                    dates = self.read(argument, Kind.DATE).where(is_date, dates)
+            if not is_date.all():
+                with self._only_where(~is_date):
+                    days = days.where(is_date, days + self.read(argument, Kind.NUMBER))
+        later = dates.plus(days.floats * (DAY if node.function == "+" else -DAY))
+        self._note(_UNDEFINED, dates.valid & days.valid & ~later.valid)
+        return later
+
+    def _sum(self, node: Call) -> Decimals:
+        if node.function == "+":
+            return reduce(operator.add, (self.read(one, Kind.NUMBER) for one in node.arguments))  # type: ignore[no-any-return]
+        if {kind_of(side) for side in node.arguments} & {Kind.DATE, Kind.TEXT}:
+            return _days_between(*(self.read(side, Kind.DATE) for side in node.arguments))
+        first, second = node.arguments
+        dated = self._none
+        if may_be_date(first) and may_be_date(second):
+            dated = self.are_dates(second)
+            if kind_of(second) is Kind.CELL:
+                dated = dated | (self.are_dates(first) & ~self.are_dates(node))
+        return self._either(node, dated, operator.sub, _days_between)  # type: ignore[no-any-return]
+
+    def _either(
+        self, node: Call, dated: Mask, of_numbers: Callable[..., Any], of_dates: Callable[..., Any]
+    ) -> Any:
+        """A function of the node's two sides: as dates where `dated`, and elsewhere as numbers."""
+        first, second = node.arguments
+        with self._only_where(~dated):
+            value = of_numbers(self.read(first, Kind.NUMBER), self.read(second, Kind.NUMBER))
+        if not dated.any():
+            return value
+        with self._only_where(dated):
+            dates = self.read(first, Kind.DATE), self.read(second, Kind.DATE)
+        return _where(dated, of_dates(*dates), value)
 
     def _compare(self, node: Call) -> pa.Array:
         (first, second), kind = node.arguments, comparison_kind(node)
         relation, text_relation = _RELATIONS[node.function]
+        is_equality = node.function in ("==", "!=")
         if kind is Kind.NUMBER and isinstance(first, Name) and isinstance(second, Constant):
             cells = self.batch[first.name]
-            self._note(first.name, kind, cells.numbers.invalid)
+            self._note(Trouble(first.name, kind), cells.numbers.invalid)
             return cells.relation(relation, second.value)  # type: ignore[arg-type]
         if kind is Kind.TEXT:
+            if (by_label := self._compare_label(node)) is not None:
+                return by_label
             left, right = (
                 arrays.literal(normalise(str(side.value)))
                 if isinstance(side, Constant) and side is second
@@ -285,67 +485,76 @@ class Evaluator:
                 for side in (first, second)
             )
             return text_relation(left, right)
-        if kind in (Kind.CELL, Kind.NULL) and node.function in ("==", "!="):
-            equal, known = _same_cells(self.cells(first), self.cells(second))
+        if kind in (Kind.CELL, Kind.NULL) and is_equality:
+            sides = self.cells(first), self.cells(second)
+            equal, known = cell_values.same(*sides)
+            if self._tokens_missing == "always":
+                tokens = sides[0].tokens | sides[1].tokens
+                self.met_tokens, known = self.met_tokens or bool(tokens.any()), known & ~tokens
             return from_numpy(equal if node.function == "==" else ~equal, known)
-        if kind in (Kind.CELL, Kind.NULL):
-            left, right, _ = self._numbers_or_dates(first, second)
-        else:
-            left, right = (
-                _as_kind(self.read(side, kind), kind, Kind.NUMBER) for side in (first, second)
-            )
-        return from_numpy(relation(left, right), ~(np.isnan(left) | np.isnan(right)))
+
+        def compare(left: Any, right: Any) -> pa.Array:
+            return from_numpy(left.compare(relation, right), left.valid & right.valid)
+
+        if kind is Kind.BOOLEAN:
+            return text_relation(self.read(first, kind), self.read(second, kind))
+        if kind is Kind.DATE:
+            return compare(self.read(first, kind), self.read(second, kind))
+        dated = self._none
+        if may_be_date(first) and may_be_date(second):
+            dated = self.are_dates(first) | self.are_dates(second)
+        return self._either(node, dated, compare, compare)
+
+    def _compare_label(self, node: Call) -> pa.Array | None:
+        """A comparison of cells with one of their value labels; None for any other."""
+        is_reversed = isinstance(node.arguments[0], Constant)
+        side, word = node.arguments[:: -1 if is_reversed else 1]
+        if kind_of(side) is not Kind.CELL or not isinstance(word, Constant):
+            return None
+        column = self.batch.dictionary[next(chosen_columns(side))]
+        if (code := code_of(column, str(word.value))) is None:
+            return None
+        cells, relation = self.cells(side), _RELATIONS[node.function][0]
+        if node.function in ("==", "!="):
+            found = cells.among([str(word.value)])
+            return from_numpy(relation(found, True), found | ~cells.missing)
+        number = typed_number(code)
+        sides = [side, Constant(code if number is None else number)][:: -1 if is_reversed else 1]
+        return self._compare(Call(node.function, tuple(sides), node.depth))
 
 
-def _same_cells(left: Cells, right: Cells) -> tuple[Mask, Mask]:
-    """Numbers compare as numbers and the rest as text. Beside a number, a token is missing."""
-    first, second = left.numbers, right.numbers
-    # Past 2**53 a float cannot tell neighbouring integers apart, but their digits can.
-    equal = (
-        first.valid
-        & second.valid
-        & (first.values == second.values)
-        & (np.abs(first.floats()) < EXACT_FLOATS)
-    )
-    known = (
-        present(left.text)
-        & present(right.text)
-        & ~(left.tokens & second.valid)
-        & ~(right.tokens & first.valid)
-    )
-    return equal | to_mask(pc.equal(left.key, right.key)), known
+def _valid(value: Any) -> Mask:
+    return present(value) if isinstance(value, pa.Array) else value.valid
 
 
-def _constant_text(value: bool | float | str | None) -> str | None:
-    if value is None or isinstance(value, str):
-        return value
-    return str(value).lower().removesuffix(".0")
+def _where(chosen: Mask, value: Any, other: Any) -> Any:
+    if isinstance(value, pa.Array):
+        return pc.if_else(from_numpy(chosen), value, other)
+    return value.where(chosen, other)
 
 
-def _as_kind(value: Any, kind: Kind, wanted: Kind) -> Any:
-    if kind is Kind.BOOLEAN and wanted is Kind.NUMBER:
-        return np.where(present(value), to_mask(value), np.nan)
-    if wanted is not Kind.TEXT or kind is Kind.TEXT:
-        return value
-    if kind is Kind.DATE:
-        valid = np.abs(value) < 2.5e17  # The year 9999.
-        return date_text(np.where(valid, value, 0), valid)
-    return arrays.number_text(value) if kind is Kind.NUMBER else value.cast(arrays.TEXT)
+def _days_between(later: Dates, earlier: Dates) -> Decimals:
+    """Exact for whole days. Beside a bare date, a time counts as its own clock showed it."""
+    timed, valid = later.timed & earlier.timed, later.valid & earlier.valid
+    span = np.where(timed, later.values - earlier.values, later.local - earlier.local) * valid
+    days, whole = Decimals.whole(span // DAY, valid), span % DAY == 0
+    return days if whole.all() else days.where(whole, Decimals.approximate(span / DAY))
 
 
 class Verdict(NamedTuple):
     holds: Mask
     # Per column and wanted kind, the cells that were something else.
-    unreadable: Mapping[tuple[str, Kind], Mask]
+    unreadable: dict[tuple[str, Kind], Mask]
     # Records for which it holds only because a token such as `NA` was taken as missing.
     doubtful: Mask | None
 
 
-def judge(condition: Expression, batch: Batch, aggregates: Mapping[Call, float]) -> Verdict:
+def judge(condition: Expression, batch: Batch, aggregates: Aggregates) -> Verdict:
     evaluator = Evaluator(batch, aggregates)
     holds, doubtful = evaluator.holds(condition.tree), None
     if evaluator.met_tokens:
-        doubtful = holds & ~Evaluator(batch, aggregates, tokens_missing=False).holds(condition.tree)
+        literally = Evaluator(batch, aggregates, tokens_missing="never")
+        doubtful = holds & ~literally.holds(condition.tree)
     return Verdict(holds, evaluator.unreadable, doubtful)
 
 
@@ -357,30 +566,15 @@ class Computed(NamedTuple):
 
 
 def compute_text(
-    expression: Expression, batch: Batch, aggregates: Mapping[Call, float], target: Column
+    expression: Expression, batch: Batch, aggregates: Aggregates, target: Column, filled: Mask
 ) -> Computed:
-    """The expression's value as text for the column `target`, with that column's decimal mark."""
-    evaluator, tree = Evaluator(batch, aggregates), expression.tree
-    is_number = expression.kind is Kind.NUMBER
-    # A choice may keep a cell's text, so its text and its number are two evaluations.
-    is_arithmetic = is_number and isinstance(tree, Call) and function_of(tree) not in _CHOICES
-    value = evaluator.read(tree, Kind.NUMBER if is_arithmetic else Kind.TEXT)
-    text = arrays.number_text(value) if is_arithmetic else typed_text.to_text(value)
-    unusable = np.logical_or.reduce([np.zeros(batch.size, bool), *evaluator.unreadable.values()])
-    doubtful = None
+    """New text for cells of the column `target`. Those that are `filled` are not emptied by chance."""
+    evaluator, tree = Evaluator(batch, aggregates, target), expression.tree
+    value = evaluator.read(tree, Kind.CELL)
+    text, doubtful = typed_text.to_text(value), None
+    unusable = filled & ~present(value) & ~evaluator.is_emptied(tree)
+    unusable = reduce(operator.or_, evaluator.troubles.values(), unusable)
     if evaluator.met_tokens:
-        literally = Evaluator(batch, aggregates, tokens_missing=False).read(tree, Kind.TEXT)
+        literally = Evaluator(batch, aggregates, target, "never").read(tree, Kind.CELL)
         doubtful = ~arrays.same_text(text, typed_text.to_text(literally))
-    if is_number:
-        numbers, is_computed = value, np.ones(batch.size, bool)
-        if not is_arithmetic:
-            numbers = Evaluator(batch, aggregates).read(tree, Kind.NUMBER)
-            is_computed = arrays.same_text(text, arrays.number_text(numbers))
-        # Past 2**53 a computed number may have lost digits, so it is not written.
-        unusable |= is_computed & (np.abs(numbers) >= EXACT_FLOATS)
-        if writes_comma(target):
-            # A branch that keeps a cell keeps its text; `1.234` there is a thousand and more.
-            text = pc.if_else(
-                arrays.from_numpy(is_computed), pc.replace_substring(text, ".", ","), text
-            )
     return Computed(text, unusable, doubtful)

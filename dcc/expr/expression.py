@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
 from dcc.errors import RuleError
-from dcc.expr.functions import AGGREGATES, kind_of, require
+from dcc.expr.functions import AGGREGATES, CHOICES, PARSERS, function_of, kind_of, require
 from dcc.expr.syntax import Call, Constant, Kind, Name, Node, is_list, parse, walk
 from dcc.model.dictionary import Dictionary
 from dcc.model.lazy import lazy
@@ -83,5 +84,31 @@ class Condition(Expression):
 
 
 def aggregates_in(tree: Node) -> list[Call]:
-    """The calls that need a whole column."""
-    return [node for node in walk(tree) if isinstance(node, Call) and node.function in AGGREGATES]
+    """The calls that need a whole column: for a figure, or for the format of text cut from it."""
+    calls = (node for node in walk(tree) if isinstance(node, Call))
+    return [call for call in calls if call.function in AGGREGATES or _reads_cut_text(call)]
+
+
+def _reads_cut_text(call: Call) -> bool:
+    if function_of(call) not in PARSERS or len(call.arguments) > 1:
+        return False
+    return kind_of(call.arguments[0]) is Kind.TEXT and any(cut_from(call.arguments[0]))
+
+
+def chosen_columns(node: Node) -> Iterator[str]:
+    """The columns whose cells an expression hands on as they are."""
+    if isinstance(node, Name):
+        yield node.name
+    elif isinstance(node, Call) and function_of(node) in CHOICES:
+        for argument in node.arguments[function_of(node) == "if_else" :]:
+            yield from chosen_columns(argument)
+
+
+def cut_from(node: Node) -> Iterator[str]:
+    """The columns whose text goes into the node's text."""
+    if isinstance(node, Name):
+        yield node.name
+    elif isinstance(node, Call) and kind_of(node) in (Kind.TEXT, Kind.CELL):
+        first = function_of(node) == "if_else"
+        for argument in node.arguments[first : 1 if node.function == "substr" else None]:
+            yield from cut_from(argument)

@@ -1,14 +1,11 @@
-"""The functions of the language, and the type checker, which gives each node its kind.
-
-Numbers and dates are NumPy floats with NaN for missing; a date counts microseconds since 1970.
-Text and booleans are Arrow arrays.
-"""
+"""The functions of the language, and the type checker, which gives each node its kind."""
 
 from __future__ import annotations
 
+import operator
 import re
 from collections.abc import Callable
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,10 +17,14 @@ from dcc.expr.syntax import Call, Constant, Kind, Name, Node, is_list
 from dcc.model import arrays
 from dcc.model.arrays import Numbers
 from dcc.model.values.dates import date_pattern, typed_date
+from dcc.model.values.decimals import Decimals, Rounding
 from dcc.model.values.numbers import matching, typed_number
+from dcc.model.values.regexes import LITERAL_PARTS, with_all_spaces
 
 NUMBER, TEXT, BOOLEAN = Kind.NUMBER, Kind.TEXT, Kind.BOOLEAN
 AGGREGATES = ("mean", "sum", "min", "max", "median", "sd")
+CHOICES = ("if_else", "coalesce")
+PARSERS = ("number", "integer", "date", "as.Date")
 ALIASES = {
     "is.na": "is_missing",
     "ifelse": "if_else",
@@ -32,7 +33,6 @@ ALIASES = {
     "as.numeric": "number",
     "as.integer": "integer",
     "as.character": "text",
-    "as.Date": "date",
     "trimws": "trim",
     "tolower": "lower",
     "toupper": "upper",
@@ -68,9 +68,20 @@ def _folded(operation: Callable[[Any, Any], Any], kind: Kind) -> Function:
     )
 
 
-def _round(numbers: Numbers, digits: int = 0) -> Numbers:
-    rounded = np.round(numbers, max(-300, min(digits, 300)))
-    return np.where(np.isfinite(rounded), rounded, numbers)
+def _rounding(mode: Rounding, to_digits: bool = False) -> Function:
+    takes = (NUMBER, int) if to_digits else (NUMBER,)
+    return Function(takes, NUMBER, partial(Decimals.round, mode=mode), optional=to_digits)
+
+
+def _inexact(operation: Callable[..., Numbers], optional: int = 0) -> Function:
+    def run(*operands: Decimals) -> Decimals:
+        return Decimals.approximate(operation(*(operand.floats for operand in operands)))
+
+    return Function((NUMBER,) * (1 + optional), NUMBER, run, optional)
+
+
+def _extreme(lowest: bool, skip_missing: bool) -> Function:
+    return _folded(partial(Decimals.extreme, lowest=lowest, skip_missing=skip_missing), NUMBER)
 
 
 def _log(numbers: Numbers, base: Numbers | float = np.e) -> Numbers:
@@ -79,11 +90,12 @@ def _log(numbers: Numbers, base: Numbers | float = np.e) -> Numbers:
     return np.where(base == 10, np.log10(numbers), np.where(base == 2, np.log2(numbers), others))
 
 
-def _length(text: pa.Array) -> Numbers:
-    return np.where(arrays.present(text), arrays.to_numpy(pc.utf8_length(text)), np.nan)
+def _length(text: pa.Array) -> Decimals:
+    return Decimals.whole(arrays.to_numpy(pc.utf8_length(text)), arrays.present(text))
 
 
-def _substr(text: pa.Array, first: Numbers, last: Numbers) -> pa.Array:
+def _substr(text: pa.Array, start: Decimals, end: Decimals) -> pa.Array:
+    first, last = start.written_floats(), end.written_floats()
     known = ~np.isnan(first + last)
     first, last = (np.clip(np.nan_to_num(end), 0, 2**30).astype(np.int64) for end in (first, last))
     first = np.maximum(first, 1) - 1
@@ -109,7 +121,7 @@ def named_groups(pattern: str) -> tuple[str, int]:
         count += bool(match[1])
         return f"(?P<g{count}>" if match[1] else match[0]
 
-    syntax = r"\\Q.*?\\E|\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]])*\]|(\((?!\?)|\(\?P?<\w+>)"
+    syntax = LITERAL_PARTS + r"|(\((?!\?)|\(\?P?<\w+>)"
     renamed = re.sub(syntax, rename, pattern, flags=re.DOTALL)
     return f"(?P<g0>{renamed})", count
 
@@ -117,12 +129,16 @@ def named_groups(pattern: str) -> tuple[str, int]:
 def _matches(text: pa.Array, pattern: str) -> pa.Array:
     is_plain = pattern and not re.search(r"[][\\.^$*+?{}()|]", pattern)
     return arrays.from_numpy(
-        arrays.contains(text, pattern) if is_plain else matching(text, pattern)
+        arrays.contains(text, pattern) if is_plain else matching(text, with_all_spaces(pattern))
     )
 
 
+def _replace(text: pa.Array, pattern: str, replacement: str) -> pa.Array:
+    return pc.replace_substring_regex(text, with_all_spaces(pattern), replacement)
+
+
 def _extract(text: pa.Array, pattern: str, group: int | None = None) -> pa.Array:
-    named, count = named_groups(pattern)
+    named, count = named_groups(with_all_spaces(pattern))
     return pc.struct_field(pc.extract_regex(text, named), min(count, 1) if group is None else group)
 
 
@@ -131,23 +147,24 @@ FUNCTIONS: dict[str, Function] = {
     "or": _folded(pc.or_kleene, BOOLEAN),
     "not": Function((BOOLEAN,), BOOLEAN, pc.invert),
     "xor": Function((BOOLEAN, BOOLEAN), BOOLEAN, pc.xor),
-    "*": _folded(np.multiply, NUMBER),
-    "/": Function((NUMBER, NUMBER), NUMBER, np.true_divide),
-    "%": Function((NUMBER, NUMBER), NUMBER, np.mod),
-    "//": Function((NUMBER, NUMBER), NUMBER, np.floor_divide),
-    "^": Function((NUMBER, NUMBER), NUMBER, np.power),
-    "negate": Function((NUMBER,), NUMBER, np.negative),
-    "abs": Function((NUMBER,), NUMBER, np.abs),
-    "round": Function((NUMBER, int), NUMBER, _round, optional=1),
-    "floor": Function((NUMBER,), NUMBER, np.floor),
-    "ceiling": Function((NUMBER,), NUMBER, np.ceil),
-    "sqrt": Function((NUMBER,), NUMBER, np.sqrt),
-    "exp": Function((NUMBER,), NUMBER, np.exp),
-    "log": Function((NUMBER, NUMBER), NUMBER, _log, optional=1),
-    "pmin": _folded(np.minimum, NUMBER),
-    "pmax": _folded(np.maximum, NUMBER),
-    "pmin_present": _folded(np.fmin, NUMBER),
-    "pmax_present": _folded(np.fmax, NUMBER),
+    "*": _folded(operator.mul, NUMBER),
+    "/": Function((NUMBER, NUMBER), NUMBER, operator.truediv),
+    "%": Function((NUMBER, NUMBER), NUMBER, operator.mod),
+    "//": Function((NUMBER, NUMBER), NUMBER, operator.floordiv),
+    "^": Function((NUMBER, NUMBER), NUMBER, operator.pow),
+    "negate": Function((NUMBER,), NUMBER, operator.neg),
+    "abs": Function((NUMBER,), NUMBER, abs),
+    "round": _rounding("half_even", to_digits=True),
+    "round_half_up": _rounding("half_up", to_digits=True),
+    "floor": _rounding("floor"),
+    "ceiling": _rounding("ceiling"),
+    "sqrt": _inexact(np.sqrt),
+    "exp": _inexact(np.exp),
+    "log": _inexact(_log, optional=1),
+    "pmin": _extreme(lowest=True, skip_missing=False),
+    "pmax": _extreme(lowest=False, skip_missing=False),
+    "pmin_present": _extreme(lowest=True, skip_missing=True),
+    "pmax_present": _extreme(lowest=False, skip_missing=True),
     "length": Function((TEXT,), NUMBER, _length),
     "substr": Function((TEXT, NUMBER, NUMBER), TEXT, _substr),
     "trim": Function((TEXT,), TEXT, pc.utf8_trim_whitespace),
@@ -156,13 +173,13 @@ FUNCTIONS: dict[str, Function] = {
     "text": Function((TEXT,), TEXT, lambda text: text),
     "paste": Function((str, TEXT), TEXT, _paste, variadic=True),
     "matches": Function((TEXT, str), BOOLEAN, _matches),
-    "replace": Function((TEXT, str, str), TEXT, pc.replace_substring_regex),
+    "replace": Function((TEXT, str, str), TEXT, _replace),
     "extract": Function((TEXT, str, int), TEXT, _extract, optional=1),
 }
 
 
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
-_SPECIAL = ("is_missing", "if_else", "coalesce", "number", "integer", "date")
+_SPECIAL = ("is_missing", *CHOICES, *PARSERS)
 _OPEN = (Kind.CELL, Kind.NULL)
 
 
@@ -181,7 +198,7 @@ def require(node: Node, wanted: Kind, place: str) -> None:
     if not (
         fits
         or (kind, wanted) == (Kind.BOOLEAN, Kind.NUMBER)
-        or (wanted is Kind.DATE and _is_date(node))
+        or (wanted is Kind.DATE and (_is_date(node) or may_be_date(node)))
     ):
         hint = " Convert it with number()." if (kind, wanted) == (Kind.TEXT, Kind.NUMBER) else ""
         raise _error(f"{place} needs {wanted.value}, but gets {kind.value}.{hint}")
@@ -193,6 +210,17 @@ def _is_date(node: Node) -> bool:
         and isinstance(node.value, str)
         and typed_date(node.value) is not None
     )
+
+
+@lru_cache(maxsize=1 << 14)
+def may_be_date(node: Node) -> bool:
+    """Whether only the data can say if it is a number or a date, as for `x + 1` or `min(x)`."""
+    if not isinstance(node, Call) or kind_of(node) is not Kind.NUMBER:
+        return kind_of(node) in _OPEN
+    function, arguments = function_of(node), node.arguments
+    if function in ("-", "min", "max", "mean", "median"):
+        return may_be_date(arguments[0]) and kind_of(arguments[-1]) not in (TEXT, Kind.DATE)
+    return function in ("+", *CHOICES) and any(map(may_be_date, arguments[function == "if_else" :]))
 
 
 def _count(node: Call, least: int, most: int | None) -> None:
@@ -224,10 +252,10 @@ def shared_kind(nodes: tuple[Node, ...], place: str) -> Kind:
 
 @lru_cache(maxsize=1 << 14)
 def comparison_kind(node: Call) -> Kind:
+    if any(map(_is_date, node.arguments)) and any(map(may_be_date, node.arguments)):
+        return Kind.DATE
     kind = shared_kind(node.arguments, f"'{node.function}'")
     is_cell = any(kind_of(side) is Kind.CELL for side in node.arguments)
-    if kind is Kind.TEXT and is_cell and any(map(_is_date, node.arguments)):
-        return Kind.DATE
     ordered = node.function not in ("==", "!=")
     for side in node.arguments:
         if isinstance(side, Constant) and side.value is None:
@@ -301,9 +329,10 @@ def _special_kind(node: Call, function: str) -> Kind:
     if function == "coalesce":
         _count(node, 1, None)
         return shared_kind(arguments, "coalesce()")
-    _count(node, 1, 2 if function == "date" else 1)
+    is_date = function in ("date", "as.Date")
+    _count(node, 1, 1 + is_date)
     kind_of(arguments[0])
-    if function == "date":
+    if is_date:
         for written in arguments[1:]:
             date_pattern(str(_constant(written, str, node)))
         return Kind.DATE

@@ -14,6 +14,7 @@ from typing import NamedTuple, TypeAlias, TypeGuard
 import msgspec
 
 from dcc.errors import RuleError
+from dcc.model.values.numbers import as_typed, typed_number
 
 
 class Kind(Enum):
@@ -28,11 +29,13 @@ class Kind(Enum):
 
 class Constant(msgspec.Struct, frozen=True):
     value: bool | int | float | str | None
-    # Python takes True for 1, which trees that serve as keys must not.
-    type_name: str = ""
+    # Python takes True for 1, and two long numerals for one, which trees as keys must not.
+    written: str = ""
 
     def __post_init__(self) -> None:
-        msgspec.structs.force_setattr(self, "type_name", type(self.value).__name__)
+        value = self.value
+        written = as_typed(value) if isinstance(value, float) else type(value).__name__
+        msgspec.structs.force_setattr(self, "written", written)
 
 
 class Name(msgspec.Struct, frozen=True):
@@ -209,8 +212,12 @@ class _Parser:
             return call("not", self.expression(_NOT - 1))
         if self._accept("-"):
             operand = self.expression(_SIGN)
-            if isinstance(operand, Constant) and type(operand.value) in (int, float):
-                return Constant(-operand.value)  # type: ignore[operator]
+            if (
+                isinstance(operand, Constant)
+                and isinstance(value := operand.value, int | float)
+                and not isinstance(value, bool)
+            ):
+                return _number(f"-{as_typed(value)}".removeprefix("--"))
             return call("negate", operand)
         if self._accept("+"):
             return self.expression(_SIGN)
@@ -226,9 +233,7 @@ class _Parser:
             digits = text.removesuffix("L")
             if len(digits) > 1 and digits.isdigit() and digits[0] == "0":
                 return Constant(digits)  # 01000 is a code, here as in a list of values.
-            return Constant(
-                int(digits) if digits.isdigit() and len(digits) < 300 else float(digits)
-            )
+            return _number(digits)
         if kind == "date":
             return Constant(text)  # Nobody means 2020-03-01 as a subtraction.
         if kind == "text":
@@ -253,6 +258,11 @@ class _Parser:
         return items, named
 
 
+def _number(text: str) -> Constant:
+    number = typed_number(text)
+    return Constant(float(text) if number is None else number)
+
+
 def _range(*ends: Node) -> Call:
     """R's `1:5`."""
     numbers = sorted(e.value for e in ends if isinstance(e, Constant) and type(e.value) is int)
@@ -273,7 +283,7 @@ def _list(items: list[Node]) -> Call:
 def _function_call(name: str, items: list[Node], named: dict[str, Node]) -> Node:
     """Folds R's named arguments into plain calls."""
     switched_on = {key for key, node in named.items() if node in (Constant(True), Name("T"))}
-    if name in ("round", "date", "as.Date"):
+    if name in ("round", "round_half_up", "date", "as.Date"):
         items += [named.pop(key) for key in ("digits", "format") if key in named]
     elif name in ("paste", "paste0"):
         name, items = "paste", [named.pop("sep", Constant(" " if name == "paste" else "")), *items]

@@ -94,6 +94,8 @@ class Source(ABC):
     slow_to_load = True
     # The distributions, besides pyarrow, that read or write this format.
     libraries: tuple[str, ...] = ()
+    # Whether its writer puts missing codes into a form of its own.
+    rewrites_codes = False
 
     @abstractmethod
     def partitions(self, chunk_size: int | None, store: Store) -> Iterator[Partition]:
@@ -106,6 +108,13 @@ class Source(ABC):
     @abstractmethod
     def writer(self, sink: Sink, dictionary: Dictionary, timestamp: datetime) -> Writer:
         """A writer for the parts that this source's partitions render."""
+
+    def excluded_writer(self, sink: Sink, timestamp: datetime) -> Writer:
+        return self.writer(sink, self.dictionary, timestamp)
+
+    def code_losses(self, dictionary: Dictionary) -> list[Diagnostic]:
+        """What its writer does to the missing codes of these columns."""
+        return []
 
     def output_schema(self, dictionary: Dictionary) -> pa.Schema | None:
         """The Arrow schema for the columns of `dictionary`, if the source is one of typed columns."""
@@ -244,6 +253,8 @@ class Target(ABC):
     libraries: tuple[str, ...] = ()
     # Options that read the written file back without a guess.
     layout = ReadOptions()
+    # Whether it has slots for missing codes. It then takes a column with `DK` or `.a` as its text.
+    rewrites_codes = False
 
     def __init__(self, name: str) -> None:
         self.name, self.suffix = name, f".{name}"
@@ -277,6 +288,10 @@ class Target(ABC):
     def keeps_codes(self, column: Column) -> bool:
         """Whether the file will still say which of the column's values mean missing."""
         return not (column.codes or column.code_range)
+
+    def code_losses(self, column: Column) -> list[Diagnostic]:
+        """What becomes of the codes that the file cannot hold as they are."""
+        return []
 
     def _unfit(self, stored: pa.Array, column: Column) -> tuple[Mask, str] | None:
         if column.readable:

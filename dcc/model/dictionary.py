@@ -53,9 +53,12 @@ class Column(msgspec.Struct, frozen=True, kw_only=True):
     codes: dict[str, str] = {}
     # The bounds of a range of numbers that the file declares missing, as SPSS can.
     code_range: tuple[float, float] | None = None
+    # The codes that no cell holds, where a writer has had that looked up.
+    unused_codes: tuple[str, ...] = ()
     # What a JSON file or a sheet holds in a column of text: strings, lists and objects, doubles,
     # or JSON's bare numbers and booleans.
-    held_as: Literal["string", "json", "double", "bare"] | None = None
+    # A computed column of floats holds a `decimal` if each float stands for its exact result.
+    held_as: Literal["string", "json", "double", "bare", "decimal"] | None = None
     # The format is declared, or else None until it is inferred: see `dcc.model.values.formats`.
     decimal: str | None = None
     date_format: str | None = None
@@ -89,7 +92,7 @@ class Column(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def holds_doubles(self) -> bool:
         """Whether its numbers are binary fractions, of which only 15 digits mean anything."""
-        return bool(self.held_as == "double" or self.storage == pa.float64())
+        return bool(self.held_as == "double" or (self.storage == pa.float64() and not self.held_as))
 
     @property
     def is_declared_text(self) -> bool:

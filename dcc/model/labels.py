@@ -12,6 +12,8 @@ from dcc.model.values.numbers import typed_number
 
 # One of the missing values of Stata and SAS.
 LETTERED = r"^\.[a-zA-Z_]$"
+# The reason of a code that has no label.
+NO_REASON = "user-missing"
 _EXACT = Context(MAX_PREC)
 
 
@@ -65,9 +67,9 @@ def after_recode(
         return new if new and len(origins[new]) == 1 and new not in stays else None
 
     reasons = {new: why for code, why in column.codes.items() if (new := renumbered(code))}
-    for new, (old, *_) in origins.items():
+    for new in origins:
         if re.match(LETTERED, new) and any(re.match(LETTERED, code) for code in column.codes):
-            reasons.setdefault(new, relabelled.get(new) or column.codes.get(old, ""))
+            reasons.setdefault(new, relabelled.get(new) or NO_REASON)
     return column.but(
         value_labels=relabelled,
         codes=reasons,

@@ -293,7 +293,7 @@ class Stream:
     def sd(self) -> float:
         return float(self.moments().sd[0])
 
-    def _at_ranks(self, low: int, high: int) -> tuple[float, float]:
+    def at_ranks(self, low: int, high: int) -> tuple[float, float]:
         """The values that would stand at two equal or adjacent places if all were sorted."""
         prefix, shift, below, left = 0, 64, 0, self.count
 
@@ -313,7 +313,7 @@ class Stream:
             )
             digit, other = np.searchsorted(np.cumsum(counts), [low - below, high - below], "right")
             if digit != other:
-                return self._at_ranks(low, low)[0], self._at_ranks(high, high)[0]
+                return self.at_ranks(low, low)[0], self.at_ranks(high, high)[0]
             prefix, shift = prefix << 16 | int(digit), shift - 16
             below, left = below + int(counts[:digit].sum()), int(counts[digit])
         if left > CANDIDATES:  # They are all one value.
@@ -324,7 +324,7 @@ class Stream:
 
     def quantile(self, share: float) -> float:
         """A linear quantile: R's type 7."""
-        return float(_quantile(self.count, share, self._at_ranks)) if self.count else math.nan
+        return float(_quantile(self.count, share, self.at_ranks)) if self.count else math.nan
 
     def figure(self, name: str) -> float:
         """A statistic by its name in the expression language."""

@@ -48,6 +48,8 @@ class Profile:
     textual: int = 0
     tokens: Counter[str] = field(default_factory=Counter)
     numbers: Counter[float] = field(default_factory=Counter)
+    # How the numbers are written, where they are few and are not digits or typed.
+    written: dict[str, float] = field(default_factory=dict)
     # The other texts; None if there are too many different ones.
     words: Counter[str] | None = field(default_factory=Counter)
     emails: int = 0
@@ -55,6 +57,8 @@ class Profile:
     spaces: bool = False
     # Why the numbers cannot be read, if their decimal mark is in doubt.
     doubt: str | None = None
+    # Why its dates cannot be read. No rule may then list its words.
+    date_doubt: str | None = None
 
     @property
     def filled(self) -> int:
@@ -83,10 +87,13 @@ class Profile:
         self.fractions |= other.fractions
         self.spaces |= other.spaces
         self.doubt = self.doubt or other.doubt
+        self.date_doubt = self.date_doubt or other.date_doubt
         self.tokens.update(other.tokens)
         self.numbers.update(other.numbers)
         for number in sorted(self.numbers)[_AT_EACH_END:-_AT_EACH_END]:
             del self.numbers[number]
+        written = self.written | other.written
+        self.written = {text: number for text, number in written.items() if number in self.numbers}
         if self.words is not None and other.words is not None:
             self.words.update(other.words)
         if other.words is None or len(self.words or ()) > _MOST_WORDS:
@@ -122,6 +129,11 @@ def _profile(cells: Cells) -> Profile:
     profile.numeric, profile.fractions = len(numbers), bool((np.floor(distinct) != distinct).any())
     if len(distinct) > 2 * _AT_EACH_END:
         distinct, counts = (np.r_[a[:_AT_EACH_END], a[-_AT_EACH_END:]] for a in (distinct, counts))
+    elif len(numbers) and cells.column.holds_text and not cells.only_digits:
+        codes, texts = arrays.encode(cells.text.filter(arrays.from_numpy(reading.valid)))
+        values = np.empty(len(texts), numbers.dtype)
+        values[codes] = numbers
+        profile.written = dict(zip(texts.to_pylist(), map(_plain, values.tolist()), strict=True))
     profile.numbers = Counter(
         dict(zip(map(_plain, distinct.tolist()), counts.tolist(), strict=True))
     )
@@ -131,6 +143,10 @@ def _profile(cells: Cells) -> Profile:
         profile.spaces = arrays.holds_any(words, " ")
         if arrays.holds_any(words, "@"):
             profile.emails = int(matching(words, _EMAIL).sum())
+        try:
+            _ = cells.datetimes
+        except InputError as error:
+            profile.date_doubt, profile.words = error.message, None
     return profile
 
 
@@ -147,9 +163,8 @@ def _of_partition(opened: OpenChunk) -> list[Profile]:
 def _has_values(column: Column) -> bool:
     """Typed dates and booleans need no rule to keep them in shape."""
     kind = column.storage
-    return column.holds_text or any(
-        test(kind) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
-    )
+    numeric = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
+    return not column.is_index and (column.holds_text or any(test(kind) for test in numeric))
 
 
 def profile_columns(dataset: Table, runtime: Runtime) -> list[Profile]:
@@ -224,9 +239,11 @@ def answers(profile: Profile) -> Counter[str | float]:
 
 
 def _normalised(word: str) -> str:
-    """Without letter case, accents, and punctuation that means nothing (in `A-` it does)."""
+    """Without letter case, accents, and punctuation that means nothing (in `A-` and `.5` it does)."""
     letters = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", word.casefold()))
-    return re.sub(r"(?<!\d)[\s.,_'’]|[\s.,_'’](?!\d)|(?<=[^\W\d])-(?=[^\W\d])", "", letters)
+    return re.sub(
+        r"(?<!\d)[\s_'’]|(?<=[^\W\d])[.,]|[\s.,_'’](?!\d)|(?<=[^\W\d])-(?=[^\W\d])", "", letters
+    )
 
 
 def _typo_keys(word: str) -> Iterator[str]:

@@ -128,7 +128,12 @@ def _categories(
     if outside:
         evidence += f" Left out, as near-duplicate spellings, missing codes or rare: {_with_counts(outside)}."
     # A recode must cover all that the check finds, so what has no repair stays as it is.
-    recode = {str(value): repairs.get(value, str(value)) for value in sorted(outside, key=str)}
+    # In a column of text, `-99` and `-99.0` are two codes.
+    written: dict[str, Any] = {
+        text: number for p in profiles for text, number in p.written.items() if number in outside
+    }
+    written |= {str(value): value for value in outside.keys() - set(written.values())}
+    recode = {text: repairs.get(written[text], text) for text in sorted(written)}
     action = {"recode": recode} if repairs.keys() & outside.keys() else None
     return Proposal(_check(name, "set", **_on(profiles), values=listed), evidence, action)
 

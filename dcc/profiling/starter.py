@@ -107,7 +107,8 @@ def _propose(dataset: Dataset, path: Path | None, runtime: Runtime) -> Starter:
     checks += proposals.for_columns([profile for profile in others if profile.name not in items])
 
     warnings = [str(note) for note in dataset.layout_diagnostics if note.severity == "warn"]
-    warnings += [f"Not profiled: {profile.doubt}" for profile in others if profile.doubt]
+    doubts = (profile.doubt or profile.date_doubt for profile in others)
+    warnings += [f"Not profiled: {doubt}" for doubt in doubts if doubt]
     sections = [
         _heading(dataset),
         _warning_lines(warnings),

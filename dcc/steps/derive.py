@@ -3,29 +3,33 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 import pyarrow as pa
 from msgspec import Meta
 
 from dcc.checks.base import Context, Names, keyed
-from dcc.checks.results import unreadable_in
-from dcc.errors import RuleError
-from dcc.expr.evaluator import Evaluator
-from dcc.expr.expression import Expression
+from dcc.checks.results import Hits, unreadable_in
+from dcc.errors import InputError, RuleError
+from dcc.expr.evaluator import Evaluator, Trouble
+from dcc.expr.expression import Expression, chosen_columns
 from dcc.expr.functions import function_of
 from dcc.expr.syntax import Call, Constant, Kind, Name, Node, call, walk
 from dcc.model import arrays
+from dcc.model.arrays import Mask
 from dcc.model.batch import Batch
 from dcc.model.dictionary import Column, Dictionary
 from dcc.model.missing import NOT_COMPUTED, why_missing
 from dcc.model.options import doc
 from dcc.model.values import typed_text
-from dcc.model.values.numbers import matching
+from dcc.model.values.cells import TOKENS, Cells, as_plain_text
+from dcc.model.values.dates import ISO
+from dcc.model.values.formats import without_inferences
+from dcc.model.values.numbers import matching, without_exponent
 from dcc.steps.base import (
     Compiled,
     Effect,
@@ -39,37 +43,123 @@ from dcc.steps.base import (
 
 _TYPES = {Kind.NUMBER: pa.float64(), Kind.BOOLEAN: pa.bool_()}
 # These can give an infinity, which a column holds as missing.
-_UNBOUNDED = {"/", "//", "%/%", "^", "**", "log", "exp"}
-_KEEP_WHOLE_DAYS = {"+", "-", "date", "min", "max", "if_else", "coalesce", "is_missing"}
+_UNBOUNDED = {"/", "//", "^", "log", "exp"}
+_INEXACT = {"/", "^", "log", "exp", "sqrt", "mean", "sd", "date"}
+_KEEP_WHOLE_DAYS = {"+", "-", "date", "as.Date", "min", "max", "if_else", "coalesce", "is_missing"}
 _MOST_NODES, _MOST_DEPTH = 20_000, 200
 
 
 class Derivation(Transform, frozen=True, kw_only=True, tag="derive"):
     """Fills one new column, and finds the cells that its expression cannot read."""
 
-    name: str
+    new: NewColumn
     expr: Expression
-    # None for text.
-    storage: pa.DataType | None
 
     def describe(self) -> str:
-        return f"{self.name} = {self.expr}"
+        return f"{self.new.column.name} = {self.expr}"
 
     def apply(self, batch: Batch, context: Context) -> Iterator[Effect]:
-        evaluator, kind = Evaluator(batch, context.aggregates), self.expr.kind
-        result = evaluator.read(self.expr.tree, kind if kind in _TYPES else Kind.TEXT)
-        if kind is Kind.NUMBER:
-            result = arrays.from_numpy(result + 0.0, np.isfinite(result))
-        elif kind is not Kind.BOOLEAN:
-            result = typed_text.to_text(result)
-            if self.storage is not None and pa.types.is_floating(self.storage):
-                result = arrays.only(result, ~matching(result, "^-?inf$"))
-            result = result if self.storage is None else typed_text.from_text(result, self.storage)
-        yield NewValues(self.name, result)
+        name, target = self.new.column.name, self._target(batch.dictionary)
+        if isinstance(self.expr.tree, Name):
+            yield NewValues(name, self._copy(batch[self.expr.tree.name]))
+            result, troubles = batch[self.expr.tree.name].text, {}
+        else:
+            evaluator = Evaluator(batch, context.aggregates, target, self._tokens_missing)
+            result, troubles = self._values(evaluator), evaluator.troubles
+            if evaluator.met_tokens and self._tokens_missing == "always":
+                literally = self._values(Evaluator(batch, context.aggregates, target, "never"))
+                self._refuse_tokens(batch, result, literally)
+                result = literally
+            yield NewValues(name, result)
         if result.null_count:
             places = np.flatnonzero(~arrays.present(result))
-            yield Explained(self.name, places, pa.repeat(arrays.literal(NOT_COMPUTED), len(places)))
-        yield from unreadable_in(batch, evaluator.unreadable)
+            yield Explained(name, places, pa.repeat(arrays.literal(NOT_COMPUTED), len(places)))
+        yield from _findings(batch, name, troubles)
+
+    def new_columns(self, dictionary: Dictionary) -> Iterator[Column]:
+        """Earlier steps may have changed the labels of copied cells, or shown their format."""
+        yield _entry(self.new.column, self.expr, dictionary)
+
+    @property
+    def _tokens_missing(self) -> Literal["always", "never"]:
+        """An expression that names a token, as in `x == 'NA'`, takes it for a value."""
+        constants = (node.value for node in walk(self.expr.tree) if isinstance(node, Constant))
+        return "never" if any(value in TOKENS for value in constants) else "always"
+
+    def _target(self, dictionary: Dictionary) -> Column:
+        """How to write the values. Copied cells are in the format of the first of their columns."""
+        column, first = self.new.column, next(chosen_columns(self.expr.tree), None)
+        if not column.holds_text:
+            return as_plain_text(column).but(locale="machine")
+        if first is not None and dictionary[first].holds_text:
+            return dictionary[first]
+        return column.but(locale=self.new.locale(dictionary), date_format=ISO)
+
+    def _copy(self, cells: Cells) -> pa.Array:
+        """The cells with their missing codes."""
+        if self.new.column.holds_text:
+            return cells.trimmed
+        is_planned = cells.stored.type == self.new.column.storage
+        return cells.stored if is_planned else typed_text.written(cells.stored)
+
+    def _values(self, evaluator: Evaluator) -> pa.Array:
+        """In the column's type; or as text if that would change one, and the engine picks a type."""
+        tree, kind, storage = self.expr.tree, self.expr.kind, self.new.column.storage
+        if kind is Kind.BOOLEAN:
+            return evaluator.read(tree, kind)
+        if kind is Kind.NUMBER and not evaluator.are_dates(tree).any():
+            numbers = evaluator.read(tree, kind)
+            finite = evaluator.finite(numbers)
+            floats = arrays.from_numpy(numbers.written_floats(), finite)
+            if not numbers.long.any():
+                return floats
+            text = arrays.only(numbers.text(), finite)
+            return floats if arrays.same_text(typed_text.written(floats), text).all() else text
+        text = typed_text.to_text(evaluator.read(tree, Kind.CELL))
+        if storage is None:
+            return text
+        if pa.types.is_floating(storage):
+            text = arrays.only(text, ~matching(text, "^-?inf$"))
+        try:
+            values = typed_text.from_text(text, storage)
+        except pa.ArrowInvalid:
+            return text
+        if storage == pa.float64() and not Cells.of(text).floats_decide:
+            text = without_exponent(text)
+            return values if arrays.same_text(typed_text.written(values), text).all() else text
+        return values
+
+    def _refuse_tokens(self, batch: Batch, as_missing: pa.Array, as_values: pa.Array) -> None:
+        """A token that is handed on stays one, and so decides nothing."""
+        ours, theirs = typed_text.written(as_missing), Cells.of(typed_text.written(as_values))
+        differs = ~arrays.same_text(ours, theirs.raw) & (arrays.present(ours) | ~theirs.tokens)
+        for cells in map(batch.__getitem__, self.expr.columns()):
+            if (where := differs & cells.tokens).any():
+                raise InputError(
+                    f"derive: '{self.new.column.name}' depends on whether {cells.example(where)} in "
+                    f"column '{cells.column.name}' is missing. Say what it means with the read "
+                    "option `missing`: [NA] if it is missing, [] if it is a value.",
+                    "MISSING_AMBIGUOUS",
+                )
+
+
+def _findings(batch: Batch, name: str, troubles: Mapping[Trouble, Mask]) -> Iterator[Hits]:
+    """The cells that could not be read, and the records whose arithmetic has no result."""
+    needed = {(str(t.column), t.wanted): where for t, where in troubles.items() if not t.failed}
+    yield from unreadable_in(batch, needed)
+    failed: dict[tuple[str, Kind], Mask] = {
+        (t.column, t.wanted): where & ~needed.get((t.column, t.wanted), np.False_)
+        for t, where in troubles.items()
+        if t.failed and t.column and t.wanted is not Kind.TEXT
+    }
+    for hits in unreadable_in(batch, failed):
+        hits.needed = None  # The expression is there to read what it can.
+        yield hits
+    undefined = [w for t, w in troubles.items() if not t.column and t.wanted is not Kind.TEXT]
+    if undefined:
+        places = np.flatnonzero(np.logical_or.reduce(undefined))
+        evidence = f"{name} has no value, as after a division by zero"
+        yield Hits(places=places, code="NOT_COMPUTED", evidence=evidence, actionable=False)
 
 
 def _expanded(expression: Expression, earlier: Mapping[str, Node]) -> Expression:
@@ -96,18 +186,9 @@ def _as_stored(expression: Expression) -> Node:
     return call("if_else", call("<", call("abs", tree), Constant(math.inf)), tree, Constant(None))
 
 
-def _chosen(node: Node) -> Iterator[str]:
-    """The columns whose cells an expression hands on as they are."""
-    if isinstance(node, Name):
-        yield node.name
-    elif isinstance(node, Call):
-        for argument in node.arguments[function_of(node) == "if_else" :]:
-            yield from _chosen(argument)
-
-
 def _storage(expression: Expression, dictionary: Dictionary) -> pa.DataType | None:
     if expression.kind is Kind.CELL:
-        columns = [dictionary[name] for name in _chosen(expression.tree)]
+        columns = [dictionary[name] for name in chosen_columns(expression.tree)]
         same = len({column.storage for column in columns}) == 1
         return columns[0].storage if same and not columns[0].holds_text else None
     if expression.kind is not Kind.DATE or dictionary.columns[0].stored_as is None:
@@ -119,8 +200,44 @@ def _storage(expression: Expression, dictionary: Dictionary) -> pa.DataType | No
         else not isinstance(getattr(node, "value", None), float | str)
         for node in walk(expression.tree)
     )
-    zoned = any(getattr(kind, "tz", None) for kind in kinds)
-    return pa.date32() if whole_days else pa.timestamp("us", "UTC" if zoned else None)
+    if whole_days or (isinstance(expression.tree, Call) and expression.tree.function == "as.Date"):
+        return pa.date32()
+    zones = {getattr(kind, "tz", None) for kind in kinds} - {None}
+    # A column has one zone, and only text keeps the offsets of several.
+    return pa.timestamp("us", *zones) if len(zones) < 2 else None
+
+
+def _entry(column: Column, expression: Expression, dictionary: Dictionary) -> Column:
+    """The new column. Copied cells keep their meaning, and options for all columns reach it."""
+    storage = column.storage
+    if expression.kind is Kind.NUMBER and _is_exact(expression, dictionary):
+        column = column.but(held_as="decimal")
+    if expression.kind is Kind.CELL:
+        copied = [dictionary[each] for each in chosen_columns(expression.tree)]
+        shared = _shared(copied, "missing", "codes", "code_range", "value_labels", "declared_type")
+        first = without_inferences(copied[0], proved_too=False) if copied else column
+        if first.holds_text and storage is None:
+            shared |= _shared([first], "decimal", "date_format", "year_cutoff", "inferred")
+        return column.but(**shared, **_shared(copied, "held_as"))
+    if storage is not None:
+        return column
+    texts = [c for c in dictionary if c.holds_text]
+    declared = [each.but(**dict.fromkeys(each.inferred)) for each in texts]
+    return column.but(**_shared(declared, "missing", "decimal", "date_format", "year_cutoff"))
+
+
+def _shared(columns: Sequence[Column], *names: str) -> dict[str, Any]:
+    """Those of these attributes on which all the columns agree."""
+    values = {name: [getattr(column, name) for column in columns] for name in names}
+    return {
+        name: each[0] for name, each in values.items() if each and each.count(each[0]) == len(each)
+    }
+
+
+def _is_exact(expression: Expression, dictionary: Dictionary) -> bool:
+    calls = {function_of(node) for node in walk(expression.tree) if isinstance(node, Call)}
+    has_doubles = any(dictionary[name].holds_doubles for name in expression.columns())
+    return not (has_doubles or calls & _INEXACT)
 
 
 class Derive(Step, frozen=True, kw_only=True):
@@ -137,15 +254,11 @@ class Derive(Step, frozen=True, kw_only=True):
         known, earlier = dictionary, dict[str, Node]()
         for name, written in self.derive.items():
             expression = keyed(name, _expanded, keyed(name, written.bind, known), earlier)
-            storage = _storage(expression, dictionary)
-            derivations.append(
-                Derivation(id=f"derive{number}.{name}", name=name, expr=expression, storage=storage)
-            )
-            field = None if storage is None else pa.field(name, storage)
-            column = Column(key=-1, name=name, stored_as=field)
-            added.append(
-                NewColumn(column, expression.columns(), expression.text, derivations[-1].id)
-            )
+            storage, id_ = _storage(expression, dictionary), f"derive{number}.{name}"
+            column = Column(key=-1, name=name, stored_as=storage and pa.field(name, storage))
+            column = _entry(column, expression, dictionary)
+            added.append(NewColumn(column, expression.columns(), expression.text, id_))
+            derivations.append(Derivation(id=id_, new=added[-1], expr=expression))
             known = replace(known, columns=(*known.columns, column))
             earlier[name] = _as_stored(expression)
         return Compiled(tuple(derivations), Reshape(add=tuple(added)))

@@ -28,11 +28,11 @@ def test_recode_keeps_a_columns_decimal_comma(write, tmp_path):
     assert cleaned(write("id;x\n1;1,5\n2;200,25\n"), rule, tmp_path) == "id;x\n1;1,5\n2;20,5\n"
 
 
-def test_set_does_not_write_a_number_that_lost_digits(write, tmp_path):
+def test_set_keeps_the_digits_of_a_long_number(write, tmp_path):
     rule = check("range", variable="x", max=0, action={"set": "value + 2"})
     assert (
         cleaned(write("id,x\na,1\nb,9007199254740993\n"), rule, tmp_path)
-        == "id,x\na,3\nb,9007199254740993\n"
+        == "id,x\na,3\nb,9007199254740995\n"
     )
 
 

@@ -226,3 +226,22 @@ def test_every_public_table_runs_unchanged(name, tmp_path):
     assert run.ok
     assert run.summary.statuses["flagged"] == run.summary.findings
     assert dcc.verify(run).ok
+
+
+def test_no_rule_lists_dates_that_cannot_be_read():
+    data = pa.table({"day": answers(["03/04/2024", "05/06/2024", "2024-04-03"])})
+    starter = dcc.init(data, None)
+    assert "date_format" in starter.warnings[0]
+    assert not len(dcc.detect(data, starter.rules))
+
+
+def test_a_decimal_point_is_no_misspelling():
+    starter = proposed({"dose": answers(["5 mg", ".5 mg", "7 mg"])})
+    assert checks(starter)["VALUES_dose"]["values"] == [".5 mg", "5 mg", "7 mg"]
+
+
+def test_a_proposed_recode_knows_each_way_that_a_code_is_written(write):
+    data = pa.table({"q": [*answers("12345"), "-99", "-99.0"]})
+    rules = write(uncommented(dcc.init(data, None).text), "rules.yaml")
+    changes = dcc.execute(data, dcc.detect(data, rules)).audit
+    assert rows(changes, "old_value", "new_value") == [("-99", None), ("-99.0", None)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
+from dcc.audit.codes import with_codes_in_use, with_pinned_codes
 from dcc.audit.conversion import Conversion, target_of
 from dcc.audit.folder import open_delivered
 from dcc.audit.lineage import Lineage
@@ -119,6 +120,7 @@ def _data_problems(
     target = target_of(raw.source.options, manifest.output_format)
     if problems := false_statements(manifest, expected, list(lineage.final), target):
         return problems
+    expected = with_codes_in_use(with_pinned_codes(expected, manifest, target), target, runtime)
     try:
         if target and manifest.format_version == 2:
             casts, doubts = unstated_casts(manifest, expected, target, runtime)

@@ -128,7 +128,8 @@ def _added_members(
         cells = Cells.of(overlay.added[column.key])
         if column.key in overlay.changed:
             cells = cells.patched(*overlay.changed[column.key])
-        tokens = typed_as_json(cells.take(chosen).stored)
+        stored = cells.take(chosen).stored
+        tokens = as_json(typed_text.written(stored), not typed_text.is_text(stored.type))
         added.append((chosen, arrays.concat(f"{key_of(column.name)}:", tokens)))
     return added
 

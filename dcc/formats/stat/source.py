@@ -3,50 +3,72 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyreadstat
 
 from dcc.errors import InputError
 from dcc.formats.base import Partition, Writer, check_width, format_loss
 from dcc.formats.blob import Blob
+from dcc.formats.parquet import ParquetWriter
 from dcc.formats.registry import format_of, written_format
-from dcc.formats.stat.storage import DISPLAY, MEASURE, PROGRAMS, TAGGED, WIDTH, Variable, as_shown
-from dcc.formats.stat.writer import StatWriter
+from dcc.formats.stat.clocks import as_shown, clock_for
+from dcc.formats.stat.storage import DISPLAY, MEASURE, PROGRAMS, WIDTH, Variable
+from dcc.formats.stat.writer import StatTarget, StatWriter
 from dcc.formats.tables import ColumnarFile, TablePartition, labelled, slices
 from dcc.model import arrays
-from dcc.model.arrays import Mask
+from dcc.model.arrays import Mask, Numbers
 from dcc.model.dictionary import Column, Dictionary
+from dcc.model.labels import NO_REASON
 from dcc.model.options import ReadOptions
+from dcc.model.provenance import Diagnostic
 from dcc.model.values import typed_text
+from dcc.model.values.formats import PLAIN
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store
 
 _FAMILIES = {"sav": "sav", "por": "sav", "dta": "dta", "sas7bdat": "sas", "xpt": "sas"}
-_NO_REASON = "user-missing"
 
 
 @dataclass(frozen=True)
 class StatPartition(TablePartition):
     family: str
+    lettered: Mapping[int, pa.Field]
 
     def unfit(self, column: Column, text: pa.Array) -> tuple[Mask, str] | None:
-        if self.family == "sas":
+        if column.key in self.lettered:
+            column = column.but(stored_as=self.lettered[column.key])
+        elif self.family == "sas":
             return None
-        if column.storage is not None:
+        elif column.storage is not None:
             if typed_text.unfit(text, column.stored_as, column.storage).any():
                 return None  # The planner reports what the type cannot hold.
             text = typed_text.from_text(text, column.storage)
         return Variable(column, self.family).unfit(text)
 
 
+class _WithoutLetters:
+    """Writes the columns of a SAS file in their own types, which have no room for `.A`."""
+
+    def __init__(self, writer: Writer, columns: Sequence[Column]) -> None:
+        self._writer, self._variables = writer, [Variable(column, "sas") for column in columns]
+
+    def write(self, part: pa.Table) -> None:
+        typed = map(Variable.typed, self._variables, map(arrays.single, part.columns))
+        self._writer.write(pa.table(list(typed), part.column_names))
+
+    def close(self) -> str:
+        return self._writer.close()
+
+
 class StatSource(ColumnarFile):
-    slow_to_load = False
+    slow_to_load, rewrites_codes = False, True
     libraries = ("pyreadstat",)
 
     def __init__(self, blob: Blob, options: ReadOptions) -> None:
@@ -59,11 +81,24 @@ class StatSource(ColumnarFile):
         data, self._meta = self._read(options.encoding)
         check_width(len(data), self.name)
         fields, columns = [], []
-        for name in list(data):
-            columns.append(self._values(name, data.pop(name)))
-            fields.append(self._field(name, columns[-1].type))
+        # `.a` to `.z` are no numbers, so a column that has them is read as text, cell by cell.
+        self._lettered: dict[int, pa.Field] = {}
+        for key, name in enumerate(list(data)):
+            values, letters = self._values(name, data.pop(name))
+            field = self._field(name, values)
+            if letters is not None:
+                self._lettered[key], field = field, field.with_type(arrays.TEXT)
+                values = pc.coalesce(typed_text.to_text(values), letters)
+            fields.append(field)
+            columns.append(values)
         self._table = pa.Table.from_arrays(columns, schema=pa.schema(fields))
         self.describe(self._table.schema)
+        self.columns = tuple(
+            column.but(stored_as=None, locale="machine", decimal=PLAIN, held_as="double")
+            if column.key in self._lettered
+            else column
+            for column in self.columns
+        )
         lost = {
             "multiple-response sets": self._meta.mr_sets,
             "notes": self._family != "sav" and self._meta.notes,
@@ -92,26 +127,33 @@ class StatSource(ColumnarFile):
             ) from error
         return data, meta
 
-    def _values(self, name: str, cells: list[Any]) -> pa.Array:
-        stored, display = self._meta.readstat_variable_types[name], self._display(name)
+    def _values(self, name: str, cells: list[Any]) -> tuple[pa.Array, pa.Array | None]:
+        """A column's values and, if it has any, its lettered codes."""
+        stored, letters = self._meta.readstat_variable_types[name], None
         if stored == "string":
-            return typed_text.to_text(arrays.texts(cells))
-        if not self._meta.missing_user_values.get(name):
-            kind = pa.int64() if stored.startswith("int") else pa.float64()
-            return as_shown(pa.array(cells, kind), display, self._family)
-        # `.a` to `.z` are no numbers, so such a column is text whose cells are judged one by one.
-        held = np.array(cells, object)
-        tagged = np.flatnonzero(np.fromiter(map(type, cells), object, len(cells)) == str)  # noqa: E721
-        tags = arrays.concat(".", arrays.texts(held[tagged].tolist()))
-        held[tagged] = None
-        text = typed_text.to_text(as_shown(pa.array(held, pa.float64()), display, self._family))
-        return arrays.replace(text, tagged, tags)
+            return typed_text.to_text(arrays.texts(cells)), None
+        if self._meta.missing_user_values.get(name):
+            held = np.array(cells, object)
+            places = np.flatnonzero(np.fromiter(map(type, cells), object, len(cells)) == str)  # noqa: E721
+            letters = arrays.concat(".", arrays.texts(held[places].tolist()))
+            letters, held[places] = arrays.scatter(letters, places, len(cells)), None
+            cells = held.tolist()
+        is_integer = stored.startswith("int") and letters is None
+        numbers = pa.array(cells, pa.int64() if is_integer else pa.float64())
+        if stored == "float":
+            numbers = typed_text.to_text(numbers.cast(pa.float32())).cast(pa.float64())
+        elif self._family == "sas" and 2 <= (width := self._meta.variable_storage_width[name]) < 8:
+            short = _before_cutting(
+                arrays.to_numpy(numbers.fill_null(0)), width, self.format == "xpt"
+            )
+            numbers = arrays.from_numpy(short, arrays.present(numbers))
+        return as_shown(numbers, self._display(name), self._family), letters
 
     def _display(self, name: str) -> str:
         return self._meta.original_variable_types.get(name) or ""
 
-    def _field(self, name: str, kind: pa.DataType) -> pa.Field:
-        meta = self._meta
+    def _field(self, name: str, values: pa.Array) -> pa.Field:
+        meta, kind = self._meta, values.type
         is_number = meta.readstat_variable_types[name] != "string"
 
         def spelled(value: Any) -> str:
@@ -126,35 +168,71 @@ class StatSource(ColumnarFile):
         bounds = [(ends["lo"], ends["hi"]) for ends in meta.missing_ranges.get(name, ())]
         codes = [low for low, high in bounds if low == high]
         codes += meta.missing_user_values.get(name, [])
+        code_range = next((ends for ends in bounds if ends[0] != ends[1]), None)
+        if code_range and (clock := clock_for(kind, self._display(name), self._family)):
+            # A range is one of numbers, so each date in it is a code of its own.
+            numbers = np.unique(clock.numbers(values.drop_null()))
+            codes += numbers[(numbers >= code_range[0]) & (numbers <= code_range[1])].tolist()
         column = Column(
             key=0,
             name=name,
             label=meta.column_names_to_labels.get(name) or None,
             value_labels=labels,
-            codes={code: labels.get(code, _NO_REASON) for code in map(spelled, codes)},
-            code_range=next((ends for ends in bounds if ends[0] != ends[1]), None),
+            codes={code: labels.get(code, NO_REASON) for code in map(spelled, codes)},
+            code_range=code_range,
         )
         extras = {
             DISPLAY[self._family]: self._display(name),
             MEASURE: meta.variable_measure.get(name),
             WIDTH: meta.variable_display_width.get(name),
-            TAGGED: is_number and kind == arrays.TEXT and self._family,
         }
         metadata = {key: str(value) for key, value in extras.items() if value}
         return labelled(pa.field(name, kind, metadata=metadata), column)
 
     def partitions(self, chunk_size: int | None, store: Store) -> Iterator[Partition]:
         for table in slices(self._table, chunk_size):
-            yield StatPartition(table, self.columns, self._family)
+            yield StatPartition(table, self.columns, self._family, self._lettered)
+
+    def _as_written(self, dictionary: Dictionary) -> list[Column]:
+        columns = []
+        for column, field in zip(dictionary, self.output_schema(dictionary), strict=True):
+            if own := self._lettered.get(column.key):
+                field = labelled(own.with_name(field.name), column)
+            columns.append(column.but(name=field.name, stored_as=field))
+        return columns
+
+    def code_losses(self, dictionary: Dictionary) -> list[Diagnostic]:
+        columns = self._as_written(dictionary)
+        if self._family != "sas":
+            return [loss for one in columns for loss in StatTarget(self._family).code_losses(one)]
+        message = "The parquet file leaves the cells of '{}' empty that held a lettered code."
+        return [
+            format_loss(message.format(c.name), c.name) for c in columns if c.key in self._lettered
+        ]
 
     def writer(self, sink: Sink, dictionary: Dictionary, timestamp: datetime) -> Writer:
-        target = self.output_schema(dictionary)
+        columns = self._as_written(dictionary)
         if self._family == "sas":
-            from dcc.formats.parquet import ParquetWriter
-
-            return ParquetWriter(sink, target, dictionary.columns)
+            schema = pa.schema([column.stored_as for column in columns])
+            return _WithoutLetters(ParquetWriter(sink, schema, columns), columns)
         about = {"file_label": self._meta.file_label or ""}
         if self._family == "sav":
             about["note"] = self._meta.notes
-        columns = [c.but(name=f.name, stored_as=f) for c, f in zip(dictionary, target, strict=True)]
         return StatWriter(sink, columns, timestamp, self._family, **about)
+
+    def excluded_writer(self, sink: Sink, timestamp: datetime) -> Writer:
+        if self._family == "sas":  # The excluded records keep their letters, as text.
+            return ParquetWriter(sink, self.output_schema(self.dictionary), self.columns)
+        return super().excluded_writer(sink, timestamp)
+
+
+def _before_cutting(numbers: Numbers, width: int, is_ibm: bool) -> Numbers:
+    """The shortest decimals that give these numbers when SAS keeps only `width` of their bytes."""
+    size, power = np.abs(numbers), np.frexp(numbers)[1]
+    step = np.ldexp(1.0, -(-power // 4) * 4 - 8 * (width - 1) if is_ibm else power - 8 * width + 11)
+    found, is_open = size.copy(), size % 1 != 0
+    for places in range(1, 23):
+        short = np.ceil(size * 10.0**places) / 10.0**places
+        fits = is_open & (short >= size) & (short < size + step)
+        found[fits], is_open = short[fits], is_open & ~fits
+    return np.copysign(found, numbers)

@@ -1,7 +1,4 @@
-"""How SPSS and Stata files hold values, names and labels, and what they cannot hold.
-
-Dates and times are numbers with a display format, which a `Clock` converts.
-"""
+"""How SPSS and Stata files hold values, names and labels, and what they cannot hold."""
 
 from __future__ import annotations
 
@@ -16,85 +13,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dcc.errors import PlanError
+from dcc.formats.stat import codes
+from dcc.formats.stat.clocks import DATE, MOMENT, TIME, as_shown, clock_for
+from dcc.formats.stat.codes import STATA_LETTER, Slots
 from dcc.model import arrays
-from dcc.model.arrays import TEXT, Mask, Numbers
+from dcc.model.arrays import TEXT, Mask
 from dcc.model.dictionary import Column
+from dcc.model.labels import LETTERED, NO_REASON
+from dcc.model.lazy import lazy
 from dcc.model.values import typed_text
-from dcc.model.values.dates import DAY, SECOND
-from dcc.model.values.numbers import EXACT_FLOATS, matching, parse_numbers
+from dcc.model.values.cells import TOKENS, Cells, normalise
+from dcc.model.values.numbers import EXACT_FLOATS, matching, typed_number
 
-DATE, MOMENT, TIME = pa.date32(), pa.timestamp("us"), pa.time64("us")
-_FROM_1582, _FROM_1960 = 141_428 * DAY, 3_653 * DAY
-_YEARS_1_TO_9999 = (-719_162 * DAY, 2_932_897 * DAY)
-
-
-class Clock(NamedTuple):
-    kind: pa.DataType
-    # The formats that mean it, and the one that a new column gets.
-    pattern: str
-    usual: str
-    # Microseconds in one unit, and from the program's first day to 1970.
-    unit: int
-    origin: int = 0
-
-    def read(self, numbers: pa.Array) -> pa.Array | None:
-        """The numbers in this clock's type; None if it would not give one of them back."""
-        valid = arrays.present(numbers)
-        held = np.where(valid, arrays.to_numpy(numbers), 0).astype(np.float64)
-        if not (np.abs(held) < 2.0**62 / self.unit).all():
-            return None
-        whole, fraction = np.divmod(held, 1)
-        moments = whole.astype(np.int64) * self.unit - self.origin
-        moments += np.round(fraction * self.unit).astype(np.int64)
-        low, high = (0, DAY) if self.kind == TIME else _YEARS_1_TO_9999
-        counts = (moments // DAY).astype(np.int32) if self.kind == DATE else moments
-        typed = arrays.from_numpy(counts, valid).view(self.kind)
-        exact = (self.numbers(typed) == held) & (moments >= low) & (moments < high)
-        return typed if exact[valid].all() else None
-
-    def numbers(self, typed: pa.Array) -> Numbers:
-        counts = arrays.to_numpy(typed.view(pa.int32() if self.kind == DATE else pa.int64()))
-        moments = counts.astype(np.int64) * (DAY if self.kind == DATE else 1)
-        whole, rest = np.divmod(moments + self.origin, self.unit)
-        return np.asarray(whole + rest / self.unit)
-
-
-CLOCKS = {
-    "sav": (
-        Clock(DATE, r"[AEJS]?DATE\d*", "SDATE10", SECOND, _FROM_1582),
-        Clock(MOMENT, r"([AEJS]?DATE|DATETIME|YMDHMS)[\d.]*", "DATETIME20", SECOND, _FROM_1582),
-        Clock(TIME, r"TIME[\d.]*", "TIME8", SECOND),
-    ),
-    "dta": (
-        Clock(DATE, r"%-?t?d.*", "%td", DAY, _FROM_1960),
-        Clock(TIME, r"%-?tc[Hh][Hh]:MM(:SS)?", "%tcHH:MM:SS", 1000),
-        Clock(MOMENT, r"%-?tc.*", "%tc", 1000, _FROM_1960),
-    ),
-    "sas": (
-        Clock(
-            DATE,
-            r"(DATE|(WEEK|WORD)DAT[EX]|(DDMMYY|MMDDYY|YYMMDD)[BCDNPS]?|(B|E|IS)8601DA)[\d.]*",
-            "",
-            DAY,
-            _FROM_1960,
-        ),
-        Clock(
-            MOMENT, r"(DATETIME|DATEAMPM|MDYAMPM|(B|E|IS)8601D[TN])[\d.]*", "", SECOND, _FROM_1960
-        ),
-        Clock(TIME, r"(TIME|TIMEAMPM|HHMM|TOD|(B|E|IS)8601TM)[\d.]*", "", SECOND),
-    ),
-}
-
-
-def as_shown(numbers: pa.Array, display: str, family: str) -> pa.Array:
-    """Numbers as the dates or times that their format shows, where that loses nothing."""
-    clocks = (clock for clock in CLOCKS[family] if re.fullmatch(clock.pattern, display))
-    return next((typed for c in clocks if (typed := c.read(numbers)) is not None), numbers)
-
-
-# Keys of a field's metadata. TAGGED marks a numeric column that is text for its `.a` to `.z`.
+# Keys of a field's metadata.
 DISPLAY = {"sav": b"spss.format", "dta": b"stata.format", "sas": b"sas.format"}
-MEASURE, WIDTH, TAGGED = b"spss.measure", b"spss.display_width", b"dcc.tagged"
+MEASURE, WIDTH = b"spss.measure", b"spss.display_width"
 
 PROGRAMS = {"sav": "SPSS", "dta": "Stata", "sas": "SAS"}
 _NAMES = {
@@ -107,112 +40,239 @@ LABEL_BYTES = {"sav": (255, 120), "dta": (320, 32_000)}
 _LONGEST_SPSS_TEXT = 32_767
 # Larger numbers stand for missing values.
 LARGEST_LONG, _LARGEST = 2_147_483_620, {"sav": 1.797e308, "dta": 8.988e307}
-TAG = r"^\.[a-z]$"
+# What SPSS holds for codes such as `DK`: numbers that no answer is likely to be, or in a column of
+# dates the days of December 9999.
+_STAND_INS = range(-99_999_901, -99_999_999, -1)
+_STAND_IN_DAYS = range(265_619_001_600, 265_621_680_000, 86_400)
 
 
 def stored_kind(kind: pa.DataType) -> pa.DataType:
     """The nearest type that these programs have; text where there is none."""
-    if pa.types.is_integer(kind) or pa.types.is_floating(kind):
-        return pa.int64() if pa.types.is_integer(kind) and kind != pa.uint64() else kind
+    if pa.types.is_integer(kind) or pa.types.is_boolean(kind):
+        return kind if kind == pa.uint64() else pa.int64()
+    if pa.types.is_floating(kind) or pa.types.is_decimal(kind) or pa.types.is_duration(kind):
+        return pa.float64()
     if pa.types.is_timestamp(kind) and kind.tz is None:
         return MOMENT
     return DATE if pa.types.is_date(kind) else TIME if pa.types.is_time(kind) else TEXT
 
 
+class Stored(NamedTuple):
+    """Cells as the file holds them."""
+
+    # Floats, or text.
+    values: pa.Array
+    # Stata's `.a` to `.z`, at which the values are null.
+    letters: pa.Array
+
+    def text(self, display: str = "", family: str = "dta") -> pa.Array:
+        values = self.values if self.values.type == TEXT else as_shown(self.values, display, family)
+        text = typed_text.to_text(values)
+        return pc.coalesce(text, self.letters) if self.letters.null_count < len(text) else text
+
+
 class Variable:
-    """A column as a file of SPSS or Stata holds it. One without a type is text."""
+    """A column as a file of SPSS or Stata holds it. One without a type is text.
+
+    Cells of another type come as their text where some are codes such as `.a` or `DK`.
+    """
 
     def __init__(self, column: Column, family: str) -> None:
         self.column, self.family = column, family
         self.kind = TEXT if column.storage is None else stored_kind(column.storage)
-        self.display = self.metadata(DISPLAY[family])
-        self.is_tagged = self.metadata(TAGGED) == family
+        own = self.metadata(DISPLAY[family])
+        self.clock = clock_for(self.kind, own, family)
+        self.display = own or (self.clock.usual if self.clock else "")
 
     def metadata(self, key: bytes) -> str:
         field = self.column.stored_as
         found: bytes = ((field and field.metadata) or {}).get(key, b"")
         return found.decode()
 
-    def clock(self, kind: pa.DataType) -> Clock | None:
-        return next((clock for clock in CLOCKS[self.family] if clock.kind == kind), None)
+    @lazy
+    def codes(self) -> dict[str, Any]:
+        """The value of each missing code; None for one that is no value of the column's type."""
+        written = filter(None, map(normalise, (*(self.column.missing or ()), *self.column.codes)))
+        # Among numbers, `NA` is just an empty cell.
+        return {c: self._value(c) for c in written if self.kind == TEXT or c not in TOKENS}
 
-    def untagged(self, text: pa.Array) -> pa.Array:
-        """The numbers of a tagged column; null for a tag, and for text that is no such value."""
-        numbers, valid = parse_numbers(text)
-        for clock in CLOCKS[self.family]:
-            if re.fullmatch(clock.pattern, self.display):
-                with suppress(pa.ArrowInvalid):
-                    others = arrays.only(text, ~valid & ~matching(text, TAG))
-                    typed = typed_text.from_text(others, clock.kind)
-                    numbers = np.where(valid, numbers, clock.numbers(typed))
-                    return arrays.from_numpy(numbers, valid | arrays.present(typed))
-        return arrays.from_numpy(numbers, valid)
+    @lazy
+    def slots(self) -> Slots:
+        column = self.column
+        if self.kind == TEXT:
+            is_spss = self.family == "sav"
+            return codes.spss_text_slots(self.codes, column) if is_spss else Slots(self.codes)
+        if self.family == "dta":
+            return codes.stata_slots(self.codes, column)
+        stand_ins = {DATE: _STAND_IN_DAYS, MOMENT: _STAND_IN_DAYS, TIME: range(0)}
+        spare = stand_ins.get(self.kind, _STAND_INS)
+        return codes.spss_slots(self.codes, column, spare, self.kind == pa.int64())
 
-    def stored(self, plain: pa.Array) -> pa.Array:
-        """Values as the file holds them: floats, or text."""
-        kind = stored_kind(plain.type)
-        if kind == TEXT:
-            return typed_text.to_text(plain)
-        if clock := self.clock(kind):
-            return arrays.from_numpy(
-                clock.numbers(plain.cast(kind, safe=False)), arrays.present(plain)
-            )
-        if kind == pa.float32():  # 1.1 stays 1.1.
-            plain = typed_text.to_text(plain)
-        floats = plain.cast(pa.float64(), safe=False)
+    def _value(self, text: str) -> Any:
+        if self.kind == TEXT:
+            return text
+        if self.clock or self.column.storage == pa.bool_() or typed_number(text) is not None:
+            with suppress(pa.ArrowInvalid):
+                typed = typed_text.from_text(arrays.texts([text]), self.column.storage)
+                return self._floats(typed)[0].as_py()
+        return None
+
+    def _floats(self, typed: pa.Array) -> pa.Array:
+        if self.clock:
+            numbers = self.clock.numbers(typed.cast(self.kind, safe=False))
+            return arrays.from_numpy(numbers, arrays.present(typed))
+        if self.kind == pa.float64() != typed.type:  # 1.1 stays 1.1.
+            typed = typed_text.to_text(typed)
+        floats = typed.cast(pa.float64(), safe=False)
         numbers = arrays.to_numpy(floats)
         return arrays.from_numpy(numbers + 0.0, arrays.present(floats) & ~np.isnan(numbers))
+
+    def without_words(self, text: pa.Array) -> pa.Array:
+        """The text, less the codes that are no values."""
+        words = [code for code, value in self.codes.items() if value is None]
+        letters = matching(text, LETTERED if self.family == "sas" else STATA_LETTER)
+        return arrays.only(text, ~Cells.of(text).written_as(words) & ~letters)
+
+    def typed(self, plain: pa.Array) -> pa.Array:
+        if plain.type != TEXT or self.kind == TEXT:
+            return plain
+        return typed_text.from_text(self.without_words(plain), self.column.storage)
+
+    def stored(self, plain: pa.Array) -> Stored:
+        """With each code in its slot. One without a slot is emptied."""
+        held, letters = self.slots.held, pa.nulls(len(plain), TEXT)
+        if self.kind == TEXT:
+            text = typed_text.to_text(plain)
+            if lost := [code for code in self.codes if code not in held]:
+                text = arrays.only(text, ~arrays.to_mask(pc.is_in(text, arrays.texts(lost))))
+            return Stored(text, letters)
+        floats = self._floats(self.typed(plain))
+        numbers, valid = arrays.to_numpy(floats).copy(), arrays.present(floats).copy()
+        cells = Cells.of(plain if plain.type == TEXT else letters)
+        places = {
+            code: cells.written_as([code]) if value is None else valid & (numbers == value)
+            for code, value in self.codes.items()
+        }
+        if plain.type == TEXT and self.family == "dta":
+            letters = arrays.only(plain, matching(plain, STATA_LETTER))
+        if (bounds := self.column.code_range) and self.family == "dta" and not self.clock:
+            valid &= (numbers < bounds[0]) | (numbers > bounds[1])
+        for code, where in places.items():
+            if isinstance(slot := held.get(code), float):
+                numbers[where], valid[where] = slot, True
+            elif where.any():
+                valid[where] = False
+                letters = pc.if_else(arrays.from_numpy(where), pa.scalar(slot, TEXT), letters)
+        return Stored(arrays.from_numpy(numbers, valid), letters)
 
     def unfit(self, plain: pa.Array) -> tuple[Mask, str] | None:
         """Which values the program's file would not give back, and why."""
         return next(((mask, why) for mask, why in self._limits(plain) if mask.any()), None)
 
     def _limits(self, plain: pa.Array) -> Iterator[tuple[Mask, str]]:
-        program, stored = PROGRAMS[self.family], self.stored(plain)
-        valid = arrays.present(stored)
-        if self.is_tagged:
-            shown = as_shown(self.untagged(stored), self.display, self.family)
-            odd = valid & _differ(shown, stored) & ~matching(stored, TAG)
-            yield odd, "it holds plainly written values and the codes .a to .z"
-        elif stored.type == TEXT:
-            yield matching(stored, r" $|\x00"), f"{program} drops closing spaces and NUL"
+        program = PROGRAMS[self.family]
+        if self.kind == TEXT:
+            text = typed_text.to_text(plain)
+            yield matching(text, r" $|\x00"), f"{program} drops closing spaces and NUL"
             if self.family == "sav":
-                long = arrays.to_mask(pc.greater(pc.binary_length(stored), _LONGEST_SPSS_TEXT))
+                long = arrays.to_mask(pc.greater(pc.binary_length(text), _LONGEST_SPSS_TEXT))
                 yield long, f"SPSS holds at most {_LONGEST_SPSS_TEXT:,} bytes of text"
-        elif clock := self.clock(stored_kind(plain.type)):
+            return
+        if plain.type == TEXT:
+            why, text = (
+                "it holds plainly written values and missing codes",
+                self.without_words(plain),
+            )
+            yield typed_text.unfit(text, self.column.stored_as, self.column.storage), why
+            yield _differ(plain := self.typed(plain), text), why
+        if self.family == "sas":
+            return
+        stored = self._floats(plain)
+        numbers, valid = arrays.to_numpy(stored), arrays.present(stored)
+        if clock := self.clock:
             back = clock.read(stored)
             odd = valid if back is None else _differ(back.cast(plain.type, safe=False), plain)
-            yield odd, f"{program} does not hold times that exactly"
-        else:
-            size = np.abs(arrays.to_numpy(stored))
-            if pa.types.is_integer(plain.type) and (size[valid] >= EXACT_FLOATS).any():
-                yield _differ(stored, plain), f"{program} would round an integer this long"
-            yield valid & (size > _LARGEST[self.family]), f"{program} has no such number"
+            periods = f"its format {self.display} holds only the first day of each period"
+            yield odd, periods if clock.periods else f"{program} does not hold times that exactly"
+        elif pa.types.is_decimal(plain.type):
+            back = typed_text.to_text(stored).cast(pa.decimal256(76, 38), safe=False)
+            rounded = pc.not_equal(back, plain.cast(back.type, safe=False))
+            yield arrays.to_mask(rounded), f"{program} would round a number this long"
+        elif pa.types.is_integer(plain.type) and (np.abs(numbers[valid]) >= EXACT_FLOATS).any():
+            yield _differ(stored, plain), f"{program} would round an integer this long"
+        yield valid & (np.abs(numbers) > _LARGEST[self.family]), f"{program} has no such number"
+        for code, slot in self.slots.held.items() if self.family == "sav" else ():
+            if self.codes[code] is None:
+                yield valid & (numbers == slot), f"this value must stand for the code {code}"
 
-    def code(self, text: str) -> Any:
-        """A labelled or missing value as the file holds it; None if the column cannot have it."""
-        one, is_text = arrays.texts([text]), self.kind == TEXT
-        if self.is_tagged or (self.family == "dta" and not is_text):
-            if re.match(TAG, text):
-                return text[1] if is_text else None
-            number = self.untagged(one)[0].as_py()
-            is_long = number is not None and number % 1 == 0 and abs(number) <= LARGEST_LONG
-            return int(number) if is_long else None
-        if is_text:
+    def labelled(self, text: str) -> Any:
+        """What the file holds for a labelled value; None if it cannot have a label."""
+        if self.kind == TEXT:
             return text if self.family == "sav" else None
-        for attempt in (self.kind, pa.float64()):
-            with suppress(pa.ArrowInvalid):
-                return self.stored(typed_text.from_text(one, attempt))[0].as_py()
-        return None
+        held = self.slots.held.get(text, self._value(text))
+        if held is None:
+            held = typed_number(text)
+        elif self.family == "dta" and text not in self.codes:
+            same = (code for code, value in self.codes.items() if value == held)
+            held = self.slots.held.get(next(same, ""), held)
+        if self.family == "sav":
+            return None if held is None else float(held)
+        if re.match(STATA_LETTER, letter := str(text if held is None else held)):
+            return letter
+        return (
+            int(held) if held is not None and held % 1 == 0 and abs(held) <= LARGEST_LONG else None
+        )
+
+    @lazy
+    def labels(self) -> dict[Any, str]:
+        """A code that takes another form keeps its reason, or else its old form, as its label."""
+        column, labels = self.column, {}
+        for code, slot in self.slots.held.items():
+            if slot not in (code, self.codes[code]) and code not in column.unused_codes:
+                reason = column.codes.get(code)
+                labels[slot] = reason if reason and reason != NO_REASON else code
+        own = {self.labelled(text): label for text, label in column.value_labels.items()}
+        return {held: label for held, label in (labels | own).items() if held is not None}
 
     @property
     def keeps_labels(self) -> bool:
         """Whether the file holds all of the column's labels, uncut."""
         for_variable, for_value = LABEL_BYTES[self.family]
         return len((self.column.label or "").encode()) <= for_variable and all(
-            len(label.encode()) <= for_value and self.code(text) is not None
+            len(label.encode()) <= for_value and self.labelled(text) is not None
             for text, label in self.column.value_labels.items()
         )
+
+    def code_changes(self) -> Iterator[str]:
+        """What the file does with the codes that it cannot declare as they are."""
+        column, (held, bounds) = self.column, self.slots
+        name, used = f"'{column.name}'", [c for c in self.codes if c not in column.unused_codes]
+        is_stata_text = self.kind == TEXT and self.family == "dta"
+        # The values in a range come from the cells, which no message may quote.
+        unnamed = {code for code, reason in column.codes.items() if not reason}
+
+        def listed(texts: dict[str, str]) -> str:
+            shown = ("values in its range" if c in unnamed else text for c, text in texts.items())
+            return ", ".join(dict.fromkeys(shown))
+
+        if is_stata_text and used:
+            yield f"does not declare the missing codes of {name}, as Stata's text has none"
+        if moved := [code for code in used if held.get(code, code) not in (code, self.codes[code])]:
+            pairs = listed({code: f"{code} as {self._shown(held[code])}" for code in moved})
+            yield f"holds the missing codes of {name} in its own way: {pairs}"
+        if bounds and not column.code_range:
+            ends = "{:.0f} to {:.0f}".format(*bounds)
+            yield f"declares missing codes of {name} as the range {ends}"
+        if lost := listed({code: code for code in used if code not in held}):
+            yield f"has too few slots for the codes of {name}, and leaves these empty: {lost}"
+        idle = [code for code in column.unused_codes if code in column.codes and code not in held]
+        if idle:
+            yield f"does not declare these unused missing codes of {name}: {', '.join(idle)}"
+
+    def _shown(self, slot: Any) -> str:
+        if isinstance(slot, str):
+            return slot
+        return str(typed_text.to_text(as_shown(pa.array([slot]), self.display, self.family))[0])
 
 
 def _differ(left: pa.Array, right: pa.Array) -> Mask:

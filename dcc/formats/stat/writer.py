@@ -15,15 +15,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dcc.errors import InputError, PlanError
-from dcc.formats.base import Target, Writer
+from dcc.formats.base import Target, Writer, format_loss
 from dcc.formats.stat import storage
-from dcc.formats.stat.storage import PROGRAMS, Variable
+from dcc.formats.stat.storage import PROGRAMS, Stored, Variable
 from dcc.formats.tables import text_hasher
 from dcc.model import arrays
 from dcc.model.arrays import TEXT, Mask
 from dcc.model.dictionary import Column
+from dcc.model.provenance import Diagnostic
 from dcc.model.values import typed_text
-from dcc.model.values.numbers import matching
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store
 
@@ -47,14 +47,14 @@ class StatWriter:
         self._sink, self._time, self._family, self._about = sink, timestamp, family, about
         self._variables = [Variable(column, family) for column in columns]
         self._hash = text_hasher(names)
-        self._parts: list[list[pa.Array]] = []
+        self._parts: list[list[Stored]] = []
         self.write(
             pa.table([typed_text.plain(pa.nulls(0, c.stored_as.type)) for c in columns], names)
         )
 
     def write(self, part: pa.Table) -> None:
         stored = list(map(Variable.stored, self._variables, map(arrays.single, part.columns)))
-        self._hash.write(pa.table(list(map(_hashed, self._variables, stored)), part.column_names))
+        self._hash.write(pa.table([one.text() for one in stored], part.column_names))
         if self._sink.path:
             self._parts.append(stored)
 
@@ -84,24 +84,23 @@ class StatWriter:
         keywords: dict[str, dict[str, Any]] = defaultdict(dict)
         series = []
         for variable, parts in zip(self._variables, zip(*self._parts, strict=True), strict=True):
-            name, stored, settings = (
-                variable.column.name,
-                pa.concat_arrays(parts),
-                _settings(variable),
-            )
-            if variable.is_tagged:
-                cells = np.array(variable.untagged(stored).to_pylist(), object)
-                tagged = matching(stored, storage.TAG)
-                cells[tagged] = pc.utf8_ltrim(
-                    stored.filter(arrays.from_numpy(tagged)), "."
-                ).to_pylist()
-                declared = [
-                    key for key in settings["variable_value_labels"] if isinstance(key, str)
-                ]
-                settings["missing_user_values"] = sorted({"a", *cells[tagged], *declared})
+            name, settings = variable.column.name, _settings(variable)
+            values, letters = (pa.concat_arrays(part) for part in zip(*parts, strict=True))
+            values = _narrowed(variable, values)
+            if family == "dta":
+                labels = settings["variable_value_labels"].items()
+                keyed = {key[1] if isinstance(key, str) else key: label for key, label in labels}
+                settings["variable_value_labels"] = keyed
+                used = {letter[1] for letter in pc.unique(letters).drop_null().to_pylist()}
+                settings["missing_user_values"] = sorted(
+                    used | {k for k in keyed if isinstance(k, str)}
+                )
+            if settings.get("missing_user_values"):
+                cells = np.array(values.to_pylist(), object)
+                cells[arrays.present(letters)] = pc.utf8_ltrim(letters.drop_null(), ".").to_pylist()
                 series.append(polars.Series(name, cells.tolist(), polars.Object))
             else:
-                series.append(polars.Series(name, _narrowed(variable, stored)))
+                series.append(polars.Series(name, values))
             for keyword, value in settings.items():
                 if value:
                     keywords[keyword][name] = value
@@ -114,16 +113,10 @@ class StatWriter:
             raise PlanError(message, "VALUE_UNFIT") from error
 
 
-def _hashed(variable: Variable, stored: pa.Array) -> pa.Array:
-    if variable.is_tagged:
-        return pc.coalesce(typed_text.to_text(variable.untagged(stored)), stored)
-    return typed_text.to_text(stored)
-
-
 def _narrowed(variable: Variable, stored: pa.Array) -> pa.Array:
     if stored.type == TEXT:
         return stored.fill_null("")
-    is_whole = variable.family == "dta" and pa.types.is_integer(variable.column.storage)
+    is_whole = variable.family == "dta" and variable.kind in (pa.int64(), pa.uint64())
     fits = is_whole and (pc.max(pc.abs(stored)).as_py() or 0) <= storage.LARGEST_LONG
     return stored.cast(pa.int32()) if fits else stored
 
@@ -135,17 +128,13 @@ def _settings(variable: Variable) -> dict[str, Any]:
     settings: dict[str, Any] = {
         "column_labels": _clipped(column.label or "", for_variable),
         "variable_value_labels": {
-            code: _clipped(label, for_value)
-            for text, label in column.value_labels.items()
-            if (code := variable.code(text)) is not None
+            held: _clipped(label, for_value) for held, label in variable.labels.items()
         },
     }
     # The format of a text holds its old width, which new text may pass.
-    if kind != TEXT or variable.is_tagged:
-        clock, whole = variable.clock(kind), family == "sav" and kind == pa.int64()
-        settings["variable_format"] = variable.display or (
-            clock.usual if clock else "F12.0" * whole
-        )
+    if kind != TEXT:
+        is_whole = family == "sav" and kind == pa.int64()
+        settings["variable_format"] = variable.display or "F12.0" * is_whole
     if family == "sav":
         settings["variable_measure"] = variable.metadata(storage.MEASURE)
         settings["variable_display_width"] = int(variable.metadata(storage.WIDTH) or 0)
@@ -154,17 +143,8 @@ def _settings(variable: Variable) -> dict[str, Any]:
 
 
 def _missing(variable: Variable) -> list[Any]:
-    column = variable.column
-    codes = [code for code in map(variable.code, column.codes) if code is not None]
-    if bounds := column.code_range:
-        codes = [code for code in codes if not bounds[0] <= code <= bounds[1]]
-    too_long = any(isinstance(code, str) and len(code.encode()) > 8 for code in codes)
-    if too_long or len(codes) > (1 if bounds else 3):
-        raise PlanError(
-            f"column '{column.name}' has more or longer missing codes than SPSS can declare: "
-            "three, or a range and one. Recode some, or choose another format.",
-            "VALUE_UNFIT",
-        )
+    slots, bounds = variable.slots, variable.slots.bounds
+    codes = dict.fromkeys(code for code in slots.held.values() if not slots.is_in_range(code))
     return [*codes, *([{"lo": bounds[0], "hi": bounds[1]}] if bounds else [])]
 
 
@@ -177,12 +157,23 @@ def _clipped(label: str, most_bytes: int) -> str:
 
 class StatTarget(Target):
     libraries = ("pyreadstat",)
+    rewrites_codes = True
 
     def keeps_labels(self, column: Column) -> bool:
         return Variable(column, self.name).keeps_labels
 
     def keeps_codes(self, column: Column) -> bool:
-        return self.name == "sav" or super().keeps_codes(column)
+        return True  # `code_losses` says in what form.
+
+    def code_losses(self, column: Column) -> list[Diagnostic]:
+        return [
+            format_loss(f"The {self.name} file {change}.", column.name)
+            for change in Variable(column, self.name).code_changes()
+        ]
+
+    def as_read(self, stored: pa.Array, column: Column) -> pa.Array:
+        variable = Variable(column, self.name)
+        return variable.stored(stored).text(variable.display, self.name)
 
     def open(self, sink: Sink, columns: Sequence[Column], timestamp: datetime) -> Writer:
         return StatWriter(sink, columns, timestamp, self.name)

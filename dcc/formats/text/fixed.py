@@ -17,7 +17,7 @@ from dcc.formats.encoding import UTF8, decode, encode, is_ascii, splices_in_plac
 from dcc.formats.header import SAMPLE_ROWS
 from dcc.formats.text.grid import Dialect, Lines, Malformed
 from dcc.formats.text.source import Layout, TextSample, TextSource, line_end, line_offsets, locating
-from dcc.formats.text.splice import ByteEdit, apply_edits, gaps, touched_records
+from dcc.formats.text.splice import ByteEdit, added_text, apply_edits, gaps, touched_records
 from dcc.model import arrays
 from dcc.model.arrays import Bytes, Ints, Mask
 from dcc.model.batch import Block, Overlay
@@ -104,9 +104,9 @@ def _splice(
         if key < len(widths):
             piece = pc.utf8_rpad(fields.padded(key), width)
         else:
-            added = arrays.take(typed_text.to_text(overlay.added[key]), chosen)
+            added = arrays.take(added_text(dictionary.by_key[key], overlay), chosen)
             piece = pc.utf8_lpad(added.fill_null(""), width)
-        if key in overlay.changed:
+        if key in overlay.changed and key < len(widths):
             positions, text = overlay.changed[key]
             places, kept = arrays.locate(chosen, positions)
             old, new = arrays.take(piece, places[kept]), arrays.take(text, np.flatnonzero(kept))

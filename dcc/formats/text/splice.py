@@ -17,6 +17,8 @@ from dcc.model.arrays import Bytes, Ints, Mask
 from dcc.model.batch import Overlay
 from dcc.model.dictionary import Column, Dictionary
 from dcc.model.values import typed_text
+from dcc.model.values.cells import Cells
+from dcc.model.values.formats import writes_comma
 from dcc.model.values.numbers import matching
 
 
@@ -117,6 +119,14 @@ def _dropped_columns(grid: Grid, shift: Ints, kept_keys: set[int]) -> Iterator[B
             yield ByteEdit(starts + shift + min(step, 0), stops + shift + max(step, 0))
 
 
+def added_text(column: Column, overlay: Overlay) -> pa.Array:
+    """The cells of a column that a step added, with its numbers in the file's format."""
+    cells = Cells.of(overlay.added[column.key])
+    if column.key in overlay.changed:
+        cells = cells.patched(*overlay.changed[column.key])
+    return typed_text.written(cells.stored, writes_comma(column))
+
+
 def _added_fields(
     chosen: Ints, added: list[Column], overlay: Overlay, dialect: Dialect
 ) -> pa.Array:
@@ -126,12 +136,7 @@ def _added_fields(
         stored = overlay.added[column.key]
         if column.key not in overlay.changed and (narrow := _one_byte(stored)) is not None:
             return narrow if len(narrow) == len(chosen) else narrow[chosen]
-        text = typed_text.to_text(stored)
-        if column.key in overlay.changed:
-            text = arrays.replace(text, *overlay.changed[column.key])
-        if column.locale == "comma" and pa.types.is_floating(stored.type):
-            text = pc.replace_substring(text, ".", ",")
-        return as_fields(arrays.take(text, chosen), dialect)
+        return as_fields(arrays.take(added_text(column, overlay), chosen), dialect)
 
     for is_narrow, run in groupby(map(field, added), lambda cells: isinstance(cells, np.ndarray)):
         if is_narrow:

@@ -27,6 +27,8 @@ from dcc.model.masking import quoted_value, shown
 from dcc.model.values import formats, typed_text
 from dcc.model.values.coded import EMPTY, OTHER, Coded, digit_texts
 from dcc.model.values.dates import ISO, Dates, date_text, parse_dates, stored_dates, typed_date
+from dcc.model.values.decimals import Decimals
+from dcc.model.values.labels import code_of
 from dcc.model.values.numbers import (
     BY_MARK,
     EXACT_FLOATS,
@@ -96,7 +98,7 @@ def _by_value(view: Callable[[Cells], T]) -> lazy[T]:
 
 
 def _spread(view: Any, codes: Ints) -> Any:
-    if isinstance(view, Dates):
+    if isinstance(view, Dates | Decimals):
         return view.take(codes)
     if isinstance(view, Reading):
         valid = np.ones(len(codes), bool) if view.valid.all() else view.valid.take(codes)
@@ -359,6 +361,22 @@ class Cells:
         numbers, valid = stored_numbers(self._narrow() if self._narrow else narrowed(self.stored))
         return Reading(numbers, self._undeclared(numbers, valid))
 
+    @_by_value
+    def decimals(self) -> Decimals:
+        """`numbers` with all their digits, for arithmetic."""
+        values, valid, _ = self.numbers
+        if values.dtype.kind != "f":
+            return Decimals.whole(values, valid)
+        if self.column.holds_doubles:
+            return Decimals.of_doubles(self.numbers.floats())
+        if self.floats_decide:
+            return Decimals.of_short(values, valid)
+        mark = self.column.decimal if self.column.holds_text else None
+        text = only(self.text, valid)
+        if mark == formats.AMBIGUOUS:
+            text = pc.coalesce(*(plain_format(text, each) for each in ".,"))
+        return Decimals.parse(plain_format(text, mark), self.numbers.floats())
+
     def _numbers_from_digits(self, digits: Bytes) -> Reading:
         numbers: Numbers = digits.view(np.int8)
         valid = self._undeclared(numbers, digits < EMPTY)
@@ -471,6 +489,8 @@ class Cells:
             words += [as_typed(number) for number in numbers if number % 1]
             numbers = [number for number in numbers if not number % 1]
         found = np.zeros(self.size, bool)
+        if codes := [code for code in (code_of(self.column, word) for word in words) if code]:
+            found |= self.written_as(codes)
         if words and self.column.storage == pa.bool_():
             words = [word.lower() for word in words]
         if words:

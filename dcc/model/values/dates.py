@@ -102,6 +102,24 @@ class Dates(NamedTuple):
         """Each value's own local day, counted from 1970."""
         return self.local // DAY
 
+    @classmethod
+    def missing(cls, size: int) -> Dates:
+        return cls(np.zeros(size, np.int64), np.zeros(size, bool), np.zeros(size, bool))
+
+    def repeated(self, size: int) -> Dates:
+        return Dates._make(part if part is None else np.broadcast_to(part, size) for part in self)
+
+    def without_time(self) -> Dates:
+        return Dates(self.days * DAY, self.valid, np.zeros(len(self.valid), bool))
+
+    def plus(self, microseconds: Any) -> Dates:
+        """Later by these floats, with the same offset. Missing outside the years 1 to 9999."""
+        moments = self.values + microseconds
+        valid = self.valid & (moments >= -719_162 * DAY) & (moments < 2_932_897 * DAY)
+        span = np.rint(np.where(valid, microseconds, 0)).astype(np.int64)
+        timed = self.timed | (span % DAY != 0)
+        return self._replace(values=self.values + span, valid=valid, timed=timed)
+
     def take(self, index: Ints) -> Dates:
         return Dates._make(part if part is None else part.take(index) for part in self)
 
@@ -177,7 +195,7 @@ def parse_dates(
     codes, distinct = encode(text)
     matched = pc.extract_regex(distinct, date_pattern(date_format, any_time))
     if matched.null_count == len(matched):
-        return Dates(np.zeros(len(text), np.int64), *np.zeros((2, len(text)), bool))
+        return Dates.missing(len(text))
     return _assemble(matched, year_cutoff or YEAR_CUTOFF).take(codes)
 
 

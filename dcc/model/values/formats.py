@@ -65,10 +65,6 @@ def writes_comma(column: Column) -> bool:
     return column.decimal == "," or (column.decimal != "." and column.locale == "comma")
 
 
-def may_have_commas(column: Column) -> bool:
-    return column.decimal == "," or column.locale not in ("comma_separated", "point")
-
-
 @dataclass
 class Evidence:
     """What some cells of a column say. That of several chunks adds up."""

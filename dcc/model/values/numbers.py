@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
+from decimal import Decimal
 from typing import NamedTuple
 
 import numpy as np
@@ -81,6 +82,16 @@ def plain_format(text: pa.Array, mark: str | None) -> pa.Array:
     text = only(text, matching(text, BY_MARK[mark]))
     text = pc.replace_substring_regex(text, f"[{other}{_GAP}]", "")
     return pc.replace_substring(text, ",", ".") if mark == "," else text
+
+
+def without_exponent(text: pa.Array) -> pa.Array:
+    """Numbers in the plain format, with `1e-7` written as `0.0000001`."""
+    if not holds_any(text, "eE"):
+        return text
+    places = np.flatnonzero(matching(text, r"\d\.?[eE]"))
+    codes, distinct = arrays.encode(arrays.take(text, places))
+    in_full = arrays.texts([f"{Decimal(one):f}" for one in distinct.to_pylist()])
+    return arrays.replace(text, places, arrays.take(in_full, codes))
 
 
 def parse_numbers(text: pa.Array, mark: str | None = None) -> tuple[Numbers, Mask]:

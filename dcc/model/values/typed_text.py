@@ -17,7 +17,7 @@ from dcc.model.arrays import (
     to_mask,
     to_numpy,
 )
-from dcc.model.values.numbers import matching
+from dcc.model.values.numbers import matching, without_exponent
 
 # A duration reads as its seconds, whatever unit stores it.
 _PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
@@ -81,6 +81,23 @@ def to_text(values: pa.Array) -> pa.Array:
     if pa.types.is_timestamp(values.type) or pa.types.is_time(values.type):
         return pc.replace_substring_regex(text, r"\.0+(Z|[+-]\d+)?$", r"\1")
     return text
+
+
+def with_mark(text: pa.Array, comma: bool) -> pa.Array:
+    """Numbers in the plain format, with a decimal comma if that is wanted."""
+    return pc.replace_substring(text, ".", ",") if comma else text
+
+
+def written(values: pa.Array, comma: bool = False) -> pa.Array:
+    """The text of computed values. A number has no exponent and no trailing zeros."""
+    text = to_text(values)
+    if pa.types.is_decimal(values.type):
+        text = pc.replace_substring_regex(without_exponent(text), r"\.0*$|(\.\d*[1-9])0+$", r"\1")
+    elif pa.types.is_floating(values.type):
+        text = without_exponent(text)
+    else:
+        return text
+    return with_mark(text, comma)
 
 
 def from_text(text: pa.Array, kind: pa.DataType) -> pa.Array:
