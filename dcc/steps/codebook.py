@@ -148,7 +148,9 @@ class Coding(Transform, frozen=True, kw_only=True, tag="codebook"):
             typed = Cells.of(text, values.column)
             typed.sensitive = cells.sensitive
             plain, wrong = _reformatted(typed, entry.type)
-            if cells.column.holds_text:
+            # Stata's numbers are text beside `.a`, but its booleans are still 0 and 1.
+            stays_number = entry.type == "boolean" and cells.column.holds_doubles
+            if cells.column.holds_text and not stays_number:
                 text = plain
             if wrong.any():
                 unmapped &= ~wrong

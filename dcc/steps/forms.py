@@ -20,6 +20,7 @@ from dcc.model.arrays import Ints
 from dcc.model.batch import Batch
 from dcc.model.dictionary import Column, Dictionary, fold
 from dcc.model.keys import duplicated
+from dcc.model.labels import LETTERED
 from dcc.model.missing import is_explained, why_missing
 from dcc.model.options import doc
 from dcc.model.provenance import SideFile
@@ -41,7 +42,7 @@ from dcc.steps.base import (
 )
 
 _CODES = ("missing", "codes", "code_range")
-_SHARED = (*_CODES, "label", "value_labels", "declared_type", "held_as")
+_SHARED = ("missing", "code_range", "label", "value_labels", "declared_type", "held_as")
 _DATE_FORMAT = ("date_format", "year_cutoff", "rivals")
 
 
@@ -148,7 +149,8 @@ def _cells_of(cells: Cells, places: Ints, master: Column, merges: bool) -> tuple
         found = _reformatted(cells, found, master)
     if any(getattr(cells.column, name) != getattr(master, name) for name in _CODES):
         # A code that only some sources declare would be a value in the master item.
-        found = arrays.take(found, np.arange(cells.size), arrays.present(cells.text))
+        kept = arrays.present(cells.text) | cells.written_as(list(master.codes))
+        found = arrays.take(found, np.arange(cells.size), kept)
     return found, at
 
 
@@ -185,11 +187,15 @@ def _formats(sources: Sequence[Column]) -> dict[str, Any]:
     # A comma wins, since `1,2` may be a list of answers, which must keep its text.
     settled = "," if "," in marks else "." if marks & {".", AMBIGUOUS} else None
     formats: dict[str, Any] = {"decimal": settled if len(marks) > 1 else marks.pop()}
-    dated = [source for source in said if _has_own_dates(source)] or said
+    dated = [
+        entry
+        for entry, source in zip(said, sources, strict=True)
+        if _has_own_dates(entry) or Cells.of(arrays.texts([]), source).holds_dates
+    ] or said
     written = {tuple(getattr(source, part) for part in _DATE_FORMAT) for source in dated}
     if len(written) == 1:
         formats |= dict(zip(_DATE_FORMAT, written.pop(), strict=True))
-    elif _has_own_dates(dated[0]):
+    elif any(map(_has_own_dates, dated)):
         formats["date_format"] = ISO
     declared = {
         part
@@ -220,6 +226,23 @@ class AbsentSources(Check, frozen=True, kw_only=True, tag="form_sources"):
         yield Conclusions(code="SOURCE_ABSENT", evidence=arrays.texts(self.evidence))
 
 
+def _is_integer(column: Column) -> bool:
+    return column.storage is not None and pa.types.is_integer(column.storage)
+
+
+def _shared_codes(sources: Sequence[Column]) -> dict[str, str]:
+    """The codes that mean the same in all sources. A letter is no value where it is not declared."""
+    return {
+        code: reason
+        for source in sources
+        for code, reason in source.codes.items()
+        if all(
+            other.codes.get(code, reason if re.match(LETTERED, code) else None) == reason
+            for other in sources
+        )
+    }
+
+
 def _master_column(name: str, sources: Sequence[Column]) -> Column:
     """A column with all that its sources agree on."""
     column = Column(key=-1, name=name)
@@ -227,9 +250,14 @@ def _master_column(name: str, sources: Sequence[Column]) -> Column:
         first, *others = (getattr(source, attribute) for source in sources)
         if all(other == first for other in others):
             column = column.but(**{attribute: first})
+    column = column.but(codes=_shared_codes(sources))
     kinds = {source.storage for source in sources if source.storage != pa.null()}
     if len(kinds) == 1 and all(not s.holds_text and s.storage in kinds for s in sources):
         return column.but(stored_as=pa.field(name, kinds.pop()))
+    if any(s.holds_doubles for s in sources) and all(
+        s.holds_doubles or _is_integer(s) for s in sources
+    ):
+        column = column.but(held_as="double")
     # Text knows no range of codes, so those cells are emptied.
     return column.but(code_range=None, **(_formats(sources) if sources else {}))
 

@@ -217,3 +217,20 @@ def test_the_periods_of_sas_are_dates(display, tmp_path):
     frame, path = pl.DataFrame({"q": [366.0]}), tmp_path / "data.xpt"
     pyreadstat.write_xport(frame, path, variable_format={"q": display})
     assert rows(dcc.read(path).table, "q") == [date(1961, 1, 1)]
+
+
+def test_a_master_item_of_lettered_columns_is_numeric(clean, write, tmp_path):
+    cells = {"form": [1, 1, 2, 2], "a": [1, "a", None, None], "b": [None, None, 2.5, "b"]}
+    frame = pl.DataFrame([pl.Series(name, own, pl.Object) for name, own in cells.items()])
+    letters = {"a": ["a"], "b": ["b"]}
+    pyreadstat.write_dta(frame, data := tmp_path / "data.dta", missing_user_values=letters)
+    forms = write("form,source,master\n1,a,q\n2,b,q\n", "map.csv")
+    steps = [{"map_forms": str(forms), "form_var": "form"}]
+    assert answers(clean(data, steps=steps)[0]) == [1, "code a", 2.5, "code b"]
+
+
+@pytest.mark.parametrize("last", [None, "a"])
+def test_a_column_of_0_and_1_can_be_declared_boolean(last, clean, tmp_path):
+    steps = [{"codebook": {"q": {"type": "boolean"}}}]
+    path, _ = clean(dta_of(tmp_path, [1, 0, last]), steps=steps)
+    assert answers(path) == [1, 0, last and "code a"]

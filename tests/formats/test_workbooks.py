@@ -225,3 +225,10 @@ def test_a_declared_comma_is_about_text_cells_only(given, cleaned, book, tmp_pat
 def test_number_cells_do_not_say_what_the_point_in_a_text_cell_is(book):
     with pytest.raises(dcc.InputError, match="decimal"):
         dcc.detect(book(["id", "x"], ["a", 2.5], ["b", "1.200"]), TOO_BIG)
+
+
+def test_numbers_that_a_form_map_copies_stay_numbers(book, write, tmp_path):
+    forms = write("form,source,master\nA,a,m\nB,b,m\n", "map.csv")
+    path = book(["form", "a", "b"], ["A", 1.5, None], ["B", None, 2])
+    run = dcc.run(path, {"steps": [{"map_forms": str(forms), "form_var": "form"}]}, tmp_path / "r")
+    assert cells_of(run.folder / "cleaned.xlsx")[1:] == [("A", 1.5), ("B", 2)]

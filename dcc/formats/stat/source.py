@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -25,7 +26,7 @@ from dcc.formats.tables import ColumnarFile, TablePartition, labelled, slices
 from dcc.model import arrays
 from dcc.model.arrays import Mask, Numbers
 from dcc.model.dictionary import Column, Dictionary
-from dcc.model.labels import NO_REASON
+from dcc.model.labels import LETTERED, NO_REASON
 from dcc.model.options import ReadOptions
 from dcc.model.provenance import Diagnostic
 from dcc.model.values import typed_text
@@ -36,14 +37,20 @@ from dcc.runtime.store import Store
 _FAMILIES = {"sav": "sav", "por": "sav", "dta": "dta", "sas7bdat": "sas", "xpt": "sas"}
 
 
+def _lettered_field(column: Column, own: Mapping[int, pa.Field]) -> pa.Field | None:
+    """The true type of a column that is text only for its letters, or that copies such columns."""
+    is_copy = column.stored_as is None and column.holds_doubles
+    return own.get(column.key, pa.field(column.name, pa.float64()) if is_copy else None)
+
+
 @dataclass(frozen=True)
 class StatPartition(TablePartition):
     family: str
     lettered: Mapping[int, pa.Field]
 
     def unfit(self, column: Column, text: pa.Array) -> tuple[Mask, str] | None:
-        if column.key in self.lettered:
-            column = column.but(stored_as=self.lettered[column.key])
+        if field := _lettered_field(column, self.lettered):
+            column = column.but(stored_as=field)
         elif self.family == "sas":
             return None
         elif column.storage is not None:
@@ -93,12 +100,16 @@ class StatSource(ColumnarFile):
             columns.append(values)
         self._table = pa.Table.from_arrays(columns, schema=pa.schema(fields))
         self.describe(self._table.schema)
-        self.columns = tuple(
-            column.but(stored_as=None, locale="machine", decimal=PLAIN, held_as="double")
-            if column.key in self._lettered
-            else column
-            for column in self.columns
+        untyped = (
+            self.columns[key].but(
+                stored_as=None,
+                locale="machine",
+                decimal=PLAIN,
+                held_as="double" if field.type == pa.float64() else None,
+            )
+            for key, field in self._lettered.items()
         )
+        self.columns = self.dictionary.updated(untyped).columns
         lost = {
             "multiple-response sets": self._meta.mr_sets,
             "notes": self._family != "sav" and self._meta.notes,
@@ -196,7 +207,7 @@ class StatSource(ColumnarFile):
     def _as_written(self, dictionary: Dictionary) -> list[Column]:
         columns = []
         for column, field in zip(dictionary, self.output_schema(dictionary), strict=True):
-            if own := self._lettered.get(column.key):
+            if own := _lettered_field(column, self._lettered):
                 field = labelled(own.with_name(field.name), column)
             columns.append(column.but(name=field.name, stored_as=field))
         return columns
@@ -207,7 +218,9 @@ class StatSource(ColumnarFile):
             return [loss for one in columns for loss in StatTarget(self._family).code_losses(one)]
         message = "The parquet file leaves the cells of '{}' empty that held a lettered code."
         return [
-            format_loss(message.format(c.name), c.name) for c in columns if c.key in self._lettered
+            format_loss(message.format(c.name), c.name)
+            for c in columns
+            if any(re.match(LETTERED, code) for code in c.codes if code not in c.unused_codes)
         ]
 
     def writer(self, sink: Sink, dictionary: Dictionary, timestamp: datetime) -> Writer:

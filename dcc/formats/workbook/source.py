@@ -93,7 +93,12 @@ class SheetPartition(HoldsTable, Partition):
         change = overlay.changed.get(key)
         if key in overlay.added:
             added = Cells.of(overlay.added[key])
-            return cells.from_typed((added.patched(*change) if change else added).stored)
+            stored = (added.patched(*change) if change else added).stored
+            if column.holds_text and column.decimal == PLAIN and "decimal" not in column.inferred:
+                return SheetColumn(
+                    stored, cells.kinds_of(stored, {cells.NUMBER})
+                )  # Copied numbers.
+            return cells.from_typed(stored)
         text, kinds = column_of(self.table, key)
         if change:
             (positions, new), kinds = change, kinds.copy()
