@@ -231,7 +231,7 @@ def test_every_public_table_runs_unchanged(name, tmp_path):
 def test_no_rule_lists_dates_that_cannot_be_read():
     data = pa.table({"day": answers(["03/04/2024", "05/06/2024", "2024-04-03"])})
     starter = dcc.init(data, None)
-    assert "date_format" in starter.warnings[0]
+    assert "date_format" in starter.warnings[-1]
     assert not len(dcc.detect(data, starter.rules))
 
 

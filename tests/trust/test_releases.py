@@ -1,0 +1,123 @@
+"""A run of another release is judged by what it did, and a forger gains nothing by claiming one."""
+
+import shutil
+
+import pandas as pd
+import pytest
+from support import FIXTURES, check, rows
+from trust.forging import editing_manifest, editing_rows, forge_every_hash, put
+
+import dcc
+
+
+@pytest.fixture
+def old(tmp_path, monkeypatch):
+    """Runs that 0.2.0 wrote, some of them with a fault that has been mended since."""
+    monkeypatch.chdir(shutil.copytree(FIXTURES / "format-2" / "mended", tmp_path / "old"))
+
+
+def assert_names_both_releases(text):
+    assert f"made by dcc 0.2.0, and this is dcc {dcc.__version__}. The changelog" in str(text)
+
+
+def test_other_wording_and_keys_are_no_difference(old):
+    assert dcc.verify("reworded").problems == dcc.rerun("reworded").problems == ()
+    assert dcc.report("reworded").is_file()
+
+
+def test_a_stored_review_sheet_still_settles_its_findings(old):
+
+    cleaned = dcc.execute("reworded.csv", dcc.detect("reworded.csv", "reworded.yaml")).cleaned
+    assert dcc.corrections(cleaned, "review.csv").summary.reviewed == 8
+
+
+def test_a_guess_that_is_now_refused(old):
+    assert dcc.verify("guessed").ok
+    proof = dcc.rerun("guessed")
+    assert not proof and "date_format" in repr(proof)
+    assert_names_both_releases(proof)
+    with pytest.raises(dcc.ReplayError, match="date_format") as refusal:
+        dcc.report("guessed")
+    assert_names_both_releases(refusal.value)
+
+
+def claim_earlier_release(run):
+    with editing_manifest(run) as manifest:
+        manifest |= {"format_version": 2, "dictionary": []}
+        manifest["versions"]["dcc"] = "0.2.0"
+    with editing_rows(run / "audit.parquet") as changes:
+        for change in changes:
+            change["dcc_version"] = "0.2.0"
+    forge_every_hash(run)
+
+
+def test_a_claim_excuses_wording(project):
+    for name, column in (("findings", "evidence"), ("audit", "method")):
+        with editing_rows(project / "run-csv" / f"{name}.parquet") as logged:
+            next(row for row in logged if row["check_id"] == "AGE")[column] = "as it was put then"
+    claim_earlier_release(project / "run-csv")
+    assert dcc.rerun(project / "run-csv").problems == ()
+
+
+@pytest.mark.parametrize(
+    ("log", "rule", "column", "value"),
+    [
+        *(("findings", "AGE", name, "x") for name in ("finding_id", "record_id", "value", "code")),
+        ("findings", "AGE", "record_id", None),
+        ("findings", "AGE", "severity", "info"),
+        ("findings", "AGE", "status", "skipped"),
+        ("findings", "AGE", "action", "lose"),
+        ("audit", "AGE", "new_value", "34"),
+        ("audit", "AGE", "row", None),
+        ("audit", "AGE", "ruleset_hash", "0" * 64),
+        ("audit", "corrections", "method", "review by someone else"),
+    ],
+)
+def test_a_claim_excuses_no_other_row(project, log, rule, column, value):
+    with editing_rows(project / "run-csv" / f"{log}.parquet") as logged:
+        next(row for row in logged if (row["check_id"] or "").startswith(rule))[column] = value
+    claim_earlier_release(project / "run-csv")
+    assert f"{log}.parquet: only the replay has" in repr(dcc.rerun(project / "run-csv"))
+
+
+@pytest.mark.parametrize(
+    ("file", "true", "forged", "said"),
+    [
+        ("cleaned", "S01,A,34", "S01,A,35", "holds '35', and the replay gives '34'"),
+        ("cleaned", "12.50", "12.5", "holds '12.5', and the replay gives '12.50'"),
+        ("cleaned", "4.1666", "4.2666", "differs in 1 cell"),
+        ("cleaned", "sid,form", "form,sid", "in its name"),
+        ("cleaned", "S01,A", '"S01",A', "another cleaned.csv"),
+        ("cleaned", "\nS03", "\nS03\nS03", "another cleaned.csv"),
+        ("excluded", "S04,B,51", "S04,B,15", "another excluded.csv"),
+    ],
+)
+def test_a_claim_excuses_no_other_cell(project, file, true, forged, said):
+    path = project / "run-csv" / f"{file}.csv"
+    path.write_bytes(path.read_bytes().replace(true.encode(), forged.encode(), 1))
+    claim_earlier_release(path.parent)
+    assert not dcc.rerun(path.parent)
+    with editing_manifest(path.parent) as manifest:
+        manifest["tables"][file]["content_hash"] = manifest["files"][path.name]
+    assert said in repr(dcc.rerun(path.parent))
+    with pytest.raises(dcc.ReplayError, match=said):
+        dcc.report(path.parent, project / "again.html")
+
+
+@pytest.mark.parametrize("release", [dcc.__version__, "earlier"])
+@pytest.mark.parametrize(
+    ("part", "value"), [("name", "other"), ("missing", {"34": ""}), ("decimal", ",")]
+)
+def test_a_forged_dictionary(project, release, part, value):
+    with editing_manifest(project / "run-csv") as manifest:
+        put(manifest, ("dictionary", 2, part), value)
+        manifest["versions"]["dcc"] = release
+    assert "`dictionary`" in repr(dcc.rerun(project / "run-csv"))
+
+
+def test_a_frame_whose_named_range_was_no_column(tmp_path):
+    frame = pd.DataFrame({"x": [1, 200]}, pd.RangeIndex(2, name="n"))
+    rules = {"checks": [check("range", variable="x", max=9, action="flag")]}
+    claim_earlier_release(run := dcc.run(frame.rename_axis(None), rules, tmp_path / "run").folder)
+    assert dcc.verify(run, frame).problems == dcc.rerun(run, frame).problems == ()
+    assert rows(dcc.trace(run, 2).findings, "value") == ["200"]
