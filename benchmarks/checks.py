@@ -52,6 +52,8 @@ def generate(rows, folder):
             answers = 3 + (-1 if place == 3 else 1) * trait + rng.normal(0, 0.5, rows)
             answers = np.where(careless, rng.integers(1, 6, rows), answers.round().clip(1, 5))
             columns[item] = pl.Series(answers.astype(np.int8)).set(some(), None)
+    columns["qty"] = rng.integers(1, 20, rows)
+    columns["total"] = (columns["amount"] * columns["qty"] + 0.01 * some().to_numpy()).round(2)
     frame = pl.DataFrame(columns).with_columns(
         id=pl.format("C{}", "id"),
         zip=pl.format("Z{}", "zip"),
@@ -194,6 +196,10 @@ def checks(folder):
                 .collect()
                 .lazy()
             ),
+        ),
+        "expr, money": (
+            [dict(type="expr", expr="total != amount * qty")],
+            where((col("total") - col("amount") * col("qty")).abs() > 0.005, "total", "amount"),
         ),
         "metric, mean": (
             [dict(type="metric", of="mean", variable="amount", max=1)],

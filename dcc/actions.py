@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 
 from dcc.errors import RuleError, suggest
 from dcc.expr.aggregates import Aggregates
-from dcc.expr.evaluator import Computed, compute_text
 from dcc.expr.expression import Expression
+from dcc.expr.results import Computed, compute_text
 from dcc.model import arrays
 from dcc.model.batch import Batch
 from dcc.model.dictionary import Column, Dictionary

@@ -15,8 +15,8 @@ from msgspec import Meta
 from dcc.checks.base import CellCheck, Check, Context, Fault, Names, listing
 from dcc.checks.common import filled
 from dcc.checks.results import Hits, Unjudged, Yield, unreadable_in
-from dcc.expr.evaluator import judge
 from dcc.expr.expression import Condition
+from dcc.expr.results import judge
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask, from_numpy, number_text, single, take, to_numpy
 from dcc.model.batch import Batch
@@ -229,7 +229,10 @@ class Dependency(CellCheck, frozen=True, kw_only=True, tag="dependency"):
 
     def summarise(self, batch: Batch, context: Context) -> pa.Table:
         """One row and a count for records that are alike, so that a large group stays small."""
-        preferred = self.prefer is not None and judge(self.prefer, batch, context.aggregates).holds
+        preferred = (
+            self.prefer is not None
+            and judge(self.prefer, batch, context.aggregates, strictly=True).holds
+        )
         standing, codes = self._ballots(batch, preferred)
         # Codes are given out in order of appearance.
         is_first = arrays.run_starts(np.maximum.accumulate(codes))

@@ -12,8 +12,8 @@ from msgspec import Meta
 from dcc.checks.base import CellCheck, Check, Context, Fault, Names, keyed, listing
 from dcc.checks.results import Hits, NotAdministered, Yield, unreadable_in
 from dcc.errors import plural
-from dcc.expr.evaluator import judge
 from dcc.expr.expression import Condition
+from dcc.expr.results import judge
 from dcc.model import arrays
 from dcc.model.batch import Batch
 from dcc.model.dictionary import Dictionary

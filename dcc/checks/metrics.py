@@ -13,8 +13,9 @@ import pyarrow.compute as pc
 from dcc.checks.base import CellCheck, Context, Fault, figure
 from dcc.checks.common import Limits, filled, finite
 from dcc.checks.results import Conclusions, Yield, unreadable
+from dcc.expr.aggregates import number_figure, number_summary
 from dcc.model import arrays
-from dcc.model.arrays import from_numpy, to_numpy
+from dcc.model.arrays import to_numpy
 from dcc.model.batch import Batch
 from dcc.model.dictionary import Dictionary
 from dcc.model.options import doc
@@ -33,6 +34,11 @@ class MetricFit(NamedTuple):
     """A metric's fit. `value` is None where the data gives none, as for the mean of no numbers."""
 
     value: int | float | None
+
+
+def _rounded(value: int | float) -> int | float:
+    """A fraction is beyond a bound only if its first 15 digits are."""
+    return value if value % 1 == 0 else float(f"{value:.15g}")
 
 
 class Metric(CellCheck, frozen=True, kw_only=True, tag="metric"):
@@ -98,8 +104,7 @@ class Metric(CellCheck, frozen=True, kw_only=True, tag="metric"):
         if self.of in _OF_GROUPS:
             keys = arrays.only(batch.key(str(self.variable)), filled(cells)).drop_null()
             return pa.Table.from_struct_array(pc.value_counts(keys))
-        numbers, valid, _ = finite(cells)
-        return pa.table({"value": from_numpy(numbers[valid].astype(np.float64))})
+        return number_summary(cells.decimals.take(np.flatnonzero(finite(cells).valid)))
 
     def _count_cells(self, batch: Batch) -> pa.Table:
         answered = missing = 0
@@ -117,7 +122,10 @@ class Metric(CellCheck, frozen=True, kw_only=True, tag="metric"):
         if self.of in _OF_GROUPS:
             return self._of_groups(summaries)
         if self.of in _OF_NUMBERS:
-            return summaries.stream().figure(self.of)
+            number = number_figure(self.of, summaries)
+            if number.long[0] and (digits := number.text()[0].as_py()).lstrip("-").isdigit():
+                return int(digits)
+            return float(number.floats[0])
         table = summaries.whole()
         counts = {name: int(to_numpy(table[name]).sum()) for name in table.column_names}
         if self.of == "row_count":
@@ -143,7 +151,7 @@ class Metric(CellCheck, frozen=True, kw_only=True, tag="metric"):
     def conclude(self, fitted: MetricFit) -> Iterator[Conclusions]:
         if fitted.value is None:
             code, evidence = "METRIC_UNDEFINED", f"the {self._name} is undefined: too few values"
-        elif self._limits.beyond(fitted.value):
+        elif self._limits.beyond(fitted.value) and self._limits.beyond(_rounded(fitted.value)):
             code = "METRIC_OUT_OF_BOUNDS"
             evidence = f"{self._name} {figure(fitted.value)} is {self._limits}"
         else:

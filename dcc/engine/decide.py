@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -135,6 +136,15 @@ def _mark_kept(kept: Mask, written: Mask, status: Ints, reason: Ints) -> None:
     status[unhandled] = Status.skipped
 
 
+def _rounded_away(text: pa.Array, kind: pa.DataType) -> Mask:
+    """The numbers that a column of floats would change: any digit of a double, or the whole part."""
+    held = typed_text.to_text(typed_text.from_text(text, kind))
+    wanted, found = (Cells.of(each).decimals for each in (text, held))
+    if kind != pa.float64():
+        wanted, found = wanted.round(), found.round()
+    return wanted.compare(operator.ne, found)
+
+
 def _long_or_text(values: pa.Array) -> pa.Array:
     """The new values that a file may be unable to hold: text, and numbers with many zeros."""
     if values.type == TEXT:
@@ -260,6 +270,8 @@ class _Planner:
         if column.storage is not None:
             kind = f"{column.storage}{'' if column.stored_as.nullable else ' and may not be empty'}"
             unfit = typed_text.unfit(text, column.stored_as, column.storage)
+            if pa.types.is_floating(column.storage) and not unfit.any():
+                unfit = _rounded_away(text, column.storage)
             limits.append((unfit, f"it holds {kind}"))
         for unfit, why in filter(None, limits):
             if len(bad := np.flatnonzero(unfit & usable)):

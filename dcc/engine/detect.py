@@ -24,7 +24,7 @@ from dcc.engine.fit import fit_aggregates, start_fit
 from dcc.engine.ids import NO_FAULTS, IdFaults, IdHashes, id_faults
 from dcc.engine.infer import Unreadable, infer, inferring, refuse_unreadable
 from dcc.expr.aggregates import Aggregates
-from dcc.expr.evaluator import judge
+from dcc.expr.results import judge
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask
 from dcc.model.batch import Batch

@@ -43,9 +43,12 @@ def _stream(parts: Iterable[pa.Table]) -> Stream:
 
 def number_summary(numbers: Decimals) -> pa.Table:
     """Each value's float, and its digits where the float would lose some."""
-    numbers = numbers.take(np.flatnonzero(numbers.valid))
+    if not numbers.valid.all():
+        numbers = numbers.take(np.flatnonzero(numbers.valid))
     long = np.flatnonzero(numbers.long)
-    digits = arrays.scatter(numbers.take(long).text(), long, len(numbers.exact))
+    digits = pa.nulls(len(numbers.exact))
+    if len(long):
+        digits = arrays.scatter(numbers.take(long).text(), long, len(digits))
     columns = [from_numpy(numbers.floats), from_numpy(numbers.exact), digits]
     return pa.table(columns, ["value", "exact", "digits"])
 
@@ -92,7 +95,8 @@ def _at_rank(parts: Iterable[pa.Table], rank: int, nearest: float) -> Decimal:
     for part in parts:
         floats = to_numpy(part["value"])
         rank -= int(np.count_nonzero(floats < nearest))
-        counts = pc.value_counts(part["digits"].filter(from_numpy(floats == nearest))).to_pylist()
+        digits = part["digits"].filter(from_numpy(floats == nearest)).cast(arrays.TEXT)
+        counts = pc.value_counts(digits).to_pylist()
         tied += [(Decimal(one["values"] or repr(nearest)), one["counts"]) for one in counts]
     tied.sort()
     return tied[int(np.searchsorted(np.cumsum([count for _, count in tied]), rank, "right"))][0]

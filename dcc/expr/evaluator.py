@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 from dcc.errors import RuleError
 from dcc.expr import cell_values
 from dcc.expr.aggregates import Aggregates, Figure
-from dcc.expr.expression import Expression, chosen_columns, cut_from
+from dcc.expr.expression import chosen_columns, cut_from
 from dcc.expr.functions import (
     AGGREGATES,
     CHOICES,
@@ -86,7 +86,7 @@ class Evaluator:
         self.batch, self.size, self._aggregates = batch, batch.size, aggregates
         self._target, self._tokens_missing = target, tokens_missing
         self.troubles: dict[Trouble, Mask] = {}
-        # Whether a token was met where it matters that it is missing.
+        # Whether a token was among the cells that were asked if they are missing.
         self.met_tokens = False
         # The records whose branch of an if_else is being evaluated.
         self._active: Mask | bool = True
@@ -190,10 +190,7 @@ class Evaluator:
             self._note(trouble, dated)
             return Decimals.constant(None, self.size).where(dated, cells.decimals)
         text = cells.text if wanted is Kind.TEXT else cell_values.copied(cells, self._target)
-        if self._tokens_missing != "always":
-            return text
-        self.met_tokens |= bool(cells.tokens.any())
-        return arrays.only(text, ~cells.tokens)
+        return arrays.only(text, ~cells.tokens) if self._tokens_missing == "always" else text
 
     def _as_kind(self, node: Call, function: str, wanted: Kind) -> Any:
         kind, as_text = kind_of(node), wanted in (Kind.TEXT, Kind.CELL)
@@ -387,8 +384,6 @@ class Evaluator:
         if wanted and are_numbers and isinstance(node, Name):
             self._note(Trouble(node.name, Kind.NUMBER), cells.numbers.invalid)
         found = cells.among(wanted)
-        if self._tokens_missing == "always" and (found & cells.tokens).any():
-            self.met_tokens, found = True, found & ~cells.tokens
         if listed_booleans := [item for item in items if isinstance(item, bool)]:
             true, valid, _ = booleans(cells)
             found |= np.isin(true, listed_booleans) & valid
@@ -489,8 +484,7 @@ class Evaluator:
             sides = self.cells(first), self.cells(second)
             equal, known = cell_values.same(*sides)
             if self._tokens_missing == "always":
-                tokens = sides[0].tokens | sides[1].tokens
-                self.met_tokens, known = self.met_tokens or bool(tokens.any()), known & ~tokens
+                known &= ~(sides[0].tokens | sides[1].tokens)
             return from_numpy(equal if node.function == "==" else ~equal, known)
 
         def compare(left: Any, right: Any) -> pa.Array:
@@ -539,42 +533,3 @@ def _days_between(later: Dates, earlier: Dates) -> Decimals:
     span = np.where(timed, later.values - earlier.values, later.local - earlier.local) * valid
     days, whole = Decimals.whole(span // DAY, valid), span % DAY == 0
     return days if whole.all() else days.where(whole, Decimals.approximate(span / DAY))
-
-
-class Verdict(NamedTuple):
-    holds: Mask
-    # Per column and wanted kind, the cells that were something else.
-    unreadable: dict[tuple[str, Kind], Mask]
-    # Records for which it holds only because a token such as `NA` was taken as missing.
-    doubtful: Mask | None
-
-
-def judge(condition: Expression, batch: Batch, aggregates: Aggregates) -> Verdict:
-    evaluator = Evaluator(batch, aggregates)
-    holds, doubtful = evaluator.holds(condition.tree), None
-    if evaluator.met_tokens:
-        literally = Evaluator(batch, aggregates, tokens_missing="never")
-        doubtful = holds & ~literally.holds(condition.tree)
-    return Verdict(holds, evaluator.unreadable, doubtful)
-
-
-class Computed(NamedTuple):
-    text: pa.Array
-    # Records whose value cannot be trusted, such as a sum over a cell that is no number.
-    unusable: Mask | None = None
-    doubtful: Mask | None = None
-
-
-def compute_text(
-    expression: Expression, batch: Batch, aggregates: Aggregates, target: Column, filled: Mask
-) -> Computed:
-    """New text for cells of the column `target`. Those that are `filled` are not emptied by chance."""
-    evaluator, tree = Evaluator(batch, aggregates, target), expression.tree
-    value = evaluator.read(tree, Kind.CELL)
-    text, doubtful = typed_text.to_text(value), None
-    unusable = filled & ~present(value) & ~evaluator.is_emptied(tree)
-    unusable = reduce(operator.or_, evaluator.troubles.values(), unusable)
-    if evaluator.met_tokens:
-        literally = Evaluator(batch, aggregates, target, "never").read(tree, Kind.CELL)
-        doubtful = ~arrays.same_text(text, typed_text.to_text(literally))
-    return Computed(text, unusable, doubtful)

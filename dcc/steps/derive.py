@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -14,10 +14,11 @@ from msgspec import Meta
 
 from dcc.checks.base import Context, Names, keyed
 from dcc.checks.results import Hits, unreadable_in
-from dcc.errors import InputError, RuleError
+from dcc.errors import RuleError
 from dcc.expr.evaluator import Evaluator, Trouble
 from dcc.expr.expression import Expression, chosen_columns
 from dcc.expr.functions import function_of
+from dcc.expr.results import computing, rests_on_tokens
 from dcc.expr.syntax import Call, Constant, Kind, Name, Node, call, walk
 from dcc.model import arrays
 from dcc.model.arrays import Mask
@@ -26,7 +27,7 @@ from dcc.model.dictionary import Column, Dictionary
 from dcc.model.missing import NOT_COMPUTED, why_missing
 from dcc.model.options import doc
 from dcc.model.values import typed_text
-from dcc.model.values.cells import TOKENS, Cells, as_plain_text
+from dcc.model.values.cells import Cells, as_plain_text, refuse_tokens
 from dcc.model.values.dates import ISO
 from dcc.model.values.formats import without_inferences
 from dcc.model.values.numbers import matching, without_exponent
@@ -64,12 +65,11 @@ class Derivation(Transform, frozen=True, kw_only=True, tag="derive"):
             yield NewValues(name, self._copy(batch[self.expr.tree.name]))
             result, troubles = batch[self.expr.tree.name].text, {}
         else:
-            evaluator = Evaluator(batch, context.aggregates, target, self._tokens_missing)
+            evaluator = computing(self.expr, batch, context.aggregates, target)
             result, troubles = self._values(evaluator), evaluator.troubles
-            if evaluator.met_tokens and self._tokens_missing == "always":
-                literally = self._values(Evaluator(batch, context.aggregates, target, "never"))
-                self._refuse_tokens(batch, result, literally)
-                result = literally
+            doubtful = rests_on_tokens(self.expr, batch, context.aggregates, target)
+            for column in self.expr.columns():
+                refuse_tokens(batch[column], doubtful, f"the derived column '{name}'")
             yield NewValues(name, result)
         if result.null_count:
             places = np.flatnonzero(~arrays.present(result))
@@ -79,12 +79,6 @@ class Derivation(Transform, frozen=True, kw_only=True, tag="derive"):
     def new_columns(self, dictionary: Dictionary) -> Iterator[Column]:
         """Earlier steps may have changed the labels of copied cells, or shown their format."""
         yield _entry(self.new.column, self.expr, dictionary)
-
-    @property
-    def _tokens_missing(self) -> Literal["always", "never"]:
-        """An expression that names a token, as in `x == 'NA'`, takes it for a value."""
-        constants = (node.value for node in walk(self.expr.tree) if isinstance(node, Constant))
-        return "never" if any(value in TOKENS for value in constants) else "always"
 
     def _target(self, dictionary: Dictionary) -> Column:
         """How to write the values. Copied cells are in the format of the first of their columns."""
@@ -96,7 +90,7 @@ class Derivation(Transform, frozen=True, kw_only=True, tag="derive"):
         return column.but(locale=self.new.locale(dictionary), date_format=ISO)
 
     def _copy(self, cells: Cells) -> pa.Array:
-        """The cells with their missing codes."""
+        """The cells as they are, with their missing codes."""
         if self.new.column.holds_text:
             return cells.trimmed
         is_planned = cells.stored.type == self.new.column.storage
@@ -128,19 +122,6 @@ class Derivation(Transform, frozen=True, kw_only=True, tag="derive"):
             text = without_exponent(text)
             return values if arrays.same_text(typed_text.written(values), text).all() else text
         return values
-
-    def _refuse_tokens(self, batch: Batch, as_missing: pa.Array, as_values: pa.Array) -> None:
-        """A token that is handed on stays one, and so decides nothing."""
-        ours, theirs = typed_text.written(as_missing), Cells.of(typed_text.written(as_values))
-        differs = ~arrays.same_text(ours, theirs.raw) & (arrays.present(ours) | ~theirs.tokens)
-        for cells in map(batch.__getitem__, self.expr.columns()):
-            if (where := differs & cells.tokens).any():
-                raise InputError(
-                    f"derive: '{self.new.column.name}' depends on whether {cells.example(where)} in "
-                    f"column '{cells.column.name}' is missing. Say what it means with the read "
-                    "option `missing`: [NA] if it is missing, [] if it is a value.",
-                    "MISSING_AMBIGUOUS",
-                )
 
 
 def _findings(batch: Batch, name: str, troubles: Mapping[Trouble, Mask]) -> Iterator[Hits]:
@@ -279,6 +260,7 @@ class ReasonColumns(Transform, frozen=True, kw_only=True, tag="missing_reasons")
 
     def apply(self, batch: Batch, context: Context) -> Iterator[Effect]:
         for name in self.variables:
+            refuse_tokens(batch[name], batch[name].missing, f"the column '{name}{_SUFFIX}'")
             yield NewValues(name + _SUFFIX, why_missing(batch, name))
 
 

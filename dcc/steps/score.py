@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import Annotated, ClassVar, Literal, NamedTuple, TypeAlias
 
@@ -16,13 +18,14 @@ from dcc.checks.results import NotAdministered
 from dcc.errors import plural
 from dcc.formats.side_table import SideTable
 from dcc.model import arrays
-from dcc.model.arrays import Numbers
+from dcc.model.arrays import Ints, Numbers
 from dcc.model.batch import Batch
 from dcc.model.dictionary import Column, Dictionary
 from dcc.model.keys import duplicated
 from dcc.model.options import doc
 from dcc.model.provenance import SideFile
-from dcc.model.values.cells import Cells
+from dcc.model.values.cells import Cells, refuse_tokens
+from dcc.model.values.decimals import Decimals
 from dcc.model.values.numbers import typed_number
 from dcc.steps import side_columns
 from dcc.steps.base import (
@@ -39,8 +42,6 @@ from dcc.steps.base import (
 OmitPolicy: TypeAlias = Literal["zero", "na"]
 TOTAL = "total_score"
 _SEPARATOR = re.compile(r"[\s,;|]+")
-# Enough for any score, and few enough that 0.1 + 0.2 is 0.3.
-_DIGITS = 10
 
 
 class Item(NamedTuple):
@@ -54,23 +55,44 @@ class Item(NamedTuple):
     def column(self) -> str:
         return f"{self.name}_score"
 
-    def earned(self, cells: Cells) -> Numbers:
-        if not self.multiple and (number := typed_number(self.key)) is not None:
-            return cells.among([number]) * self.points
-        codes, answers = distinct(cells)
-        return np.round(self.points * self._credit(answers), _DIGITS).take(codes)
+    @property
+    def parts(self) -> int:
+        """Into how many equal shares its points fall."""
+        return len(_picks(self.key, True)) if self.partial else 1
 
-    def _credit(self, answers: Cells) -> Numbers:
-        """The share of the points that each answer earns."""
+    def earned(self, cells: Cells) -> Ints:
+        """How many of those shares each answer earns."""
+        if not self.multiple and (number := typed_number(self.key)) is not None:
+            return cells.among([number]).view(np.int8)
+        codes, answers = distinct(cells)
+        return self._shares(answers).astype(np.int16).take(codes)
+
+    def _shares(self, answers: Cells) -> Ints:
         if not self.multiple:
-            return arrays.to_mask(pc.equal(pc.utf8_lower(answers.text), self.key.lower()))
+            is_key = arrays.to_mask(pc.equal(pc.utf8_lower(answers.text), self.key.lower()))
+            labels = answers.column.value_labels.values()
+            word = next((one for one in labels if one.lower() == self.key.lower()), self.key)
+            return is_key | answers.among([word])  # It may be a value label, or a date.
         key = _picks(self.key, True)
         by_letter = all(len(option) == 1 for option in key)
         picked = [_picks(answer or "", by_letter) for answer in answers.text.to_pylist()]
         if not self.partial:
-            return np.array([picks == key for picks in picked], np.float64)
-        net = np.array([len(picks & key) - len(picks - key) for picks in picked], np.float64)
-        return np.maximum(net / len(key), 0)
+            return np.array([picks == key for picks in picked], bool)
+        return np.array([max(len(picks & key) - len(picks - key), 0) for picks in picked], int)
+
+
+def _points(shares: Mapping[tuple[float, int], Ints], size: int) -> Numbers:
+    """The sum of the shares, which are given by their item's points and parts. It divides once."""
+    total, common = Decimals.constant(0, size), math.lcm(*(parts for _, parts in shares))
+    for (points, parts), counts in shares.items():
+        worth = Decimals.constant(points, size) * Decimals.constant(common // parts, size)
+        total += worth * Decimals.whole(counts, np.ones(size, bool))
+    return (total if common == 1 else total / Decimals.constant(common, size)).written_floats()
+
+
+@lru_cache(maxsize=1024)
+def _points_by_share(points: float, parts: int) -> Numbers:
+    return _points({(points, parts): np.arange(parts + 1)}, parts + 1)
 
 
 def _picks(text: str, by_letter: bool) -> set[str]:
@@ -93,20 +115,24 @@ class Scoring(Transform, frozen=True, kw_only=True, tag="score"):
         return f"{plural(len(self.items), 'item')} scored by {PurePosixPath(self.file.name).name}"
 
     def apply(self, batch: Batch, context: Context) -> Iterator[Effect]:
-        total, any_scored = np.zeros(batch.size), np.zeros(batch.size, bool)
+        totals: dict[tuple[float, int], Ints] = {}
+        any_scored = np.zeros(batch.size, bool)
         for item in self.items:
-            points, scored = item.earned(batch[item.name]), np.ones(batch.size, bool)
+            cells, skipped = batch[item.name], batch.not_administered(item.name)
+            shares, scored = item.earned(cells), np.ones(batch.size, bool)
+            if skipped is not None:
+                scored, shares = ~skipped, shares * ~skipped
+                yield NotAdministered(item.column, skipped)
             if self.omit_policy == "na":
                 # An answer such as `NA` is one where the key says so.
-                scored = ~batch[item.name].missing | (points > 0)
-            if (skipped := batch.not_administered(item.name)) is not None:
-                scored &= ~skipped
-                points[skipped] = 0
-                yield NotAdministered(item.column, skipped)
-            total += points
+                refuse_tokens(cells, scored & (shares == 0), f"the column '{item.column}'")
+                scored &= ~cells.missing | (shares > 0)
+            worth = item.points, item.parts
+            totals[worth] = np.add(totals.get(worth, 0), shares, dtype=np.int32)
             any_scored |= scored
+            points = shares * item.points if item.parts == 1 else _points_by_share(*worth)[shares]
             yield NewValues(item.column, arrays.from_numpy(points, scored))
-        yield NewValues(TOTAL, arrays.from_numpy(np.round(total, _DIGITS - 1), any_scored))
+        yield NewValues(TOTAL, arrays.from_numpy(_points(totals, batch.size), any_scored))
 
 
 def _items(file: SideFile, dictionary: Dictionary) -> list[Item]:

@@ -237,3 +237,40 @@ def test_a_label_stands_for_its_code():
         labelled("q == 'agree'")
     with pytest.raises(dcc.RuleError, match="stands for 7 and 8"):
         labelled("q in ['Other']")
+
+
+def test_set_writes_copied_cells_in_its_columns_format(cleaned):
+    rules = [check("required", name, variable=name, action={"set": f"{name}2"}) for name in "nd"]
+    data = 'n,n2,d,d2\n1.5,"2,5",13/01/2024,01/13/2024\n,"1.200,25",,02/03/2024\n'
+    columns, _ = cleaned(data, {"checks": rules})
+    assert (columns["n"][1], columns["d"][1]) == ("1200.25", "03/02/2024")
+
+
+@pytest.mark.parametrize(("kind", "value"), [("float64", 2**53 + 1), ("float32", 2**24 + 1)])
+def test_set_does_not_round_into_a_column_of_floats(kind, value):
+    table = pa.table({"x": pa.array([None], kind), "y": [value]})
+    found = dcc.detect(
+        table, {"checks": [check("required", variable="x", action={"set": "y + 0"})]}
+    )
+    with pytest.raises(dcc.PlanError, match="cannot take the new value"):
+        dcc.execute(table, found)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        {"missing_reasons": ["c"]},
+        {"checks": [check("required", variable="e", action={"set": "paste(c, n)"})]},
+        {"checks": [check("dependency", variable="n", by="g", prefer="not is_missing(c)")]},
+    ],
+)
+def test_no_step_guesses_what_a_token_means(cleaned, step):
+    with pytest.raises(dcc.DccError, match="`missing`"):
+        cleaned("g,c,n,e\nA,NA,1,\nA,DE,2,\n", {"steps": [step]})
+
+
+def test_a_metric_is_exact():
+    table = pa.table({"x": ["0.1", "0.2", "-0.3"], "y": [1, 2, 2**60 + 1]})
+    rules = [check("metric", "X", of="mean", variable="x", max=0)]
+    rules += [check("metric", "Y", of="max", variable="y", max=float(2**60))]
+    assert rows(dcc.detect(table, {"checks": rules}).table, "check_id") == ["Y"]

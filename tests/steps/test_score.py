@@ -23,6 +23,7 @@ def test_scoring(write):
     assert set(rows(result.audit, "keyfile_hash")) == {
         dcc.manifest(result).jobs[0].side_files[0].sha256
     }
+    data = dcc.read(data, missing=["NA"])
     assert rows(dcc.score(data, key, omit_policy="na").cleaned.table, *names)[3:] == [
         (None, 1, 0.5, 1.5),
         (None, None, None, None),
@@ -49,3 +50,22 @@ def test_a_bad_key_is_refused_with_every_row(write):
     ]:
         assert f"key.csv, row {row}, column {name}:" in str(caught.value)
     assert caught.value.code == "SIDE_FILE"
+
+
+def test_scores_add_up_exactly(tmp_path):
+    lines = ["item,key,type,points,partial", *(f"{item},ABC,multiple,1,true" for item in "abc")]
+    (key := tmp_path / "key.csv").write_text("\n".join([*lines, "d,1,,1e-12,", "e,1,,0.1,"]))
+    table = pa.table({**{item: ["A", ""] for item in "abc"}, "d": [0, 1], "e": [0, 1]})
+    scored = dcc.score(table, key).cleaned.table
+    assert scored["a_score"].to_pylist() == [0.333333333333333, 0]
+    assert scored["total_score"].to_pylist() == [1, 0.100000000001]
+
+
+def test_a_key_may_be_a_label_and_a_token_is_not_guessed(tmp_path):
+    (key := tmp_path / "key.csv").write_text("item,key\nq,paris\n")
+    steps = [{"codebook": {"q": {"value_labels": {1: "Rome", 2: "Paris"}}}}, {"score": str(key)}]
+    table = pa.table({"q": [1, 2]})
+    scored = dcc.execute(table, dcc.detect(table, {"steps": steps})).cleaned.table
+    assert scored["total_score"].to_pylist() == [0, 1]
+    with pytest.raises(dcc.InputError, match="`missing`"):
+        dcc.score(pa.table({"q": ["NA"]}), key, omit_policy="na")

@@ -600,6 +600,17 @@ def _ambiguous(
     )
 
 
+def refuse_tokens(cells: Cells, deciding: Mask, result: str) -> None:
+    """Raises if a cell that is `deciding` holds a token whose meaning is not declared."""
+    if (where := deciding & cells.tokens).any():
+        raise InputError(
+            f"{result} depends on whether {cells.example(where)} in column '{cells.column.name}' is "
+            "missing. Say what it means with the read option `missing`: [NA] if it is missing, "
+            "[] if it is a value.",
+            "MISSING_AMBIGUOUS",
+        )
+
+
 def _is_dated(column: Column) -> bool:
     storage = column.storage
     return storage is not None and (pa.types.is_timestamp(storage) or pa.types.is_date(storage))

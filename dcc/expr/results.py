@@ -1,0 +1,93 @@
+"""A whole expression's result, and the records for which it rests on a token such as `NA`."""
+
+from __future__ import annotations
+
+import operator
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from dcc.expr.aggregates import Aggregates
+from dcc.expr.evaluator import Evaluator
+from dcc.expr.expression import Expression
+from dcc.expr.syntax import Constant, Kind, walk
+from dcc.model import arrays
+from dcc.model.arrays import Mask, present
+from dcc.model.batch import Batch
+from dcc.model.dictionary import Column
+from dcc.model.values import typed_text
+from dcc.model.values.cells import TOKENS, Cells, refuse_tokens
+
+
+class Verdict(NamedTuple):
+    holds: Mask
+    # Per column and wanted kind, the cells that were something else.
+    unreadable: dict[tuple[str, Kind], Mask]
+    # Records for which it holds only because a token was taken as missing.
+    doubtful: Mask | None
+
+
+def judge(
+    condition: Expression, batch: Batch, aggregates: Aggregates, strictly: bool = False
+) -> Verdict:
+    """`strictly` refuses a doubt either way, for a verdict that bears on other records."""
+    evaluator = Evaluator(batch, aggregates)
+    holds, doubtful = evaluator.holds(condition.tree), None
+    if evaluator.met_tokens:
+        literally = Evaluator(batch, aggregates, tokens_missing="never").holds(condition.tree)
+        doubtful = holds & ~literally
+        for name in condition.columns() if strictly else ():
+            refuse_tokens(batch[name], holds != literally, f"`{condition}`")
+    return Verdict(holds, evaluator.unreadable, doubtful)
+
+
+def computing(
+    expression: Expression, batch: Batch, aggregates: Aggregates, target: Column
+) -> Evaluator:
+    """The evaluator for new values. To one that names a token, as in `x == 'NA'`, it is a value."""
+    names_token = _names_token(expression)
+    return Evaluator(batch, aggregates, target, "never" if names_token else "asked")
+
+
+def _names_token(expression: Expression) -> bool:
+    constants = (node.value for node in walk(expression.tree) if isinstance(node, Constant))
+    return any(value in TOKENS for value in constants)
+
+
+def rests_on_tokens(
+    expression: Expression, batch: Batch, aggregates: Aggregates, target: Column
+) -> Mask:
+    """Where a new value differs if tokens are missing. One that is handed on stays a token."""
+    differs = np.zeros(batch.size, bool)
+    tokens = reduce(operator.or_, (batch[name].tokens for name in expression.columns()), differs)
+    if not len(places := np.flatnonzero(tokens)) or _names_token(expression):
+        return differs
+    some, tree = batch.take(places), expression.tree
+    as_missing = typed_text.to_text(
+        Evaluator(some, aggregates, target, "always").read(tree, Kind.CELL)
+    )
+    as_values = Cells.of(Evaluator(some, aggregates, target, "never").read(tree, Kind.CELL))
+    is_handed_on = ~present(as_missing) & as_values.tokens
+    differs[places] = ~(arrays.same_text(as_missing, as_values.raw) | is_handed_on)
+    return differs
+
+
+class Computed(NamedTuple):
+    text: pa.Array
+    # Records whose value cannot be trusted, such as a sum over a cell that is no number.
+    unusable: Mask | None = None
+    doubtful: Mask | None = None
+
+
+def compute_text(
+    expression: Expression, batch: Batch, aggregates: Aggregates, target: Column, filled: Mask
+) -> Computed:
+    """New text for cells of the column `target`. Those that are `filled` are not emptied by chance."""
+    evaluator = computing(expression, batch, aggregates, target)
+    value = evaluator.read(expression.tree, Kind.CELL)
+    unusable = filled & ~present(value) & ~evaluator.is_emptied(expression.tree)
+    unusable = reduce(operator.or_, evaluator.troubles.values(), unusable)
+    doubtful = rests_on_tokens(expression, batch, aggregates, target)
+    return Computed(typed_text.to_text(value), unusable, doubtful)
