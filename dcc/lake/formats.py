@@ -73,7 +73,9 @@ def _formats(said: Column | Cast) -> dict[str, str]:
 
 def shown_formats(dataset: Dataset, casts: Iterable[Cast]) -> dict[tuple[str, str], str]:
     """The formats that the rules and the casts read the delivery's own columns by."""
-    names = {column.key: fold(column.name) for column in dataset.source.columns}
+    # The numbers of JSON, a sheet or a typed column say nothing of how the sender writes text.
+    written = (c for c in dataset.source.columns if c.holds_text and c.locale != "machine")
+    names = {column.key: fold(column.name) for column in written}
     said: list[tuple[int, Column | Cast]] = [(dataset.dictionary[c.column].key, c) for c in casts]
     # A step may have rewritten the column, so the first reading stands.
     for outcome in reversed(dataset.history):

@@ -74,7 +74,7 @@ def test_a_statement_that_the_cells_do_not_follow_from(stated, computed, out_for
     assert not dcc.verify(forged([DAY, PRICE, N], stated, out_format, rules))
 
 
-@pytest.mark.parametrize("out_format", ["parquet", "jsonl", "sav"])
+@pytest.mark.parametrize("out_format", ["parquet", "jsonl", "xlsx", "sav"])
 def test_a_type_that_is_not_stated_beside_a_computed_column(out_format, forged):
     rules, cast = {"steps": [{"derive": {"name": "id"}}]}, {"column": "n", "type": "integer"}
     assert not dcc.verify(forged([cast], [], out_format, rules, "id,n\nA,1\n"))

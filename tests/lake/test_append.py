@@ -80,6 +80,18 @@ def test_an_earlier_delivery_settles_the_decimal_mark_for_the_rules_too(load):
         load("id;x\nC;1.200\nD;2.5\n")
 
 
+def test_the_numbers_of_json_show_no_format(lake, load, write):
+    lake.load("t", write('{"id":"A","x":1.5}\n', "a.jsonl"), create=True, gate="off")
+    assert load("id;x\nB;19,90\n") == [1.5, 19.9]
+
+
+def test_a_cleaning_types_new_columns_by_the_same_rules(lake, load):
+    load("id,x\nA,v1.10\nB,v1.1\n")
+    steps = [{"derive": {"code": "replace(x, 'v', '')", "size": "nchar(x)"}}]
+    lake.clean("t", {"steps": steps}, gate="off")
+    assert fetch(lake, "SELECT code, size FROM t ORDER BY id") == [("1.10", 5), ("1.1", 4)]
+
+
 def test_a_table_that_is_made_anew_has_shown_nothing(lake, load):
     load("id,x\nA,25/03/2024\n")
     lake.connection.execute("DROP TABLE t")

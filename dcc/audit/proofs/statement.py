@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+import pyarrow as pa
+
+from dcc.audit.conversion import Conversion
 from dcc.audit.folder import open_delivered
 from dcc.audit.manifest import MANIFEST, Manifest
 from dcc.audit.replay import Problem
-from dcc.engine import Destination, column_casts, infer_formats
+from dcc.engine import Dataset, Destination, column_casts, infer_formats
 from dcc.errors import RuleError
 from dcc.formats.base import Target
 from dcc.model import arrays
+from dcc.model.batch import Batch
 from dcc.model.dictionary import Column
+from dcc.model.values import typed_text
 from dcc.model.values.casts import Cast
 from dcc.model.values.cells import TOKENS, Cells
 from dcc.model.values.dates import ISO, date_pattern
@@ -57,8 +63,32 @@ def _fault(cast: Cast, column: Column, codes: tuple[str, ...]) -> str | None:
     return None
 
 
+def typed_without_cast(delivered: Table, converted: Conversion) -> str | None:
+    """A column that should have stayed text. Some formats' content hashes leave out the types."""
+    if converted.target.name not in ("xlsx", "sav", "dta"):
+        return None
+    texts = (c.name for c in converted.columns if c.storage == arrays.TEXT)
+    if not (odd := [name for name in texts if not delivered.dictionary[name].is_declared_text]):
+        return None
+    # An empty column of a sheet has no type.
+    empty = {n.column for n in Dataset.of(delivered).diagnostics if n.code == "EMPTY_COLUMN"}
+    return next((name for name in odd if name not in empty and delivered.source_rows), None)
+
+
+def _as_0_2_declared(column: Column) -> Column:
+    """0.2.0 knew no declared type but text, and wrote each code as the value that it looks like."""
+    is_text = column.declared_type == "text" and not column.stored_as
+    return column.but(
+        declared_type="text" if is_text else None,
+        missing=column.missing and tuple(word for word in column.missing if word in TOKENS),
+        codes={},
+        code_range=None,
+        unused_codes=(),
+    )
+
+
 def _as_0_2_read(column: Column) -> Column:
-    """0.2.0 knew no declared type but text, kept all codes, and settled an open format itself."""
+    """It settled an open format itself."""
     written = column.rivals[0][0] if column.date_format == AMBIGUOUS else column.date_format
     guessed_mark = "," if writes_comma(column) else "."
     # With slashes, three short numbers are no version.
@@ -70,45 +100,53 @@ def _as_0_2_read(column: Column) -> Column:
     )
 
 
-def unstated_casts(
-    manifest: Manifest, expected: Table, target: Target, runtime: Runtime
-) -> tuple[tuple[Cast, ...], list[str]]:
-    """The casts that give the delivered file's types, and what is doubtful about them."""
-    if target.name == "csv":
-        return (), []
-    undeclared = (
-        column.but(
-            declared_type="text"
-            if column.declared_type == "text" and not column.stored_as
-            else None,
-            missing=column.missing and tuple(word for word in column.missing if word in TOKENS),
-            codes={},
+class _Unstated(Conversion):
+    def values(self, batch: Batch, column: Column) -> pa.Array:
+        values = super().values(batch, column)
+        return (
+            typed_text.to_text(values) if column.storage == arrays.TEXT != values.type else values
         )
-        for column in expected.dictionary
-    )
-    table = infer_formats(
-        expected.with_dictionary(expected.dictionary.updated(undeclared)), runtime
-    )
+
+
+def unstated_conversion(
+    manifest: Manifest, expected: Table, target: Target, runtime: Runtime
+) -> tuple[Conversion, list[str]]:
+    """The conversion that gives the delivered file's types, and what is doubtful about it."""
+    if target.name == "csv":
+        return Conversion.of(expected, target, ()), []
+    known = expected.dictionary
+    expected = expected.with_dictionary(known.updated(map(_as_0_2_declared, known)))
+    table = infer_formats(expected, runtime)
     shown = table.dictionary
-    typing = column_casts(
-        table.with_dictionary(shown.updated(map(_as_0_2_read, shown))), Destination(), runtime
+    table = table.with_dictionary(shown.updated(map(_as_0_2_read, shown)))
+    typing, delivered = (
+        column_casts(table, Destination(), runtime),
+        open_delivered(manifest, "cleaned"),
     )
-    delivered = open_delivered(manifest, "cleaned").dictionary
+    texts = {column.name for column in delivered.dictionary if column.is_declared_text}
     release, casts, doubts = f"dcc {manifest.versions.get('dcc')}", [], []
-    for column in (one for one in shown if one.stored_as is None and one.name in delivered):
-        name = column.name
-        cast = typing.casts.get(name) or typing.merging.get(name)
-        # JSON has only strings for dates.
-        is_json_date = cast and cast.date_format and "json" in target.name
-        if cast and cast.type != "text" and (is_json_date or not delivered[name].is_declared_text):
+    for name, cast in (typing.casts | typing.merging).items():
+        # JSON has only strings for dates, and SPSS and Stata got strings for booleans.
+        as_text = cast.date_format if "json" in target.name else cast.type == "boolean"
+        if cast.type != "text" and (as_text or name not in texts):
             casts.append(cast)
             if name in typing.merging:
                 doubts.append(
-                    f"{release} made one value of two texts in '{name}', as of 1.10 and 1.1."
+                    f"{release} made one value of two texts in '{name}', such as 1.10 and 1.1."
                 )
-            if AMBIGUOUS in (column.decimal, column.date_format):
+            if AMBIGUOUS in (shown[name].decimal, shown[name].date_format):
                 doubts.append(f"{release} guessed the format of '{name}': {cast.describe()}.")
-    return tuple(casts), doubts
+    found = _Unstated.of(expected, target, casts)
+    if not target.rewrites_codes:
+        return found, doubts
+    columns = (
+        c.but(
+            missing=None,
+            stored_as=pa.field(c.name, arrays.TEXT) if c.name in texts else c.stored_as,
+        )
+        for c in found.columns
+    )
+    return replace(found, columns=tuple(columns)), doubts
 
 
 def blaming_the_release(manifest: Manifest, problems: Sequence[Problem]) -> list[Problem]:

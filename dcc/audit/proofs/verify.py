@@ -22,7 +22,12 @@ from dcc.audit.proofs.proof import (
     unexpected,
 )
 from dcc.audit.proofs.reconcile import reconcile
-from dcc.audit.proofs.statement import blaming_the_release, false_statements, unstated_casts
+from dcc.audit.proofs.statement import (
+    blaming_the_release,
+    false_statements,
+    typed_without_cast,
+    unstated_conversion,
+)
 from dcc.audit.replay import UNREACHABLE, Problem, input_problem, reopen
 from dcc.audit.run import as_stored
 from dcc.audit.write import write_delivered
@@ -116,17 +121,16 @@ def _data_problems(
     expected, problems = apply_log(raw, manifest, lineage, runtime)
     if problems:
         return problems
-    converted, casts = None, manifest.casts
-    target = target_of(raw.source.options, manifest.output_format)
+    converted, target = None, target_of(raw.source.options, manifest.output_format)
     if problems := false_statements(manifest, expected, list(lineage.final), target):
         return problems
     expected = with_codes_in_use(with_pinned_codes(expected, manifest, target), target, runtime)
     try:
         if target and manifest.format_version == 2:
-            casts, doubts = unstated_casts(manifest, expected, target, runtime)
+            converted, doubts = unstated_conversion(manifest, expected, target, runtime)
             notes += doubts
-        if target:
-            own = [cast for cast in casts if cast.column in expected.dictionary]
+        elif target:
+            own = [cast for cast in manifest.casts if cast.column in expected.dictionary]
             converted = Conversion.of(expected, target, own)
         due = write_delivered(expected, manifest.jobs[-1].timestamp, None, runtime, converted)
     except (PlanError, InputError) as error:
@@ -187,6 +191,9 @@ def _compare(
         if not has_computed or is_typed or delivered.source_rows > recorded.rows:
             where = "in its header, quoting, line ends or types"
             return [Problem("output", f"{file} differs outside its cells: {where}.", file)]
+    if converted and (name := typed_without_cast(own, converted)):
+        message = f"{file}: column {name} is not text, but the log states no conversion of it."
+        return [Problem("output", message, file, variable=name)]
     if whole_hash != recorded.content_hash:
         message = f"the content of {file} does not match its hash in the manifest."
         return [Problem("output", message, file)]
