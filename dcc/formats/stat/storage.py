@@ -57,7 +57,7 @@ def stored_kind(kind: pa.DataType) -> pa.DataType:
     return DATE if pa.types.is_date(kind) else TIME if pa.types.is_time(kind) else TEXT
 
 
-class Stored(NamedTuple):
+class HeldCells(NamedTuple):
     """Cells as the file holds them."""
 
     # Floats, or text.
@@ -138,14 +138,14 @@ class Variable:
             return plain
         return typed_text.from_text(self.without_words(plain), self.column.storage)
 
-    def stored(self, plain: pa.Array) -> Stored:
+    def stored(self, plain: pa.Array) -> HeldCells:
         """With each code in its slot. One without a slot is emptied."""
         held, letters = self.slots.held, pa.nulls(len(plain), TEXT)
         if self.kind == TEXT:
             text = typed_text.to_text(plain)
             if lost := [code for code in self.codes if code not in held]:
                 text = arrays.only(text, ~arrays.to_mask(pc.is_in(text, arrays.texts(lost))))
-            return Stored(text, letters)
+            return HeldCells(text, letters)
         floats = self._floats(self.typed(plain))
         numbers, valid = arrays.to_numpy(floats).copy(), arrays.present(floats).copy()
         cells = Cells.of(plain if plain.type == TEXT else letters)
@@ -163,7 +163,7 @@ class Variable:
             elif where.any():
                 valid[where] = False
                 letters = pc.if_else(arrays.from_numpy(where), pa.scalar(slot, TEXT), letters)
-        return Stored(arrays.from_numpy(numbers, valid), letters)
+        return HeldCells(arrays.from_numpy(numbers, valid), letters)
 
     def unfit(self, plain: pa.Array) -> tuple[Mask, str] | None:
         """Which values the program's file would not give back, and why."""

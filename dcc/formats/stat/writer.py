@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from dcc.errors import InputError, PlanError
 from dcc.formats.base import Target, Writer, format_loss
 from dcc.formats.stat import storage
-from dcc.formats.stat.storage import PROGRAMS, Stored, Variable
+from dcc.formats.stat.storage import PROGRAMS, HeldCells, Variable
 from dcc.formats.tables import text_hasher
 from dcc.model import arrays
 from dcc.model.arrays import TEXT, Mask
@@ -47,7 +47,7 @@ class StatWriter:
         self._sink, self._time, self._family, self._about = sink, timestamp, family, about
         self._variables = [Variable(column, family) for column in columns]
         self._hash = text_hasher(names)
-        self._parts: list[list[Stored]] = []
+        self._parts: list[list[HeldCells]] = []
         self.write(
             pa.table([typed_text.plain(pa.nulls(0, c.stored_as.type)) for c in columns], names)
         )
@@ -144,7 +144,8 @@ def _settings(variable: Variable) -> dict[str, Any]:
 
 def _missing(variable: Variable) -> list[Any]:
     slots, bounds = variable.slots, variable.slots.bounds
-    codes = dict.fromkeys(code for code in slots.held.values() if not slots.is_in_range(code))
+    held = (slots.held[code] for code in variable.codes if code in slots.held)
+    codes = dict.fromkeys(code for code in held if not slots.is_in_range(code))
     return [*codes, *([{"lo": bounds[0], "hi": bounds[1]}] if bounds else [])]
 
 
