@@ -164,7 +164,7 @@ def _require_fit(column: Column, found: Survey) -> None:
 
 def _narrow(column: Column, found: Survey, destination: Destination, per_column: bool) -> None:
     """Takes out the types that only the whole column rules out."""
-    codes = [typed_number(code) for code in found.missing] if destination.keeps_codes else []
+    codes = [typed_number(code) for code in found.missing]
     if found.types is None:
         kind = column.declared_type
         is_numeric = column.holds_doubles or any(code is not None for code in codes)

@@ -50,6 +50,8 @@ STAY_TEXT = [
     ["1 234", "555 123"],
     ["1.2.10", "1.13.11"],
     ["12-10-15", "25-03-11"],
+    ["2024.1.15", "2024.10.20"],
+    ["192.168.100.200", "172.116.200.101"],
     ["0.1", "0.12345678901234567"],
     ["9007199254740993", "0.5"],
     ["1e-400", "2"],
@@ -141,6 +143,12 @@ def test_a_codebooks_type_wins_for_an_id_too(tmp_path):
     rules = {"id_var": "v", "steps": [{"codebook": {"v": {"type": "integer"}}}]}
     assert converted(tmp_path, ["1", "2"], rules=rules)[0].to_pylist() == [1, 2]
     assert converted(tmp_path, ["1", "2"], 1, {**RULES, "id_var": "v"})[0].to_pylist() == ["1", "2"]
+
+
+def test_dates_that_a_codebook_rewrote_are_read_as_it_wrote_them(tmp_path):
+    rules = {"steps": [{"codebook": {"v": {"type": "date"}}}]}
+    column, _ = converted(tmp_path, ["2024-05-03"], rules=rules, date_format="%Y-%d-%m")
+    assert column.to_pylist() == [date(2024, 3, 5)]
 
 
 def test_a_declared_type_wins_over_a_stored_one(tmp_path):

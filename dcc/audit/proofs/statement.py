@@ -54,7 +54,8 @@ def _fault(cast: Cast, column: Column, codes: tuple[str, ...]) -> str | None:
         return "the column has no text"
     if cast.decimal and column.decimal in (".", ",") and cast.decimal != column.decimal:
         return "the read options declare another decimal mark"
-    if cast.date_format and column.date_format not in (None, cast.date_format):
+    # A codebook rewrites dates in ISO form.
+    if cast.date_format not in (None, ISO) and column.date_format not in (None, cast.date_format):
         return "the read options declare another date format"
     as_text = column.but(stored_as=None, decimal=cast.decimal, declared_type=None)
     emptied = Cells.of(arrays.texts(cast.emptied), as_text)

@@ -30,6 +30,8 @@ T = TypeVar("T")
 _PREFERRED: tuple[CastType, ...] = ("boolean", "date", "datetime", "integer", "number", "decimal")
 # Without a sign, `4E9` is more likely a code.
 _DECIMAL = r"^-?((0|[1-9]\d{0,14})?\.\d+|0|[1-9]\d{0,14})([eE][+-]\d{1,3})?$"
+# Four groups that each fit a byte are more likely an IP address than some hundred billions.
+_ADDRESS = r"^([01]\d\d|2[0-4]\d|25[0-5])(\.([01]\d\d|2[0-4]\d|25[0-5])){3}$"
 _SHORTEST, _WHOLE = "no closing zeros", "0 decimal places"
 
 
@@ -205,6 +207,8 @@ def _as_numbers(cells: Cells, found: Survey) -> None:
     found.has_decimal_mark = arrays.holds_any(text, ".")
     has_exponent, is_bare = arrays.holds_any(text, "eE"), bool((lengths == written).all())
     if not is_bare:
+        if matching(cells.text, _ADDRESS).any():
+            return
         found.has_spaces = bool(matching(only(cells.text, valid), "[ \u00a0\u202f]").any())
     kinds: list[CastType] = [] if found.has_decimal_mark or has_exponent else ["integer"]
     if not (is_long or has_exponent):
@@ -251,6 +255,8 @@ def _as_dates(cells: Cells, found: Survey) -> None:
     timed = "|:" * (not column.declared_date_format)
     if is_open and not matching(text, rf"^\s*\d{{4}}-\d\d?-\d{timed}").all():
         return
+    if not column.declared_date_format and matching(text, r"^\d{4}\.(\d\.\d+|\d+\.\d)$").any():
+        return  # A version such as 2024.1.15. Where dates are written so, they have their zeros.
     _note_zones(cells, found)
     if _allow(cells, found, "datetime") and not cells.datetimes.timed[cells.dates.valid].any():
         found.types = {"date", *(found.types or ())}
