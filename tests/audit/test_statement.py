@@ -111,7 +111,7 @@ def test_a_run_that_stated_nothing_is_held_to_its_files_types(wrongly, out_forma
     version = {"column": "version", "type": "date", "date_format": "%d.%m.%y"}
     folder = forged([DAY, PRICE, N, *[version] * wrongly], [], out_format)
     assert not dcc.verify(folder)
-    edit_manifest(folder, format_version=2)
+    edit_manifest(folder, format_version=2, dictionary=[])
     proof = dcc.verify(folder)
     assert proof.ok is not wrongly
     if wrongly:
