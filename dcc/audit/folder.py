@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -14,11 +16,13 @@ from dcc.audit.conversion import excludes_to_parquet, target_of
 from dcc.audit.lineage import Lineage
 from dcc.audit.manifest import Manifest
 from dcc.errors import ReplayError
-from dcc.formats.frames import LABELS
+from dcc.formats.frames import Labels
 from dcc.formats.opening import written_options
+from dcc.model.arrays import Ints, to_numpy
 from dcc.model.findings import Log
 from dcc.model.options import ReadOptions
-from dcc.table import Table, open_table
+from dcc.runtime.workers import current_runtime
+from dcc.table import OpenChunk, Table, open_table
 
 
 @contextmanager
@@ -69,6 +73,15 @@ def open_delivered(manifest: Manifest, table: str) -> Table:
     elif excludes_to_parquet(pinned, target):
         pinned = ReadOptions(format="parquet")
     opened = open_table(manifest.path(manifest.tables[table].file), written_options(pinned, keys))
-    if manifest.input.kind == "memory" and opened.columns[len(keys) :] == [LABELS]:
-        return opened.with_dictionary(opened.dictionary, columns=opened.dictionary.columns[:-1])
-    return opened
+    *own, last = opened.dictionary
+    is_parquet = opened.source.options.format == "parquet"
+    if not (is_parquet and len(own) == len(keys) and last.storage == pa.int64()):
+        return opened
+    # One more column holds the labels of a pandas index, which `verify` holds to the input's.
+    found = opened.map(current_runtime(), "Reading", partial(_integers, last.name))
+    opened.source.labels = Labels(np.concatenate(list(found)))
+    return opened.with_dictionary(opened.dictionary, columns=tuple(own))
+
+
+def _integers(name: str, opened: OpenChunk) -> Ints:
+    return to_numpy(opened.batch[name].stored)

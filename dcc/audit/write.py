@@ -151,12 +151,11 @@ def write_delivered(
 ) -> tuple[Written, Written]:
     """The cleaned and the excluded file."""
     source = table.source
-    cleaned = partial(source.writer, dictionary=table.dictionary, timestamp=timestamp)
+    kept, gone = (source.labelled(table.labels_of(excluded)) for excluded in (False, True))
+    cleaned = partial(kept.writer, dictionary=table.dictionary, timestamp=timestamp)
     files = [
         OutputFile(f"cleaned{source.suffix}", cleaned),
-        OutputFile(
-            f"excluded{source.suffix}", partial(source.excluded_writer, timestamp=timestamp)
-        ),
+        OutputFile(f"excluded{source.suffix}", partial(gone.excluded_writer, timestamp=timestamp)),
     ]
     if converted is None:
         return write_data(table, files, folder, runtime)

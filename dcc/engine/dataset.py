@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -15,7 +14,6 @@ from dcc.engine.casting import Destination
 from dcc.engine.plan import Outcome
 from dcc.engine.to_arrow import typed_table
 from dcc.errors import plural
-from dcc.formats.frames import with_labels
 from dcc.model.dictionary import Dictionary
 from dcc.model.display import printable
 from dcc.model.lazy import lazy
@@ -24,7 +22,7 @@ from dcc.model.options import ReadOptions
 from dcc.model.provenance import Diagnostic, Provenance
 from dcc.ruleset.model import Ruleset
 from dcc.runtime.workers import current_runtime
-from dcc.table import OpenChunk, Table, open_table, overlay_of
+from dcc.table import OpenChunk, Table, open_table
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,10 +59,8 @@ class Dataset(Table):
     @lazy
     def table(self) -> pa.Table:
         """All the data, in memory. A text file's column has the type that fits all its values."""
-        if (labels := getattr(self.source, "labels", None)) is None:
-            return self.unlabelled
-        gone = [c.first_row - 1 + overlay_of(c.patches).excluded for c in self.chunks()]
-        return with_labels(self.unlabelled, np.delete(labels, np.concatenate(gone)))
+        labels = self.labels_of(excluded=False)
+        return labels.joined(self.unlabelled) if labels else self.unlabelled
 
     @lazy
     def unlabelled(self) -> pa.Table:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from datetime import datetime
 from typing import Any, NamedTuple, Protocol
 
@@ -12,6 +13,7 @@ import pyarrow as pa
 
 from dcc.errors import InputError, PlanError
 from dcc.formats.blob import Blob
+from dcc.formats.frames import Labels
 from dcc.model import arrays
 from dcc.model.arrays import Bytes, Ints, Mask
 from dcc.model.batch import Block, Overlay
@@ -96,6 +98,8 @@ class Source(ABC):
     libraries: tuple[str, ...] = ()
     # Whether its writer puts missing codes into a form of its own.
     rewrites_codes = False
+    # A pandas index that is no column.
+    labels: Labels | None = None
 
     @abstractmethod
     def partitions(self, chunk_size: int | None, store: Store) -> Iterator[Partition]:
@@ -115,6 +119,14 @@ class Source(ABC):
     def code_losses(self, dictionary: Dictionary) -> list[Diagnostic]:
         """What its writer does to the missing codes of these columns."""
         return []
+
+    def labelled(self, labels: Labels | None) -> Source:
+        """This source, with a `writer` for the records that have these labels."""
+        if labels is None:
+            return self
+        other = copy(self)
+        other.labels = labels
+        return other
 
     def output_schema(self, dictionary: Dictionary) -> pa.Schema | None:
         """The Arrow schema for the columns of `dictionary`, if the source is one of typed columns."""

@@ -1,7 +1,8 @@
 """What a pandas frame has that an Arrow table lacks: an index, and columns of Python objects.
 
 An index with a name is a column. So is one of dates or text, under a name that no pattern matches.
-An index of plain integers is kept beside the table as its labels, and joins it again in the output.
+An index of plain integers, or a stored range, is kept beside the table as its labels, and joins
+it again in the output.
 """
 
 from __future__ import annotations
@@ -12,14 +13,14 @@ from collections.abc import Mapping
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from typing import Any
+from itertools import chain, count
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from dcc.model.arrays import Ints, from_numpy
 
-LABELS = "__index_level_0__"
 _PANDAS = b"pandas"
 # The Python types that are one kind of value. A subclass comes before its base.
 _KINDS: dict[str, tuple[type, ...]] = {
@@ -35,11 +36,43 @@ _KINDS: dict[str, tuple[type, ...]] = {
 }
 
 
+class Labels(NamedTuple):
+    """An index of integers, one for each record."""
+
+    values: Ints
+    name: str | None = None
+
+    def schema(self, schema: pa.Schema) -> pa.Schema:
+        """Like pandas, it describes evenly spaced labels as a range, and gives others a column."""
+        described, values, steps = (
+            _described(schema.metadata or {}),
+            self.values,
+            np.diff(self.values),
+        )
+        start, step = int(values[0]) if len(values) else 0, int(steps[0]) if len(steps) else 1
+        if step and (steps == step).all():
+            ends = {"start": start, "stop": start + step * len(values), "step": step}
+            described["index_columns"] = [{"kind": "range", "name": self.name, **ends}]
+        else:
+            names = chain([self.name], (f"__index_level_{level}__" for level in count()))
+            field = next(n for n in names if isinstance(n, str) and n not in schema.names)
+            types = {"pandas_type": "int64", "numpy_type": "int64", "metadata": None}
+            described["columns"].append({"name": self.name, "field_name": field, **types})
+            described["index_columns"], schema = [field], schema.append(pa.field(field, pa.int64()))
+        metadata = (schema.metadata or {}) | {_PANDAS: json.dumps(described).encode()}
+        return schema.with_metadata(metadata)
+
+    def joined(self, table: pa.Table) -> pa.Table:
+        """The table such that `to_pandas` gives it this index."""
+        schema = self.schema(table.schema)
+        return pa.table([*table.columns, from_numpy(self.values)][: len(schema)], schema=schema)
+
+
 def is_frame(data: Any) -> bool:
     return "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame)
 
 
-def own_frame(frame: Any) -> tuple[Any, Ints | None]:
+def own_frame(frame: Any) -> tuple[Any, Labels | None]:
     """A frame that its owner cannot overwrite, since Arrow will share its memory; and its labels."""
     pandas = sys.modules["pandas"]
     # From version 3 pandas copies on writing, for as long as a shallow copy is alive.
@@ -49,7 +82,7 @@ def own_frame(frame: Any) -> tuple[Any, Ints | None]:
             frame.isetitem(place, _as_text(column))
     index = frame.index
     if index.names == [None] and index.dtype.kind == "i" and not index.hasnans:
-        return frame.reset_index(drop=True), index.to_numpy(np.int64)
+        return frame.reset_index(drop=True), Labels(index.to_numpy(np.int64))
     levels = [index.get_level_values(level) for level in range(index.nlevels)]
     if any(map(_is_mixed, levels)):
         levels = [_as_text(level) if _is_mixed(level) else level for level in levels]
@@ -67,7 +100,7 @@ def _is_mixed(column: Any) -> bool:
         next((kind for kind, types in _KINDS.items() if issubclass(own, types)), None)
         for own in set(map(type, values))
     }
-    if kinds <= {None} or kinds == {"text"}:
+    if kinds <= {"text"}:
         return False
     if kinds == {"datetime"} and len({getattr(one, "tzinfo", None) for one in values}) > 1:
         return True
@@ -106,21 +139,11 @@ def with_index_only(
     return others | {_PANDAS: json.dumps(described).encode()} if levels else others
 
 
-def schema_with_labels(schema: pa.Schema, labels: Ints) -> pa.Schema:
-    """Like pandas, it gives evenly spaced labels as a range, and others a column."""
-    described, steps = _described(schema.metadata or {}), np.diff(labels)
-    start, step = (int(part[0]) if len(part) else n for n, part in enumerate((labels, steps)))
-    if step and (steps == step).all():
-        ends = {"start": start, "stop": start + step * len(labels), "step": step}
-        described["index_columns"] = [{"kind": "range", "name": None, **ends}]
-    elif LABELS not in schema.names:
-        types = {"pandas_type": "int64", "numpy_type": "int64", "metadata": None}
-        described["columns"].append({"name": None, "field_name": LABELS, **types})
-        described["index_columns"], schema = [LABELS], schema.append(pa.field(LABELS, pa.int64()))
-    return schema.with_metadata((schema.metadata or {}) | {_PANDAS: json.dumps(described).encode()})
-
-
-def with_labels(table: pa.Table, labels: Ints) -> pa.Table:
-    """The table such that `to_pandas` gives it this index."""
-    schema = schema_with_labels(table.schema, labels)
-    return pa.table([*table.columns, from_numpy(labels)][: len(schema)], schema=schema)
+def stored_labels(schema: pa.Schema, size: int) -> Labels | None:
+    """The range that pandas stored in place of a column, unless it only counts the rows."""
+    with suppress(ValueError, TypeError, KeyError, OverflowError):
+        (index,) = _described(schema.metadata or {})["index_columns"]
+        labels, name = range(index["start"], index["stop"], index["step"]), index["name"]
+        if len(labels) == size and (name is not None or labels != range(size)):
+            return Labels(np.arange(size) * labels.step + labels.start, name)
+    return None

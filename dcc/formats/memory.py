@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from dcc.errors import InputError
-from dcc.formats.base import Partition, Rendered, Writer
-from dcc.formats.frames import LABELS, is_frame, own_frame, schema_with_labels
+from dcc.formats.base import Partition, Writer
+from dcc.formats.frames import is_frame, own_frame, stored_labels
 from dcc.formats.tables import ColumnarSource, TablePartition, slices
-from dcc.model.arrays import BLOCK_ROWS, Ints, from_numpy
-from dcc.model.batch import Overlay
-from dcc.model.dictionary import Column, Dictionary
+from dcc.model.arrays import BLOCK_ROWS
+from dcc.model.dictionary import Dictionary
 from dcc.model.lazy import lazy
 from dcc.model.options import ReadOptions
 from dcc.model.provenance import Provenance, content_hash
@@ -31,12 +28,11 @@ class MemorySource(ColumnarSource):
     name, suffix = "the table", ".parquet"
     slow_to_load = False
     _frame: Any
-    # A frame's index, where that is one of plain integers.
-    labels: Ints | None
 
     def __init__(self, data: Any, options: ReadOptions) -> None:
         self._frame, self.labels = own_frame(data) if is_frame(data) else (None, None)
         self.table = _as_table(data if self._frame is None else self._frame)
+        self.labels = self.labels or stored_labels(self.table.schema, self.table.num_rows)
         self.options = ReadOptions()
         self.describe(self.table.schema, self.table)
 
@@ -44,12 +40,8 @@ class MemorySource(ColumnarSource):
         # Slices cost no memory, and long ones keep the threads out of each other's way.
         rows, size = self.table.num_rows, max(1, self.table.get_total_buffer_size())
         longest = min(max(rows * _LONGEST_BYTES // size, BLOCK_ROWS), _LONGEST_ROWS)
-        step = chunk_size or even_share(rows, BLOCK_ROWS, longest)
-        for place, table in enumerate(slices(self.table, step)):
-            if self.labels is None:
-                yield TablePartition(table, self.columns)
-            else:
-                yield _LabelledPartition(table, self.columns, self.labels[place * step :][:step])
+        for table in slices(self.table, chunk_size or even_share(rows, BLOCK_ROWS, longest)):
+            yield TablePartition(table, self.columns)
 
     @lazy
     def _content_hash(self) -> str:
@@ -61,41 +53,8 @@ class MemorySource(ColumnarSource):
     def writer(self, sink: Sink, dictionary: Dictionary, timestamp: datetime) -> Writer:
         from dcc.formats.parquet import ParquetWriter
 
-        kind = ParquetWriter if self.labels is None else _LabelledWriter
-        return kind(sink, self.output_schema(dictionary), dictionary.columns)
-
-
-@dataclass(frozen=True)
-class _LabelledPartition(TablePartition):
-    labels: Ints
-
-    def render(self, dictionary: Dictionary, overlay: Overlay) -> Rendered:
-        cleaned, excluded = super().render(dictionary, overlay)
-        kept, gone = np.delete(self.labels, overlay.excluded), self.labels[overlay.excluded]
-        return Rendered((cleaned, kept), (excluded, gone))
-
-
-class _LabelledWriter:
-    """Waits for all the records, since only they show whether their labels need a column."""
-
-    def __init__(self, sink: Sink, schema: pa.Schema, columns: tuple[Column, ...]) -> None:
-        self._sink, self._schema, self._columns = sink, schema, columns
-        self._parts: list[tuple[pa.Table, Ints]] = []
-
-    def write(self, part: tuple[pa.Table, Ints]) -> None:
-        self._parts.append(part)
-
-    def close(self) -> str:
-        from dcc.formats.parquet import ParquetWriter
-
-        labels = np.concatenate([labels for _, labels in self._parts])
-        schema, columns = schema_with_labels(self._schema, labels), self._columns
-        if has_column := len(schema) > len(columns):
-            columns += (Column(key=-1, name=LABELS),)
-        writer = ParquetWriter(self._sink, schema, columns, [LABELS] * has_column)
-        for table, own in self._parts:
-            writer.write(table.append_column(LABELS, from_numpy(own)) if has_column else table)
-        return writer.close()
+        schema = self.output_schema(dictionary)
+        return ParquetWriter(sink, schema, dictionary.columns, labels=self.labels)
 
 
 def _as_table(data: Any) -> pa.Table:

@@ -10,11 +10,13 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dcc.formats.base import NamedTable, Partition, Writer, united
 from dcc.formats.blob import Blob
+from dcc.formats.frames import Labels, stored_labels
 from dcc.formats.tables import (
     PARTITION_ROWS,
     ArrowTarget,
@@ -122,6 +124,7 @@ class ParquetSource(ColumnarFile):
                     islice(opened.iter_batches(1, use_threads=False), 1), schema
                 )
         self.describe(schema, first)
+        self.labels = stored_labels(schema, self._metadata.num_rows)
 
     def partitions(self, chunk_size: int | None, store: Store) -> Iterator[Partition]:
         metadata = self._metadata
@@ -147,9 +150,8 @@ class ParquetSource(ColumnarFile):
         metadata = self._metadata
         codec = metadata.row_group(0).column(0).compression if metadata.num_row_groups else ""
         compression = _CODECS.get(codec, "snappy")
-        return ParquetWriter(
-            sink, self.output_schema(dictionary), dictionary.columns, compression=compression
-        )
+        schema, columns = self.output_schema(dictionary), dictionary.columns
+        return ParquetWriter(sink, schema, columns, labels=self.labels, compression=compression)
 
 
 class ParquetWriter(TableWriter):
@@ -159,11 +161,23 @@ class ParquetWriter(TableWriter):
         schema: pa.Schema,
         columns: Sequence[Column],
         unhashed: Iterable[str] = (),
+        labels: Labels | None = None,
         **options: Any,
     ) -> None:
+        schema = labels.schema(schema) if labels else schema
+        # The labels that are still to be written, if they need a column. They are no content.
+        self._labels = labels.values if labels and len(schema) > len(columns) else None
+        if self._labels is not None:
+            columns, unhashed = [*columns, Column(key=-1, name="")], schema.names[-1:]
         super().__init__(sink, schema, columns, unhashed)
         self._options = options
         self._encoding: Future[None] | None = None
+
+    def write(self, part: pa.Table) -> None:
+        if self._labels is not None:
+            own, self._labels = np.split(self._labels, [part.num_rows])
+            part = part.append_column(self.schema.names[-1], arrays.from_numpy(own))
+        super().write(part)
 
     @lazy
     def _buffered(self) -> pa.NativeFile:

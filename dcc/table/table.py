@@ -10,10 +10,12 @@ from functools import partial
 from typing import Any, Self, TypeVar
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 
 from dcc.errors import InputError, RuleError, plural
 from dcc.formats.base import Partition, Source
+from dcc.formats.frames import Labels
 from dcc.formats.opening import absolute, is_uri, open_remote, open_source, reopen_source
 from dcc.model.batch import Batch, Block, Overlay
 from dcc.model.dictionary import Column, Dictionary
@@ -232,6 +234,15 @@ class Table:
     def source_rows(self) -> int:
         """The number of records before any was excluded."""
         return sum(chunk.size or 0 for chunk in self.chunks())
+
+    def labels_of(self, excluded: bool) -> Labels | None:
+        """The source's labels of the excluded records, or of the others."""
+        if (labels := self.source.labels) is None:
+            return None
+        gone = np.zeros(len(labels.values), bool)
+        for chunk in self.chunks():
+            gone[chunk.first_row - 1 :][overlay_of(chunk.patches).excluded] = True
+        return labels._replace(values=labels.values[gone == excluded])
 
     @property
     def columns(self) -> list[str]:

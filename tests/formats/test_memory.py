@@ -110,3 +110,20 @@ def test_mixed_objects_are_read_as_text(values, read):
     frame = pd.DataFrame({"x": pd.Series(values, dtype=object)})
     assert rows(dcc.read(frame).table, "x") == read
     assert frame["x"].iloc[0] is values[0]
+
+
+@pytest.mark.parametrize("kind", ["stepped", "named range"])
+def test_a_range_that_pandas_stored_survives(kind, tmp_path):
+    frame = pd.DataFrame({"x": [1, 200, 3, 4, 5]}, INDEXES[kind])
+    frame.to_parquet(path := tmp_path / "data.parquet")
+    rules = {"checks": [check("range", variable="x", max=100, action="exclude")]}
+    for name, data in (("file", path), ("table", pa.Table.from_pandas(frame))):
+        run = dcc.run(data, rules, tmp_path / name)
+        for found in (
+            run.cleaned.table.to_pandas(),
+            pd.read_parquet(run.folder / "cleaned.parquet"),
+        ):
+            pd.testing.assert_frame_equal(found, frame[frame["x"] < 100], check_index_type=False)
+        assert dcc.verify(run, data).problems == dcc.rerun(run, data).problems == ()
+        found.set_axis([7, 1, 1, 2]).to_parquet(run.folder / "cleaned.parquet")
+        assert "index" in repr(dcc.verify(run, data))

@@ -121,3 +121,32 @@ def test_a_frame_whose_named_range_was_no_column(tmp_path):
     claim_earlier_release(run := dcc.run(frame.rename_axis(None), rules, tmp_path / "run").folder)
     assert dcc.verify(run, frame).problems == dcc.rerun(run, frame).problems == ()
     assert rows(dcc.trace(run, 2).findings, "value") == ["200"]
+
+
+def test_a_record_that_was_wrongly_excluded(old):
+    assert dcc.verify("sums").ok
+    assert rows(dcc.trace("sums", "A").changes, "action") == ["exclude"]
+    said = repr(dcc.rerun("sums"))
+    assert "record A was excluded, and the replay keeps it (check SUM)" in said
+    assert "only the run has" in said and "record B" not in said
+    assert_names_both_releases(said)
+
+
+def test_a_cell_that_was_wrongly_computed(old):
+    assert dcc.verify("derived").ok
+    proof = dcc.rerun("derived")
+    assert [str(problem).removeprefix("cleaned.csv: ") for problem in proof.problems] == [
+        "record A, column y holds '0.30000000000000004', and the replay gives '0.3'.",
+        "record A, column more holds ***, and the replay gives ***.",
+        "the replay differs in 2 cells.",
+    ]
+    assert_names_both_releases(repr(proof))
+    with pytest.raises(dcc.ReplayError, match="column y holds") as refusal:
+        dcc.report("derived")
+    assert_names_both_releases(refusal.value)
+
+
+def test_a_quotient_with_more_digits_is_the_same_number(tmp_path):
+    project = shutil.copytree(FIXTURES / "format-2" / "project", tmp_path / "project")
+    proof = dcc.rerun(project / "run-csv")
+    assert proof.reproduced and "In pace, dcc 0.2.0 wrote floats with more" in repr(proof)

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from dcc.audit.diff.causes import CAUSES, INPUT, RULES, Causes, cause_names
 from dcc.audit.diff.cells import RECORD, RunCells, read_log
 from dcc.audit.diff.difference import Difference
-from dcc.audit.diff.values import kind_of, same_values
-from dcc.audit.run import Run, open_run
+from dcc.audit.diff.values import is_shortened, kind_of, same_values
+from dcc.audit.run import open_run
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask
 from dcc.model.findings import Log
@@ -32,24 +32,23 @@ def diff(before: Any, after: Any, **how: Any) -> Difference:
     """
     old, new = open_run(before), open_run(after)
     with Runtime(**how) as runtime:
-        return _Comparison(RunCells(old, runtime), RunCells(new, runtime), runtime).result()
-
-
-def data_differences(run: Run, replay: Run, runtime: Runtime) -> tuple[pa.Table, ...]:
-    """The `columns`, `records` and `cells` of `diff`, row by row. Here a format is a difference."""
-    return _Comparison(RunCells(run, runtime), RunCells(replay, runtime), runtime, True).data()
+        return Comparison(RunCells(old, runtime), RunCells(new, runtime), runtime).result()
 
 
 def _repeated(text: str, size: int) -> pa.Array:
     return pa.repeat(arrays.literal(text), size)
 
 
-class _Comparison:
+class Comparison:
+    """With `is_replay` it goes row by row, and a format is a difference too."""
+
     def __init__(
         self, before: RunCells, after: RunCells, runtime: Runtime, is_replay: bool = False
     ) -> None:
         self.before, self.after, self.runtime, self.is_replay = before, after, runtime, is_replay
         self.causes = Causes(before, after)
+        # The columns in which a replay writes some floats with fewer digits.
+        self.shortened: set[str] = set()
         first, second = before.manifest.input, after.manifest.input
         self.same_rows = is_replay or (first.digest, first.options) == (
             second.digest,
@@ -83,11 +82,15 @@ class _Comparison:
                 old, new, (self.before.formats[keys[0]], self.after.formats[keys[1]])
             )
         was, now = self.before.columns[keys[0]], self.after.columns[keys[1]]
-        return (
-            same_values(old, new, (was, now)) if kind_of(was) == kind_of(now) == "number" else same
-        )
+        if kind_of(was) == kind_of(now) == "number":
+            same = same_values(old, new, (was, now))
+        shortened = ~same & is_shortened(old, new)
+        if shortened.any():
+            self.shortened.add(now.name)
+        return same | shortened
 
     def data(self) -> tuple[pa.Table, pa.Table, pa.Table]:
+        """The `columns`, `records` and `cells` that differ."""
         old, new = self.pairs.old, self.pairs.new
         both = self.before.kept[old] & self.after.kept[new]
 

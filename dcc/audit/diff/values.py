@@ -7,10 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dcc.model import arrays
-from dcc.model.arrays import Mask
+from dcc.model.arrays import Ints, Mask, Numbers, only
 from dcc.model.dictionary import Column
 from dcc.model.values.cells import TOKENS, Cells, as_plain_text, booleans
 from dcc.model.values.dates import ISO
+from dcc.model.values.doubles import DIGITS
 from dcc.model.values.formats import AMBIGUOUS
 from dcc.model.values.numbers import matching, parse_numbers, plain_format
 
@@ -61,6 +62,25 @@ def same_values(old: pa.Array, new: pa.Array, columns: tuple[Column, Column]) ->
         if not column.holds_text:  # A typed column has no way to write `NA`.
             same |= ~arrays.present(own) & arrays.to_mask(pc.is_in(other, arrays.texts(TOKENS)))
     return np.where(read, equal, same)
+
+
+def long_fractions(text: pa.Array) -> tuple[Numbers, Ints]:
+    """The fractions of ten digits or more, and how many they have; no digits for other text."""
+    text = only(text, matching(text, r"^-?\d+[.,]\d+(e[+-]?\d+)?$"))
+    values, valid = parse_numbers(pc.replace_substring(text, ",", "."))
+    digits = pc.binary_length(pc.replace_substring_regex(text, r"^[-0.,]+|[.,]|e.*", ""))
+    count = arrays.to_numpy(digits) * valid
+    return np.where(count >= 10, values, 0), count * (count >= 10)
+
+
+def is_shortened(old: pa.Array, new: pa.Array) -> Mask:
+    """Where a float that was written with all its digits is now written with the 15 that count.
+
+    `0.30000000000000004` for `0.3` is more than that: there an exact result was missed.
+    """
+    (before, digits), (after, left) = long_fractions(old), long_fractions(new)
+    is_near = np.abs(before - after) <= 1e-14 * np.abs(before)
+    return np.asarray(is_near & (digits > DIGITS) & (left > 0) & (left <= DIGITS))
 
 
 def _cells(text: pa.Array, column: Column) -> Cells:

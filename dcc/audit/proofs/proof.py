@@ -81,6 +81,19 @@ def content_hash(table: Table, manifest: Manifest, runtime: Runtime) -> str:
     return write_delivered(table, manifest.jobs[-1].timestamp, None, runtime)[0].content_hash
 
 
+def another(file: str) -> Problem:
+    return Problem("output", f"the replay gives another {file}.", file)
+
+
+def is_same_file(table: str, recorded: Manifest, again: Manifest) -> bool:
+    return recorded.files.get(recorded.tables[table].file) == again.files[again.tables[table].file]
+
+
+def has_other_content(table: str, recorded: Manifest, again: Manifest) -> bool:
+    theirs, ours = recorded.tables[table], again.tables[table]
+    return (theirs.content_hash, theirs.rows) != (ours.content_hash, ours.rows)
+
+
 def unexpected(manifest: Manifest, expect: str | None) -> list[Problem]:
     """Holds a manifest to the hash that `run` printed, which alone shows a consistent forgery."""
     if expect is None:

@@ -11,19 +11,23 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dcc.audit.diff.compare import data_differences, equal_texts
-from dcc.audit.diff.values import kind_of
+from dcc.audit.diff.cells import RunCells
+from dcc.audit.diff.compare import Comparison, equal_texts
+from dcc.audit.diff.values import kind_of, long_fractions
 from dcc.audit.folder import log_blocks, open_delivered
 from dcc.audit.manifest import Manifest
 from dcc.audit.proofs.apply_log import MOST_NAMED
+from dcc.audit.proofs.proof import Proof, another, has_other_content, is_same_file
 from dcc.audit.replay import Problem
 from dcc.audit.run import RunFolder
+from dcc.checks.base import listing
 from dcc.errors import DccError, plural
 from dcc.model import arrays
 from dcc.model.dictionary import Column, Dictionary
 from dcc.model.findings import CONVERT, LOSE, Log, concatenated
 from dcc.model.keys import join_keys
 from dcc.model.masking import MASKED, masked, quoted_value
+from dcc.model.values.doubles import rounded
 from dcc.runtime.workers import Runtime
 from dcc.steps.base import CORRECTIONS
 
@@ -31,9 +35,15 @@ _WORDING = ("evidence", "reason", "timestamp", "dcc_version")
 _BLANK_PART = r"^\||[^\\]\|(\||$)"
 
 
-def differences_in_meaning(recorded: Manifest, again: Manifest, runtime: Runtime) -> list[Problem]:
+def differences_in_meaning(recorded: Manifest, again: Manifest, runtime: Runtime) -> Proof:
     """The records, cells, findings and changes that differ. Both runs must be in their folders."""
-    problems = list(_data_problems(recorded, again, runtime))
+    file, gone = (recorded.tables[name].file for name in ("cleaned", "excluded"))
+    try:
+        problems, shortened = _cleaned_problems(recorded, again, runtime)
+    except (DccError, pa.ArrowException, LookupError, ValueError):
+        problems, shortened = [another(file)], set()  # The folder does not fit its own manifest.
+    if not problems and has_other_content("excluded", recorded, again):
+        problems.append(another(gone))
     for log in Log:
         try:
             # Cells that differ are changes that differ, and need no second mention.
@@ -41,35 +51,35 @@ def differences_in_meaning(recorded: Manifest, again: Manifest, runtime: Runtime
                 problems += _log_problems(log, recorded, again)
         except DccError as error:
             problems.append(Problem("output", error.message, log.file))
-    return problems
+    note = (
+        f"In {listing(sorted(shortened))}, dcc {recorded.versions.get('dcc')} wrote floats with "
+        "more than the 15 digits that count. They were compared to 15."
+    )
+    return Proof(problems=tuple(problems), notes=(note,) if shortened else ())
 
 
 def _value(text: str | None) -> str:
     return "nothing" if text is None else quoted_value(text, text == MASKED)
 
 
-def _data_problems(recorded: Manifest, again: Manifest, runtime: Runtime) -> Iterator[Problem]:
-    def differs(name: str) -> bool:
-        ours, theirs = again.tables[name], recorded.tables[name]
-        return (ours.content_hash, ours.rows) != (theirs.content_hash, theirs.rows)
-
-    file, found = recorded.tables["cleaned"].file, list[Problem]()
-    if recorded.files[file] != again.files[again.tables["cleaned"].file]:
-        try:
-            old, new = (open_delivered(manifest, "cleaned") for manifest in (recorded, again))
-            found += _column_problems(old.dictionary, new.dictionary, file)
-            if differs("cleaned"):
-                found += _cell_problems(recorded, again, runtime)
-            # Typed values may be stored in another width, but text has no other form.
-            is_explained = bool(found) or not (differs("cleaned") and new.source.spliced)
-        except (DccError, pa.ArrowException, LookupError, ValueError):
-            is_explained = False  # The folder does not fit its own manifest.
-        if not is_explained:
-            found.append(Problem("output", f"the replay gives another {file}.", file))
-    if differs("excluded") and not found:
-        file = recorded.tables["excluded"].file
-        found.append(Problem("output", f"the replay gives another {file}.", file))
-    yield from found
+def _cleaned_problems(
+    recorded: Manifest, again: Manifest, runtime: Runtime
+) -> tuple[list[Problem], set[str]]:
+    """Also the columns whose floats are only written with fewer digits."""
+    if is_same_file("cleaned", recorded, again):
+        return [], set()
+    file = recorded.tables["cleaned"].file
+    old, new = (open_delivered(manifest, "cleaned") for manifest in (recorded, again))
+    problems = list(_column_problems(old.dictionary, new.dictionary, file))
+    if not has_other_content("cleaned", recorded, again):
+        return problems, set()
+    before, after = (RunCells(RunFolder(manifest), runtime) for manifest in (recorded, again))
+    comparison = Comparison(before, after, runtime, is_replay=True)
+    problems += _cell_problems(file, *comparison.data())
+    # Typed values may be stored in another width, but text has no other form.
+    if new.source.spliced and not (problems or comparison.shortened):
+        problems.append(another(file))
+    return problems, comparison.shortened
 
 
 def _column_problems(old: Dictionary, new: Dictionary, file: str) -> Iterator[Problem]:
@@ -91,10 +101,10 @@ def _column_problems(old: Dictionary, new: Dictionary, file: str) -> Iterator[Pr
             yield Problem("output", message, file, variable=now.name)
 
 
-def _cell_problems(recorded: Manifest, again: Manifest, runtime: Runtime) -> Iterator[Problem]:
-    file = recorded.tables["cleaned"].file
+def _cell_problems(
+    file: str, columns: pa.Table, records: pa.Table, cells: pa.Table
+) -> Iterator[Problem]:
     problem = partial(Problem, "output", file=file)
-    columns, records, cells = data_differences(RunFolder(recorded), RunFolder(again), runtime)
     for row in columns[:MOST_NAMED].to_pylist():
         yield problem(f"{file}: column {row['variable']} is {row['change']} by the replay.")
     for row in records[:MOST_NAMED].to_pylist():
@@ -119,6 +129,10 @@ def _meaning(block: pa.Table, recorded: Manifest) -> pa.Array:
     if recorded.format_version == 2 and any(step.id_columns[1:] for step in recorded.steps):
         # That format gives no id to a record that lacks a part of it.
         ids = arrays.only(ids, ~arrays.to_mask(pc.match_substring_regex(ids, _BLANK_PART)))
+    for name in columns.keys() & {"value", "old_value", "new_value"}:
+        numbers, digits = long_fractions(columns[name])
+        shortened = arrays.from_numpy(rounded(numbers), digits > 0).cast(arrays.TEXT)
+        columns[name] = pc.coalesce(shortened, columns[name])
     reviews = [step.number for step in recorded.steps if step.kind == CORRECTIONS]
     counted = {
         # A finding on a group has the group's key in its id, and a figure for its value.

@@ -14,9 +14,12 @@ from dcc.audit.folder import log_blocks, open_delivered
 from dcc.audit.manifest import MANIFEST, Manifest, load_manifest
 from dcc.audit.proofs.proof import (
     Proof,
+    another,
     content_hash,
     file_problems,
+    has_other_content,
     hash_delivered,
+    is_same_file,
     unchecked_files,
     unexpected,
 )
@@ -82,9 +85,10 @@ def reproduce(
         else:
             again = write_and_describe(result, folder, runtime)
         again = replace(again, folder=os.path.join(scratch, "run"))
-        differing = _differing(recorded, again, not problems, runtime)
+        compared = _compared(recorded, again, not problems, runtime)
     lone = ("The manifest lists no delivered files, so none was checked.",)
-    notes = unchecked_files(recorded) if recorded.files else lone
+    notes = (unchecked_files(recorded) if recorded.files else lone) + compared.notes
+    differing = list(compared.problems)
     other_versions = ", ".join(
         f"{name} {again.versions.get(name, 'absent')} (recorded: {version})"
         for name, version in recorded.versions.items()
@@ -92,7 +96,7 @@ def reproduce(
     )
     if exact := is_of_this_release(recorded) and not other_versions:
         files = [name for name, digest in recorded.files.items() if again.files.get(name) != digest]
-        differing += map(_another, files)
+        differing += map(another, files)
     else:
         how = "by content" if is_of_this_release(recorded) else "by meaning, their wording aside,"
         notes += (
@@ -102,7 +106,7 @@ def reproduce(
         if differing and not is_of_this_release(recorded):
             notes += (release_note(recorded),)
         if recorded.files and not problems and not differing:
-            differing += map(_another, _stale_content(recorded, again, runtime))
+            differing += map(another, _stale_content(recorded, again, runtime))
     found = (*problems, *dict.fromkeys(differing))
     return Reproduction(problems=found, notes=notes, byte_for_byte=exact and bool(recorded.files))
 
@@ -118,51 +122,35 @@ def replayed_run(where: Any, data: Any, plugins: Collection[str]) -> Run:
             run.refuse_if_altered(recorded.tables)
         plan, out_format = Plan(replayed), recorded.output_format
         again = write_and_describe(plan, Path(scratch), runtime, out_format, draft)
-        if problems := _differing(recorded, again, True, runtime):
+        if problems := _compared(recorded, again, True, runtime).problems:
             message = f"the rules no longer give the run in {run.folder}. {release_note(recorded)}"
             raise ReplayError(message.strip(), problems=list(map(str, problems)))
     run.output = replayed
     return run
 
 
-def _another(file: str) -> Problem:
-    return Problem("output", f"the replay gives another {file}.", file)
-
-
-def _differing(
-    recorded: Manifest, again: Manifest, is_intact: bool, runtime: Runtime
-) -> list[Problem]:
+def _compared(recorded: Manifest, again: Manifest, is_intact: bool, runtime: Runtime) -> Proof:
     """Where a manifest and its tables are not the replay's. A damaged folder is not read."""
-    parts, problems = contradicted_parts(recorded, again), []
-    names = [
-        name
-        for name, table in recorded.tables.items()
-        if (table.content_hash, table.rows)
-        != (again.tables[name].content_hash, again.tables[name].rows)
-    ]
+    found = Proof()
+    names = [name for name in recorded.tables if has_other_content(name, recorded, again)]
     if not is_of_this_release(recorded):
         # The hash of a log covers its wording too.
         names = [name for name in names if name not in Log.__members__]
         if recorded.files and is_intact:
-            problems = differences_in_meaning(recorded, again, runtime)
-            names = [
-                name for name in names if not problems and _is_same_file(name, recorded, again)
-            ]
+            found = differences_in_meaning(recorded, again, runtime)
+            names = [name for name in names if found.ok and is_same_file(name, recorded, again)]
     # Other findings are counted otherwise, which is no further fault.
-    parts = [part for part in parts if part != "summary" or not problems]
+    parts = [part for part in contradicted_parts(recorded, again) if part != "summary" or found.ok]
     message = "the manifest's `{}` is not what the replay gives."
-    problems += [Problem("manifest", message.format(part), MANIFEST) for part in parts]
-    return problems + [_another(recorded.tables[name].file) for name in names]
-
-
-def _is_same_file(table: str, recorded: Manifest, again: Manifest) -> bool:
-    return recorded.files.get(recorded.tables[table].file) == again.files[again.tables[table].file]
+    problems = [Problem("manifest", message.format(part), MANIFEST) for part in parts]
+    problems += [another(recorded.tables[name].file) for name in names]
+    return replace(found, problems=(*found.problems, *problems))
 
 
 def _stale_content(manifest: Manifest, again: Manifest, runtime: Runtime) -> Iterator[str]:
     """Bytes may differ across versions, and a delivered file must then show its content."""
     for name, table in manifest.tables.items():
-        if _is_same_file(name, manifest, again):
+        if is_same_file(name, manifest, again):
             continue
         try:
             if name in Log.__members__:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 from typing import Any
 
+import numpy as np
+
 from dcc.audit.codes import with_codes_in_use, with_pinned_codes
 from dcc.audit.conversion import Conversion, target_of
 from dcc.audit.folder import open_delivered
@@ -177,6 +179,10 @@ def _compare(
     notes = (note for note in delivered.source.diagnostics if note.code == FORMAT_LOSS)
     if extra := next(notes, None):
         return [Problem("output", f"{file} holds more than dcc wrote. {extra}", file)]
+    if labels := delivered.source.labels:
+        own_labels = expected.labels_of(table == "excluded")
+        if not (own_labels and np.array_equal(labels.values, own_labels.values)):
+            return [Problem("output", f"{file} does not have the raw data's index.", file)]
     delivered.chunks()
     columns = zip(delivered.dictionary, names[: len(expected.columns)], strict=False)
     renamed = tuple(column.but(name=name) for column, name in columns)
