@@ -32,8 +32,9 @@ def widened(
     }
     if not keys:
         return patches, dictionary
+    is_typed = dictionary.columns[0].stored_as is not None
     kinds = {
-        key: _holding(typed_text.written(by_key(patch.added)[key]) for patch in patches)
+        key: _holding((typed_text.written(by_key(p.added)[key]) for p in patches), is_typed)
         for key in keys
     }
 
@@ -57,12 +58,15 @@ def widened(
     return [*map(with_new_types, patches)], dictionary.updated(columns)
 
 
-def _holding(parts: Iterable[pa.Array]) -> pa.DataType:
-    """The first of int64, a decimal, a date and text that holds all these values."""
-    are_numbers = are_days = are_integers = True
+def _holding(parts: Iterable[pa.Array], is_typed: bool) -> pa.DataType:
+    """The first of int64, a decimal, a date, a time and text that holds all these values."""
+    are_numbers = are_integers = True
+    # As with any computed date, a text file gets text.
+    are_days = are_times = is_typed
     whole = decimals = 0
     for text in (part.drop_null() for part in parts):
         are_days = are_days and bool(matching(text, r"^\d{4}-\d\d-\d\d$").all())
+        are_times = are_times and bool(matching(text, r"^\d{4}-\d\d-\d\d( [\d:.]+)?$").all())
         are_numbers = are_numbers and bool(matching(text, r"^-?\d+(\.\d+)?$").all())
         if are_numbers and len(text):
             whole = max(whole, _longest(text, r"^-0?|^0|\..*"))
@@ -72,7 +76,7 @@ def _holding(parts: Iterable[pa.Array]) -> pa.DataType:
             )
     if are_numbers and whole + decimals <= MOST_DIGITS:
         return pa.int64() if are_integers else pa.decimal128(MOST_DIGITS, decimals)
-    return pa.date32() if are_days else arrays.TEXT
+    return pa.date32() if are_days else pa.timestamp("us") if are_times else arrays.TEXT
 
 
 def _longest(text: pa.Array, without: str) -> int:

@@ -41,7 +41,7 @@ from dcc.model.values.dates import DAY, Dates, parse_dates, typed_date
 from dcc.model.values.decimals import Decimals
 from dcc.model.values.formats import writes_comma
 from dcc.model.values.labels import code_of
-from dcc.model.values.numbers import typed_number
+from dcc.model.values.numbers import typed_number, without_exponent
 
 T = TypeVar("T")
 # Each comparison, for numbers and dates, and for text.
@@ -190,6 +190,8 @@ class Evaluator:
             self._note(trouble, dated)
             return Decimals.constant(None, self.size).where(dated, cells.decimals)
         text = cells.text if wanted is Kind.TEXT else cell_values.copied(cells, self._target)
+        if wanted is Kind.TEXT and cells.is_typed_number:
+            text = self._in_format(without_exponent(text))
         return arrays.only(text, ~cells.tokens) if self._tokens_missing == "always" else text
 
     def _as_kind(self, node: Call, function: str, wanted: Kind) -> Any:

@@ -63,7 +63,9 @@ class Decimals:
         """Stored doubles, which are inexact unless they are whole."""
         whole = (np.floor(floats) == floats) & (np.abs(floats) <= EXACT_FLOATS)
         rest = None if (whole | np.isnan(floats)).all() else floats
-        return cls(np.where(whole, floats, 0).astype(np.int64), 0, whole, rest)
+        numbers = cls(np.where(whole, floats, 0).astype(np.int64), 0, whole, rest)
+        vars(numbers)["floats"] = floats
+        return numbers
 
     @classmethod
     def of_short(cls, floats: Numbers, valid: Mask) -> Decimals:
@@ -99,7 +101,9 @@ class Decimals:
         return self._each(lambda part: np.broadcast_to(part, size))
 
     def take(self, index: Ints) -> Decimals:
-        return self._each(lambda part: part.take(index))
+        exact = np.ones(len(index), bool) if self.exact.all() else self.exact.take(index)
+        inexact = None if self.inexact is None else self.inexact.take(index)
+        return Decimals(self.units.take(index), self.scale, exact, inexact, self.bound)
 
     def _each(self, change: Callable[[Any], Any]) -> Decimals:
         inexact = None if self.inexact is None else change(self.inexact)
@@ -110,10 +114,10 @@ class Decimals:
         """The nearest floats, with NaN for a missing value."""
         rest = np.nan if self.inexact is None else self.inexact
         if self.bound <= EXACT_FLOATS and self.scale < len(TENS):
-            return np.where(self.exact, self.units / TENS[self.scale], rest)
-        return np.where(
-            self.exact, (self.units.astype(object) / 10**self.scale).astype(float), rest
-        )
+            floats = self.units / TENS[self.scale]
+        else:
+            floats = (self.units.astype(object) / 10**self.scale).astype(float)
+        return floats if self.exact.all() else np.where(self.exact, floats, rest)
 
     @property
     def valid(self) -> Mask:
@@ -196,6 +200,7 @@ class Decimals:
         base, power = self.round(), other.round()
         exact = self.exact & other.exact & _in_reach(floats) & (power.floats >= 0)
         exact &= base.compare(operator.eq, self) & power.compare(operator.eq, other)
+        exact &= power.floats < 4 * MOST_DIGITS
         kind = np.int64 if np.abs(floats[exact]).max(initial=0) < _NARROW / 2 else object
         units = np.where(exact, base.units, 0) ** np.where(exact, power.units, 1).astype(kind)
         return _limited(Decimals(units, 0, exact, floats))

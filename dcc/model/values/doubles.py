@@ -57,12 +57,13 @@ def add(left: Numbers, right: Numbers) -> Numbers:
     """The sum. Two short decimals add up as decimals, or 100.1 - 100 would not be 0.1."""
     total, larger = left + right, np.maximum(np.abs(left), np.abs(right))
     # Only where leading digits cancel can the error reach the 15 that count.
-    if len(at := np.flatnonzero(np.abs(total) < larger)):
+    if len(at := np.flatnonzero((np.abs(total) < larger) & (total != 0))):
         factor = TENS.take(_decimals(larger[at], DIGITS - 2), mode="clip")
-        sides = np.array([left[at], right[at]]) * factor
-        whole = np.rint(sides)
-        are_short = (np.abs(sides - whole) <= 5e-16 * np.abs(sides)).all(axis=0)
-        total[at] = np.where(are_short, whole.sum(axis=0) / factor, total[at])
+        units, are_short = 0, True
+        for side in (left[at] * factor, right[at] * factor):
+            whole = np.rint(side)
+            units, are_short = units + whole, are_short & (abs(side - whole) <= 5e-16 * abs(side))
+        total[at] = np.where(are_short, units / factor, total[at])
     return np.asarray(total)
 
 
