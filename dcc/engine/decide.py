@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -24,6 +23,7 @@ from dcc.model.findings import KEPT, Reason, Status
 from dcc.model.masking import quoted_value, shown
 from dcc.model.values import typed_text
 from dcc.model.values.cells import Cells
+from dcc.model.values.decimals import rounded_away
 from dcc.runtime.store import Store, Stored, by_key
 from dcc.steps.base import keep_subjects
 from dcc.table import EXCLUDED, OpenChunk, Patch, cell_rows
@@ -134,15 +134,6 @@ def _mark_kept(kept: Mask, written: Mask, status: Ints, reason: Ints) -> None:
     unhandled = kept & (status == Status.unhandled)
     reason[unhandled | (kept & written & (status == Status.flagged))] = Reason.kept
     status[unhandled] = Status.skipped
-
-
-def _rounded_away(text: pa.Array, kind: pa.DataType) -> Mask:
-    """The numbers that a column of floats would change: any digit of a double, or the whole part."""
-    held = typed_text.to_text(typed_text.from_text(text, kind))
-    wanted, found = (Cells.of(each).decimals for each in (text, held))
-    if kind != pa.float64():
-        wanted, found = wanted.round(), found.round()
-    return wanted.compare(operator.ne, found)
 
 
 def _long_or_text(values: pa.Array) -> pa.Array:
@@ -271,7 +262,7 @@ class _Planner:
             kind = f"{column.storage}{'' if column.stored_as.nullable else ' and may not be empty'}"
             unfit = typed_text.unfit(text, column.stored_as, column.storage)
             if pa.types.is_floating(column.storage) and not unfit.any():
-                unfit = _rounded_away(text, column.storage)
+                unfit = rounded_away(text, column.storage)
             limits.append((unfit, f"it holds {kind}"))
         for unfit, why in filter(None, limits):
             if len(bad := np.flatnonzero(unfit & usable)):

@@ -50,9 +50,9 @@ def widened(
         return patch._replace(added=store_by_key(store, added))
 
     columns = (
-        column.but(
-            stored_as=None if kind == arrays.TEXT else pa.field(column.name, kind), held_as=None
-        )
+        column.but(stored_as=None, held_as=None)
+        if kind == arrays.TEXT
+        else column.but(stored_as=pa.field(column.name, kind))
         for column, kind in ((dictionary.by_key[key], kind) for key, kind in kinds.items())
     )
     return [*map(with_new_types, patches)], dictionary.updated(columns)

@@ -57,8 +57,8 @@ class Column(msgspec.Struct, frozen=True, kw_only=True):
     unused_codes: tuple[str, ...] = ()
     # What a JSON file or a sheet holds in a column of text: strings, lists and objects, doubles,
     # or JSON's bare numbers and booleans.
-    # A computed column of floats holds a `decimal` if each float stands for its exact result.
-    held_as: Literal["string", "json", "double", "bare", "decimal"] | None = None
+    # The floats of a computed column stand for an exact `decimal`, or for a `rounded` result.
+    held_as: Literal["string", "json", "double", "bare", "decimal", "rounded"] | None = None
     # The format is declared, or else None until it is inferred: see `dcc.model.values.formats`.
     decimal: str | None = None
     date_format: str | None = None
@@ -92,7 +92,14 @@ class Column(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def holds_doubles(self) -> bool:
         """Whether its numbers are binary fractions, of which only 15 digits mean anything."""
-        return bool(self.held_as == "double" or (self.storage == pa.float64() and not self.held_as))
+        return bool(
+            self.held_as == "double" or (self.storage == pa.float64() and self.held_as != "decimal")
+        )
+
+    @property
+    def is_computed(self) -> bool:
+        """Whether a step worked out its numbers."""
+        return self.held_as in ("decimal", "rounded")
 
     @property
     def is_declared_text(self) -> bool:

@@ -191,8 +191,8 @@ def _storage(expression: Expression, dictionary: Dictionary) -> pa.DataType | No
 def _entry(column: Column, expression: Expression, dictionary: Dictionary) -> Column:
     """The new column. Copied cells keep their meaning, and options for all columns reach it."""
     storage = column.storage
-    if expression.kind is Kind.NUMBER and _is_exact(expression, dictionary):
-        column = column.but(held_as="decimal")
+    if expression.kind is Kind.NUMBER:
+        column = column.but(held_as="decimal" if _is_exact(expression, dictionary) else "rounded")
     if expression.kind is Kind.CELL:
         copied = [dictionary[each] for each in chosen_columns(expression.tree)]
         shared = _shared(copied, "missing", "codes", "code_range", "value_labels", "declared_type")

@@ -182,7 +182,9 @@ class Score(Step, frozen=True, kw_only=True):
         )
 
         def new(name: str, inputs: tuple[str, ...], method: str) -> NewColumn:
-            column = Column(key=-1, name=name, stored_as=pa.field(name, pa.float64()))
+            column = Column(
+                key=-1, name=name, stored_as=pa.field(name, pa.float64()), held_as="rounded"
+            )
             return NewColumn(column, inputs, method, scoring.id)
 
         added = [

@@ -274,3 +274,23 @@ def test_a_metric_is_exact():
     rules = [check("metric", "X", of="mean", variable="x", max=0)]
     rules += [check("metric", "Y", of="max", variable="y", max=float(2**60))]
     assert rows(dcc.detect(table, {"checks": rules}).table, "check_id") == ["Y"]
+
+
+def test_spss_does_not_round_a_long_result(write, tmp_path):
+    pytest.importorskip("pyreadstat")
+    dcc.run(
+        write("a\n3\n"),
+        {"checks": [check("required", variable="a")]},
+        tmp_path / "sav",
+        out_format="sav",
+    )
+    with pytest.raises(dcc.PlanError, match="SPSS would round"):
+        dcc.derive(tmp_path / "sav/cleaned.sav", {"x": "a + 2^60"})
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+def test_a_converted_file_gets_numbers_without_an_exponent(tmp_path, suffix):
+    pq.write_table(pa.table({"a": [1]}), path := tmp_path / "data.parquet")
+    dcc.run(path, {"steps": [{"derive": {"x": "a / 1e9"}}]}, tmp_path / "run", out_format=suffix)
+    assert "0.000000001" in (tmp_path / f"run/cleaned.{suffix}").read_text()
+    assert dcc.verify(tmp_path / "run").ok

@@ -180,6 +180,8 @@ class JsonTarget(Target):
     def _tokens(self, stored: pa.Array, column: Column) -> pa.Array:
         if not column.readable:
             return self.as_read(stored, column).fill_null("null")
+        if column.is_computed:
+            return as_json(typed_text.written(stored), not typed_text.is_text(stored.type))
         tokens = typed_as_json(stored)
         if column.held_as != "json" or stored.type != arrays.TEXT:
             return tokens

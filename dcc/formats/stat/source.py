@@ -30,6 +30,7 @@ from dcc.model.labels import LETTERED, NO_REASON
 from dcc.model.options import ReadOptions
 from dcc.model.provenance import Diagnostic
 from dcc.model.values import typed_text
+from dcc.model.values.decimals import rounded_away
 from dcc.model.values.formats import PLAIN
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store
@@ -56,6 +57,8 @@ class StatPartition(TablePartition):
         elif column.storage is not None:
             if typed_text.unfit(text, column.stored_as, column.storage).any():
                 return None  # The planner reports what the type cannot hold.
+            if column.storage == pa.float64() and (long := rounded_away(text, pa.float64())).any():
+                return long, f"{PROGRAMS[self.family]} would round a number this long"
             text = typed_text.from_text(text, column.storage)
         return Variable(column, self.family).unfit(text)
 

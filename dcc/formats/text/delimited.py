@@ -291,7 +291,11 @@ class CsvTarget(Target):
         return TextWriter(sink)
 
     def _encode(self, plain: list[pa.Array], columns: Sequence[Column]) -> Any:
-        return as_lines(list(map(typed_text.to_text, plain)), _COMMAS)
+        texts = [
+            typed_text.written(values) if column.is_computed else typed_text.to_text(values)
+            for values, column in zip(plain, columns, strict=True)
+        ]
+        return as_lines(texts, _COMMAS)
 
 
 def export(path: Path, tables: Sequence[NamedTable]) -> None:

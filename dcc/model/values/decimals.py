@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask, Numbers, from_numpy, to_numpy
 from dcc.model.lazy import lazy
-from dcc.model.values import doubles
+from dcc.model.values import doubles, typed_text
 from dcc.model.values.doubles import TENS
 from dcc.model.values.numbers import EXACT_FLOATS, as_typed, without_exponent
 
@@ -273,6 +273,18 @@ class Decimals:
         if self.inexact is None:
             return arrays.only(text, self.exact)
         return pc.if_else(from_numpy(self.exact), text, Decimals.approximate(self.inexact).text())
+
+
+def rounded_away(text: pa.Array, kind: pa.DataType) -> Mask:
+    """The numbers that a column of floats would change: any digit of a double, or the whole part."""
+    held = typed_text.to_text(typed_text.from_text(text, kind))
+    wanted, found = (
+        Decimals.parse(each, to_numpy(each.cast(pa.float64()).fill_null(np.nan)))
+        for each in (text, held)
+    )
+    if kind != pa.float64():
+        wanted, found = wanted.round(), found.round()
+    return wanted.compare(operator.ne, found)
 
 
 @lru_cache(maxsize=4096)
