@@ -15,6 +15,7 @@ from dcc.engine.plan import Outcome
 from dcc.engine.relabel import relabelled
 from dcc.engine.sensitivity import sensitive_after
 from dcc.engine.widen import widened
+from dcc.expr.results import with_cut_mark
 from dcc.formats.base import Rendered, Writer
 from dcc.model.dictionary import Dictionary
 from dcc.model.findings import FAIL, Status
@@ -32,6 +33,11 @@ def apply(outcome: Outcome, runtime: Runtime) -> Table:
     after = after.updated(
         new.but(key=after[new.name].key, locale=after[new.name].locale)
         for new in chain.from_iterable(made)
+    )
+    rules = dict(zip(outcome.step.ids, outcome.step.rules, strict=True))
+    after = after.updated(
+        with_cut_mark(after[new.column.name], rules[new.made_by].expressions(), outcome.aggregates)
+        for new in outcome.step.reshape.add
     )
     detected, after = widened(outcome.patches, after, runtime.store)
     pairs = zip(detected, outcome.plans, strict=False)

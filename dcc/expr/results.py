@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Iterable
 from functools import reduce
 from typing import NamedTuple
 
@@ -47,8 +48,17 @@ def computing(
     expression: Expression, batch: Batch, aggregates: Aggregates, target: Column
 ) -> Evaluator:
     """The evaluator for new values. To one that names a token, as in `x == 'NA'`, it is a value."""
-    names_token = _names_token(expression)
-    return Evaluator(batch, aggregates, target, "never" if names_token else "asked")
+    target = with_cut_mark(target, [expression], aggregates)
+    return Evaluator(batch, aggregates, target, "never" if _names_token(expression) else "asked")
+
+
+def with_cut_mark(
+    column: Column, expressions: Iterable[Expression], aggregates: Aggregates
+) -> Column:
+    """Where only cut text, such as `19,90 €`, shows the file's decimal comma, new numbers take it."""
+    formats = (aggregates[call] for expression in expressions for call in expression.aggregates())
+    has_comma = any(isinstance(each, Column) and each.decimal == "," for each in formats)
+    return column.but(locale="comma") if has_comma and column.locale == "unsure" else column
 
 
 def _names_token(expression: Expression) -> bool:
