@@ -163,7 +163,9 @@ class Recode(CellAction):
         numbers = {place for place, old in enumerate(self.mapping) if typed_number(old) is not None}
         if entry.null_count and (numbers or any(map(typed_date, self.mapping))):
             # The text as typed comes first; failing that, `5.0` is `5`, unless it is a code.
-            entry = pc.coalesce(entry, pc.index_in(cells.key, Cells.of(olds).key, skip_nulls=True))
+            keys = Cells.of(olds).key
+            cells.require_mark(pa.concat_arrays([keys, olds]))
+            entry = pc.coalesce(entry, pc.index_in(cells.key, keys, skip_nulls=True))
         index, covered = arrays.to_numpy(entry), arrays.present(entry)
         new = [
             _with_decimal_mark(new, targets.column)

@@ -26,15 +26,15 @@ from dcc.model.keys import join_keys
 from dcc.model.options import ReadOptions, doc
 from dcc.model.provenance import SideFile
 from dcc.model.values.cells import Cells
-from dcc.model.values.formats import writes_comma
+from dcc.model.values.dates import ISO
+from dcc.model.values.formats import AMBIGUOUS, writes_comma
 from dcc.model.values.numbers import matching, plain_format
 
 
 class _Reference(NamedTuple):
     name: str
-    parts: Sequence[Cells]
+    parts: tuple[Cells, ...]
     keys: pa.Array
-    # The keys as values, with `3.0` as `3`; null where that would make two of them one.
     loose_keys: pa.Array
     values: Cells | None
     # Whether the values are amounts, and not codes such as 01067.
@@ -44,40 +44,75 @@ class _Reference(NamedTuple):
         """Each record's row in the table, and whether it has one. The text as typed comes first."""
         found = pc.index_in(join_keys([part.text for part in parts]), self.keys)
         if found.null_count:
-            loose = join_keys(list(map(self.key_beside, parts, self.parts)))
-            found = pc.coalesce(found, pc.index_in(loose, self.loose_keys, skip_nulls=True))
+            ours, theirs = zip(*map(self.comparable, parts, self.parts), strict=True)
+            known = self.loose_keys if theirs == self.parts else _loose_keys(theirs)
+            loose = join_keys([part.key for part in ours])
+            found = pc.coalesce(found, pc.index_in(loose, known, skip_nulls=True))
         return arrays.to_numpy(found.fill_null(0)), present(found)
 
-    def key_beside(self, ours: Cells, theirs: Cells) -> pa.Array:
-        """The data's keys, once it is sure that an open date format on one side decides nothing."""
-        key = ours.key
-        if ours.column.rivals != theirs.column.rivals and ours.holds_dates | theirs.holds_dates:
-            with _reading(self.name):
+    def comparable(self, ours: Cells, theirs: Cells) -> tuple[Cells, Cells]:
+        """Both columns, once it is sure that an open format on one side decides nothing."""
+        _ = ours.key
+        if theirs.holds_dates:
+            _ = ours.column.date_format or ours.datetimes
+        elif _is_written_as_dates(theirs):
+            ours.require_type(matching(ours.text, r"^\d{4}-"))
+        ours, theirs = _dates_beside(ours, theirs), _dates_beside(theirs, ours)
+        is_dated = ours.holds_dates | theirs.holds_dates
+        with _reading(self.name):
+            if theirs.column.decimal == AMBIGUOUS:
+                theirs.require_mark(_spellings(ours))
+            if is_dated and ours.column.rivals != theirs.column.rivals:
                 _ = theirs.datetimes
+        if ours.column.decimal == AMBIGUOUS:
+            ours.require_mark(_spellings(theirs))
+        if is_dated and ours.column.rivals != theirs.column.rivals:
             _ = ours.datetimes
-        return key
+        return ours, theirs
+
+
+def _spellings(cells: Cells) -> pa.Array:
+    return pa.concat_arrays([cells.key, cells.text])
+
+
+def _is_written_as_dates(cells: Cells) -> bool:
+    return cells.column.date_format not in (None, ISO)
+
+
+def _dates_beside(cells: Cells, other: Cells) -> Cells:
+    """`13-04-24` may be a code, but beside a column of dates it is a date."""
+    if cells.holds_dates or not (other.holds_dates and _is_written_as_dates(cells)):
+        return cells
+    dated = Cells.of(cells.stored, cells.column.but(proved_type="date"))
+    dated.sensitive = cells.sensitive
+    return dated
+
+
+def _loose_keys(parts: Sequence[Cells]) -> pa.Array:
+    """The keys as values, with `3.0` as `3`; null where that would make two of them one."""
+    keys, loose = join_keys([part.text for part in parts]), join_keys([part.key for part in parts])
+    first, loose_first = (arrays.to_numpy(pc.index_in(some, some)) for some in (keys, loose))
+    return arrays.only(loose, ~np.isin(loose_first, loose_first[loose_first != first]))
 
 
 @lru_cache(maxsize=8)
 def _reference(file: SideFile, key: tuple[str, ...], column: str | None, read: bytes) -> _Reference:
     """Cached, so that a process reads the table once however many partitions it checks."""
     table = SideTable(file, msgspec.json.decode(read, type=ReadOptions | None))
-    parts, values = [table.values(name) for name in key], table.values(column) if column else None
+    parts, values = tuple(map(table.values, key)), table.values(column) if column else None
     if not table.size:
         table.problems.append(f"{file.name} has no records")
     for part in parts:
         table.fault(~present(part.text), part.column.name, "the key is empty")
-    keys, loose = join_keys([part.text for part in parts]), join_keys([part.key for part in parts])
+    keys = join_keys([part.text for part in parts])
     first = arrays.to_numpy(pc.index_in(keys, keys))
     if values is not None:
         differs = ~arrays.same_text(values.key, take(values.key, first))
         table.fault(differs, values.column.name, "an earlier row gives this key another value")
     table.finish()
-    loose_first = arrays.to_numpy(pc.index_in(loose, loose))
-    clashing = np.isin(loose_first, loose_first[loose_first != first])
     with _reading(file.name):
         numeric = values is not None and _holds_amounts(values)
-    return _Reference(file.name, parts, keys, arrays.only(loose, ~clashing), values, numeric)
+    return _Reference(file.name, parts, keys, _loose_keys(parts), values, numeric)
 
 
 @contextmanager
@@ -196,7 +231,10 @@ class Lookup(CellCheck, frozen=True, kw_only=True, tag="lookup"):
 
     def _differs(self, cells: Cells, values: Cells, entry: Ints) -> Mask:
         if not self._table.numeric or cells.column.declared_type == "text":
-            same = arrays.same_text(self._table.key_beside(cells, values), take(values.key, entry))
+            cells, values = self._table.comparable(cells, values)
+            same = arrays.same_text(cells.key, take(values.key, entry))
+            if cells.column.declared_type == "text":
+                same &= ~matching(cells.text, r"\.")
             return filled(cells) & ~same & ~arrays.same_text(cells.text, take(values.text, entry))
         ours, theirs = cells.numbers.floats(), values.numbers.floats()[entry]
         same = ours == theirs
@@ -206,6 +244,13 @@ class Lookup(CellCheck, frozen=True, kw_only=True, tag="lookup"):
             same[close] = arrays.same_text(
                 _exactly(cells.take(close)), take(_exactly(values), entry[close])
             )
+        if len(places := np.flatnonzero(same & (theirs % 1 != 0))):
+            # In a column of text, `3.1` and `3.10` are two codes.
+            alike = arrays.same_text(cells.take(places).text, take(values.text, entry[places]))
+            cells.require_type(~alike)
+            column = cells.column
+            if column.is_declared_text or (column.proved_type and not column.mostly_numbers):
+                same[places] = alike
         return np.asarray(~same & ~cells.missing & ~np.isnan(theirs))
 
 

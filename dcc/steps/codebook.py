@@ -115,6 +115,9 @@ class Coding(Transform, frozen=True, kw_only=True, tag="codebook"):
         if entry.type == "text" and cells.column.holds_text:
             values = Cells.of(values.raw, values.column.but(declared_type="text"))
         which = np.full(values.size, -1)
+        if entry.codes:
+            listed = Cells.of(arrays.texts(list(entry.codes)))
+            values.require_mark(pa.concat_arrays([listed.key, listed.text]))
         for place, code in enumerate(entry.codes):
             which[values.written_as([code])] = place
         is_code = which >= 0

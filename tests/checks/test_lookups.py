@@ -98,3 +98,34 @@ def test_a_table_whose_format_is_open_takes_read_options(write):
 def test_a_lookup_does_not_guess_the_order_of_a_date(write, data, table):
     with pytest.raises(dcc.DccError, match="`date_format`"):
         repaired(write, data, table)
+
+
+@pytest.mark.parametrize("open_side", ["data", "table"])
+def test_a_key_that_depends_on_an_open_decimal_mark_is_refused(found, write, open_side):
+    texts = ["x;n\n2.350;a\n950;b\n", "x;n\n2350;a\n950;b\n"]
+    data, table = texts if open_side == "data" else reversed(texts)
+    with pytest.raises(dcc.DccError, match=r"2\.350 or 2350.*`decimal`"):
+        found(data, check("lookup", variable="x", table=str(write(table, "t.csv")), key="x"))
+    same = check("lookup", variable="x", table=str(write(texts[0], "u.csv")), key="x")
+    assert found(texts[0] + "7.125;c\n", same) == [3]
+
+
+@pytest.mark.parametrize("short_side", ["data", "table"])
+def test_short_dates_are_dates_beside_a_column_of_dates(found, write, short_side):
+    def look(short, long):
+        data, table = (short, long) if short_side == "data" else (long, short)
+        return found(data, check("lookup", variable="d", table=str(write(table, "t.csv")), key="d"))
+
+    iso = "d,n\n2024-04-13,a\n2024-03-12,b\n2024-01-01,c\n"
+    assert look("d,n\n04-13-24,a\n03-12-24,b\n03-14-24,c\n", iso) == [3]
+    with pytest.raises(dcc.DccError, match="date_format"):
+        look("d,n\n04-11-24,a\n03-12-24,b\n", iso)
+
+
+def test_a_column_of_codes_is_not_compared_as_amounts(found, write):
+    table = str(write("id,v\nA,3.10\nB,3.2\nC,4\n", "t.csv"))
+    rule = check("lookup", variable="v", table=table, key="id", column="v")
+    assert found("id,v\nA,3.1\nB,3.9rc1\nC,4b\n", rule) == [1, 2, 3]
+    assert found("id,v\nA,3.1\nB,3.20\nC,four\n", rule) == [3]
+    strings = write('{"id":"A","v":"3.1"}\n{"id":"B","v":"3.2"}\n', "d.jsonl")
+    assert rows(dcc.detect(strings, {"checks": [rule]}).table, "row") == [1]

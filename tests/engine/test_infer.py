@@ -238,3 +238,23 @@ def test_a_step_that_rewrites_a_column_has_it_inferred_anew(found):
     assert found(column("2,5", "300,5"), steps=steps, checks=None, columns=("step", "row"))[2:] == [
         (2, 1)
     ]
+
+
+@pytest.mark.parametrize("entry", [{"missing": [2350]}, {"recode": {2350: 1}}])
+def test_a_code_with_a_thousands_mark_is_reached_or_refused(write, entry):
+    with pytest.raises(dcc.InputError, match=r"2\.350 or 2350"):
+        dcc.codebook(write(column("2.350", "950")), {"x": entry})
+    result = dcc.codebook(write(column("2.350", "950,5")), {"x": entry})
+    assert rows(result.audit, "row", "old_value") == [(1, "2.350")]
+
+
+@pytest.mark.parametrize("code", ["-9.999", "-9.999,00", "-9 999"])
+def test_a_declared_code_is_missing_with_thousands_marks_too(write, code):
+    rules = {"read": {"missing": [-9999]}, "checks": [BELOW_100]}
+    assert rows(dcc.detect(write(column(code, "1.950,5", "3,5")), rules).table, "row") == [3]
+
+
+def test_an_open_mark_stays_open_for_the_keys_of_a_later_step(write):
+    steps = [{"checks": [check("unique", id=name, variables=["x"])]} for name in "AB"]
+    data = write(column("1.000", "950", "1", y=["2,5"]))
+    assert not len(dcc.run(data, {"steps": steps}, data.parent / "out").dispositions)

@@ -32,6 +32,7 @@ from dcc.model.values.labels import code_of
 from dcc.model.values.numbers import (
     BY_MARK,
     EXACT_FLOATS,
+    GAPS,
     Reading,
     as_typed,
     matching,
@@ -294,7 +295,30 @@ class Cells:
                 may_group = len(digits) == 3 and whole.lstrip("-") != "0"
                 marks = ".," if not may_group else "," if own == "," else "." * (own != "")
                 written += [f"{whole}{mark}{digits}".rstrip(mark) for mark in marks]
+            if column.decimal in BY_MARK and abs(number) >= 1000:
+                written += _grouped(int(whole), fraction.rstrip("0"), column.decimal)
         return to_mask(pc.is_in(self.trimmed, arrays.texts(written)))
+
+    def require_type(self, where: Mask) -> None:
+        """Has the column's type proved, if there are such cells."""
+        _infer_if(self, self.column.holds_text and not self.column.proved_type and where.any())
+
+    def require_mark(self, listed: pa.Array) -> None:
+        """Raises if it takes a decimal mark that is not known to say which cells are `listed`.
+
+        Those are keys. A cell that is listed as it was typed needs no mark.
+        """
+        column = self.column
+        is_open = column.decimal in (None, formats.AMBIGUOUS)
+        if not (is_open and column.holds_text) or column.declared_type == "text":
+            return
+        text = only(self.trimmed, matching(self.trimmed, _DECIMAL_OR_THOUSANDS))
+        text = only(text, ~to_mask(pc.is_in(text, listed)))
+        for mark in ".," if text.null_count < len(text) else "":
+            read = _without_zeros(plain_format(text, mark))
+            if (doubtful := to_mask(pc.is_in(read, listed, skip_nulls=True))).any():
+                _infer_if(self, column.decimal is None)
+                raise _open_mark(self, doubtful)
 
     @_by_value
     def tokens(self) -> Mask:
@@ -324,6 +348,7 @@ class Cells:
         if column.proved_type is None:
             _infer_if(self, matching(formats.candidates(text), _NOT_A_KEY).any())
             return pc.coalesce(_date_keys(self), text) if column.declared_date_format else text
+        _infer_if(self, column.decimal is None and matching(text, _DECIMAL_OR_THOUSANDS).any())
         is_number = column.declared_type in ("integer", "number") or column.proved_type == "number"
         if is_number and not column.is_declared_text and column.decimal != formats.AMBIGUOUS:
             text = _without_zeros(
@@ -405,7 +430,7 @@ class Cells:
 
     def example(self, where: Mask) -> str:
         """The first of these cells, fit to be shown in a message."""
-        return quoted_value(self.text[int(where.argmax())].as_py(), self.sensitive)
+        return quoted_value(self.trimmed[int(where.argmax())].as_py(), self.sensitive)
 
     @_by_value
     def datetimes(self) -> Dates:
@@ -537,12 +562,23 @@ def _numbers_from_text(cells: Cells) -> Reading:
     if mark != formats.AMBIGUOUS:
         return reading
     if (doubtful := matching(text, _DECIMAL_OR_THOUSANDS)).any():
-        one = text[int(doubtful.argmax())].as_py()
-        readings = one.replace(",", "."), one.replace(",", "").replace(".", "")
-        why = 'The mark may be a decimal mark or a thousands separator. Set the read option `decimal` to "." or ",".'
-        raise _ambiguous(cells, doubtful, readings, "NUMBER_AMBIGUOUS", why)
+        raise _open_mark(cells, doubtful)
     (by_point, is_point), (by_comma, is_comma) = (parse_numbers(text, mark) for mark in ".,")
     return _reading(cells, np.where(is_point, by_point, by_comma), is_point | is_comma)
+
+
+def _open_mark(cells: Cells, doubtful: Mask) -> InputError:
+    one = cells.trimmed[int(doubtful.argmax())].as_py()
+    readings = one.replace(",", "."), one.replace(",", "").replace(".", "")
+    why = 'The mark may be a decimal mark or a thousands separator. Set the read option `decimal` to "." or ",".'
+    return _ambiguous(cells, doubtful, readings, "NUMBER_AMBIGUOUS", why)
+
+
+def _grouped(whole: int, fraction: str, mark: str) -> list[str]:
+    """The ways to write a number with thousands marks."""
+    ends = [f"{mark}{fraction}{'0' * zeros}".rstrip(mark) for zeros in range(5)]
+    gaps = GAPS + ("." if mark == "," else ",")
+    return [f"{whole:_}".replace("_", gap) + end for gap in gaps for end in ends]
 
 
 def _dates_from_text(cells: Cells) -> Dates:
@@ -581,6 +617,8 @@ def _refuse_rival_dates(cells: Cells) -> None:
         "The column leaves open whether its dates are day-first or month-first"
         f'{" or year-first" * ("%y" in format_)}. Set the read option `date_format` to "{format_}" or "{rival}".'
     )
+    if "%y" in format_ and cutoff is None:
+        advice += " Years up to 68 are then 2000 to 2068, unless `year_cutoff` is set too."
     if format_ == rival:
         advice = (
             f'The century is open. For the first, set the read option `date_format` to "{format_}"; '

@@ -231,7 +231,7 @@ def _proved_mark(locale: Locale, cells: Counter[str], others: set[str]) -> str:
         return AMBIGUOUS if mark == "," or thousands or locale != "comma_separated" else mark
     # A stray cell must not turn the marks of all the others into thousands separators, or back.
     agrees = leans_to_point if mark == "." else others == {","}
-    if thousands >= cells[mark] and not (cells[f"grouped {mark}"] or agrees):
+    if not (_is_contested(cells[mark], thousands) or cells[f"grouped {mark}"] or agrees):
         return AMBIGUOUS
     is_strict = locale in ("comma", "unsure")
     return AMBIGUOUS if is_strict and decimals > cells[mark] and others == {other} else mark

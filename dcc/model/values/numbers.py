@@ -27,10 +27,10 @@ from dcc.model.arrays import (
 PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 # From here on, a float cannot tell neighbouring integers apart.
 EXACT_FLOATS = 2**53
-_GAP = " '\u2019\u00a0\u202f"
+GAPS = " '\u2019\u00a0\u202f"
 # A number by its decimal mark; the other mark, a space or an apostrophe may group its thousands.
 BY_MARK = {
-    mark: rf"^[+-]?(([1-9]\d{{0,2}}([{other}{_GAP}]\d{{3}})+|\d+)([{mark}]\d*)?|[{mark}]\d+)"
+    mark: rf"^[+-]?(([1-9]\d{{0,2}}([{other}{GAPS}]\d{{3}})+|\d+)([{mark}]\d*)?|[{mark}]\d+)"
     r"([eE][+-]?\d+)?$"
     for mark, other in (".,", ",.")
 }
@@ -80,7 +80,7 @@ def plain_format(text: pa.Array, mark: str | None) -> pa.Array:
         # Nothing is grouped, so the mark is the only difference from the plain format.
         return pc.replace_substring(text, ",", ".") if mark == "," else text
     text = only(text, matching(text, BY_MARK[mark]))
-    text = pc.replace_substring_regex(text, f"[{other}{_GAP}]", "")
+    text = pc.replace_substring_regex(text, f"[{other}{GAPS}]", "")
     return pc.replace_substring(text, ",", ".") if mark == "," else text
 
 
