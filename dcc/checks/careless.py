@@ -33,6 +33,7 @@ from dcc.model.dictionary import Dictionary
 from dcc.model.options import doc
 from dcc.model.provenance import SideFile
 from dcc.model.statistics import Moments, pairwise_summary
+from dcc.model.values import doubles
 from dcc.runtime.summaries import Summaries
 
 # From each item's answers to an index per record.
@@ -162,7 +163,7 @@ class IndexCheck(ItemCheck, frozen=True, kw_only=True):
 
     def evaluate(self, batch: Batch, context: Context) -> Iterator[Yield]:
         values = self.measure(batch, context).values
-        places = np.flatnonzero(self.limits.beyond(values))
+        places = np.flatnonzero(doubles.outside(values, *self.limits.ends))
         after = f" is {self.limits}"
         if self._needs_range:
             low, high = map(figure, self._fit_in(context).response_range or ())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -37,22 +37,21 @@ class Limits(NamedTuple):
     high: float | None
 
     @property
-    def _ends(self) -> tuple[float, float]:
+    def ends(self) -> tuple[float, float]:
         return (
             -math.inf if self.low is None else self.low,
             math.inf if self.high is None else self.high,
         )
 
-    def beyond(self, values: Any) -> Any:
-        """Whether a number, or each of an array, is outside. NaN is not."""
-        low, high = self._ends
-        return (values < low) | (values > high)
+    def beyond(self, value: float) -> bool:
+        low, high = self.ends
+        return value < low or value > high
 
     def faults(
         self, name: str, least: float = -math.inf, most: float = math.inf
     ) -> Iterator[Fault]:
         """What is wrong with them for a figure that can only run from `least` to `most`."""
-        low, high = self._ends
+        low, high = self.ends
         key = "max" if self.low is None else "min"
         span = f"the {name} runs from {figure(least)} to {figure(most)}"
         if self == (None, None):
@@ -66,7 +65,7 @@ class Limits(NamedTuple):
 
     def __str__(self) -> str:
         # A bound with all its digits in use was computed, not typed.
-        low, high = (figure(end) if len(figure(end)) < 14 else f"{end:.6g}" for end in self._ends)
+        low, high = (figure(end) if len(figure(end)) < 14 else f"{end:.6g}" for end in self.ends)
         if self.low is not None and self.high is not None:
             return f"outside [{low}, {high}]"
         return f"above {high}" if self.low is None else f"below {low}"

@@ -17,6 +17,7 @@ from dcc.model.arrays import Ints, Numbers, number_text
 from dcc.model.batch import Batch
 from dcc.model.options import doc
 from dcc.model.statistics import Grouped, Moments, Stream
+from dcc.model.values import doubles
 from dcc.runtime.summaries import Summaries
 
 Positive = Annotated[float, Meta(gt=0)]
@@ -78,7 +79,7 @@ class ResponseTime(Check, frozen=True, kw_only=True, tag="response_time"):
     def evaluate(self, batch: Batch, context: Context) -> Iterator[Yield]:
         cells = batch[self.time_var]
         times, (limit, why) = cells.numbers, self._limit(context.fitted)
-        places = np.flatnonzero((times.values < limit) & times.valid)
+        places = np.flatnonzero(doubles.outside(times.values, limit, np.inf) & times.valid)
         found = cells.raw_at(places)
         evidence = arrays.concat("time ", found, f" is under {limit:.6g} ({why})")
         yield Hits(
@@ -105,6 +106,10 @@ class Norms(NamedTuple):
     def places(self, keys: pa.Array) -> Ints:
         """Where these groups stand; anywhere, for one without a score."""
         return arrays.to_numpy(pc.index_in(keys, self.keys).fill_null(0))
+
+
+def _fences(low: Numbers, high: Numbers, reach: Numbers) -> tuple[Numbers, Numbers]:
+    return doubles.add(low, -reach), doubles.add(high, reach)
 
 
 class ScoreAnomaly(Check, frozen=True, kw_only=True, tag="score_anomaly"):
@@ -182,10 +187,10 @@ class ScoreAnomaly(Check, frozen=True, kw_only=True, tag="score_anomaly"):
                 means[:], overall = moments.mean, Moments.pooled([overall, moments])
             if self.method == "zscore":
                 sds[:] = moments.sd
+                low[:], high[:] = _fences(means, means, self.k * sds)
             else:
-                first, third = scores.quantile(0.25), scores.quantile(0.75)
-                reach = self.k * (third - first)
-                low[:], high[:] = first - reach, third + reach
+                low[:], high[:] = scores.quantile(0.25), scores.quantile(0.75)
+                low[:], high[:] = _fences(low, high, self.k * doubles.add(high, -low))
             keys.append(some_keys)
             figures.append(some_figures)
         means, sds, low, high = np.hstack(figures)
@@ -200,9 +205,10 @@ class ScoreAnomaly(Check, frozen=True, kw_only=True, tag="score_anomaly"):
             return
         codes, keys = self._groups(batch)
         group = fitted.places(keys)[codes]
+        low, high = fitted.low[group], fitted.high[group]
+        valid = valid if self.method == "iqr" else valid & (fitted.sds[group] > 0)
+        places = np.flatnonzero(doubles.outside(scores, low, high) & valid)
         if self.method == "iqr":
-            low, high = fitted.low[group], fitted.high[group]
-            places = np.flatnonzero(((scores < low) | (scores > high)) & valid)
             detail = (
                 " outside the fences [",
                 number_text(low[places], 4),
@@ -211,11 +217,8 @@ class ScoreAnomaly(Check, frozen=True, kw_only=True, tag="score_anomaly"):
                 "]",
             )
         else:
-            sds = fitted.sds[group]
-            valid = valid & (sds > 0)
-            z = (scores - fitted.means[group]) / sds
-            places = np.flatnonzero((np.abs(z) > self.k) & valid)
-            detail = " has z = ", number_text(z[places], 2), ", beyond ", figure(self.k), ""
+            z = (scores[places] - fitted.means[group[places]]) / fitted.sds[group[places]]
+            detail = " has z = ", number_text(z, 2), ", beyond ", figure(self.k), ""
         found = cells.raw_at(places)
         within = (" in group ", arrays.take(keys, codes[places])) if self.group_vars else ()
         evidence = arrays.concat("value ", found, *detail, *within)
@@ -250,11 +253,12 @@ class ScoreAnomaly(Check, frozen=True, kw_only=True, tag="score_anomaly"):
         )
 
     def conclude(self, fitted: Norms) -> Iterator[Conclusions]:
-        if not self._compares_groups or len(fitted.keys) < 2:
+        if self.group_mean_z is None or not self.group_vars or len(fitted.keys) < 2:
             return
         z = (fitted.means - fitted.overall_mean) / fitted.overall_sd
         order = arrays.to_numpy(pc.sort_indices(fitted.keys))
-        far = order[np.abs(z[order]) > self.group_mean_z]
+        mean, reach = np.array([[fitted.overall_mean], [fitted.overall_sd * self.group_mean_z]])
+        far = order[doubles.outside(fitted.means[order], *_fences(mean, mean, reach))]
         keys = arrays.take(fitted.keys, far)
         evidence = arrays.concat(
             "group ",

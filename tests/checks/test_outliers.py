@@ -9,3 +9,17 @@ def test_when_limits_the_check_and_its_median(found):
 def test_a_missing_group_is_a_group(found):
     text = "g,x\n" + ",1\n" * 5 + ",9\n" + "a,9\n" * 5
     assert found(text, check("score_anomaly", score_var="x", group_vars=["g"])) == [6]
+
+
+def test_a_score_on_a_fence_is_inside_it(found):
+    scores = check("score_anomaly", score_var="x", method="zscore", k=1)
+    for base in ("0", "100", "1234"):
+        assert found(f"x\n{base}.1\n{base}.2\n{base}.3\n", scores) == []
+    fences = check("score_anomaly", score_var="x")
+    assert found("x\n0.2\n0.3\n0.4\n0.5\n0.8\n", fences) == []
+    assert found("x\n-0.2\n0.1\n0.2\n0.3\n0.61\n", fences) == [5]
+
+
+def test_a_time_at_the_share_of_the_median_is_not_under_it(found):
+    rule = check("response_time", time_var="x", min_median_ratio=0.1)
+    assert found("x\n0.3\n0.29\n3\n3\n3\n", rule) == [2]

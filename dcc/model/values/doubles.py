@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from dcc.model.arrays import Ints, Numbers
+from dcc.model.arrays import Ints, Mask, Numbers
 
 DIGITS = 15
 # The powers of ten that a float holds exactly.
@@ -65,6 +65,18 @@ def add(left: Numbers, right: Numbers) -> Numbers:
             units, are_short = units + whole, are_short & (abs(side - whole) <= 5e-16 * abs(side))
         total[at] = np.where(are_short, units / factor, total[at])
     return np.asarray(total)
+
+
+def outside(values: Numbers, low: Numbers | float, high: Numbers | float) -> Mask:
+    """Where a value is below `low` or above `high`, once each has its 15 digits. NaN is not."""
+    found: Mask = (values < low) | (values > high)
+    at = np.flatnonzero(found)
+    some, low, high = (
+        rounded(np.broadcast_to(each, found.shape)[at].astype(np.float64))
+        for each in (values, low, high)
+    )
+    found[at] = (some < low) | (some > high)
+    return found
 
 
 def floor_divide(left: Numbers, right: Numbers) -> Numbers:
