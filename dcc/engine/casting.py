@@ -130,8 +130,15 @@ def decide(
         # JSON says itself that 1.0 is the number 1.
         if not (dictionary[name].declared_type or dictionary[name].held_as == "bare")
     }
-    spelled = by_column(partial(_spellings, runtime.store), table, doubtful, runtime)
-    merging = {name: casts.pop(name) for name in doubtful if _merges(spelled[name], runtime.store)}
+    task = partial(_spellings, runtime.store, doubtful)
+    spelled = list(table.map(runtime, "Reading", task)) if doubtful else []
+    merging = {
+        name: casts.pop(name)
+        for name in doubtful
+        if any(
+            _merges(some, runtime.store) for some in zip(*(p[name] for p in spelled), strict=True)
+        )
+    }
     for name in merging:
         if emptied := _emptied(dictionary[name], surveys[name], _as_text(name), destination):
             casts[name] = replace(_as_text(name), emptied=emptied)
@@ -215,9 +222,20 @@ def _places(cells: Cells, _: Cast) -> int:
     return decimal_places(cells)
 
 
-def _spellings(store: Store, cells: Cells, cast: Cast) -> Stored:
-    hashes = [arrays.from_numpy(hash_texts(one)) for one in lossless.spellings(cells, cast)]
-    return store.put(pa.table(hashes, ["value", "text"]))
+def _spellings(
+    store: Store, casts: Mapping[str, Cast], opened: OpenChunk
+) -> dict[str, list[Stored]]:
+    """Of the source's cells, and of those that a rule wrote: its `100` is no rival of `100.00`."""
+    found, batch = dict[str, list[Stored]](), opened.batch
+    positions = batch.positions_of(np.arange(batch.size))
+    for name, cast in casts.items():
+        changed = batch.overlay.changed.get(batch.dictionary[name].key)
+        is_new = np.isin(positions, changed[0] if changed else [])
+        for where in (~is_new, is_new):
+            texts = lossless.spellings(batch[name].take(np.flatnonzero(where)), cast)
+            hashes = [arrays.from_numpy(hash_texts(one)) for one in texts]
+            found.setdefault(name, []).append(store.put(pa.table(hashes, ["value", "text"])))
+    return found
 
 
 def _merges(parts: Iterable[Stored], store: Store) -> bool:

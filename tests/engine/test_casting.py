@@ -187,3 +187,22 @@ def test_times_keep_their_offsets(tmp_path):
 def test_jsons_own_numbers_may_be_written_in_two_ways(write):
     table = dcc.read(write('{"a":1,"b":1.1}\n{"a":1.0,"b":"1.10"}\n', "data.jsonl")).table
     assert table.to_pydict() == {"a": [1.0, 1.0], "b": ["1.1", "1.10"]}
+
+
+def test_doubles_printed_to_more_digits_than_they_need_are_numbers(tmp_path):
+    rng = random.Random(1)
+    numbers = [round(rng.uniform(-1, 1) * 10 ** rng.randint(-3, 9), 5) for _ in range(2000)]
+    for style in ("%.17g", "%.18e", "%.20f"):
+        path = column_file(tmp_path, [style % number for number in numbers])
+        assert dcc.read(path).table["v"].to_pylist() == numbers
+    no_double = dcc.read(column_file(tmp_path, ["0.5", "0.10000000000000002777"])).table
+    assert no_double["v"].type == pa.string()
+
+
+def test_a_number_that_a_rule_wrote_does_not_make_its_column_text(tmp_path):
+    cap = check("range", variable="v", max=100, action={"set": "pmin(value, 100)"})
+    path = column_file(tmp_path, ["100.00", "250.00", "3.50"])
+    run = dcc.run(path, {"checks": [cap]}, tmp_path / "run", out_format="parquet")
+    assert pq.read_table(run.folder / "cleaned.parquet")["v"].to_pylist() == [100, 100, 3.5]
+    assert run.cleaned.table["v"].to_pylist() == [100, 100, 3.5]
+    assert dcc.verify(run.folder).ok

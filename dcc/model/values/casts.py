@@ -141,7 +141,20 @@ def _fit_doubles(cells: Cells) -> Mask:
     valid[places[other]] = arrays.same_text(
         *(_significant(arrays.take(text, other)) for text in (written, back))
     )
+    if len(longer := places[~valid[places]]):
+        valid[longer] = _are_printed_doubles(cells.take(longer))
     return valid
+
+
+def _are_printed_doubles(cells: Cells) -> Mask:
+    """The fractions that are a double to more digits than it needs, as 0.10000000000000001 is."""
+    text, before, after = _digits(cells)
+    found, in_reach = np.zeros(cells.size, bool), (after > 0) & (after < 50) & (before < 17)
+    for scale in np.unique(after[in_reach]).tolist():
+        at, kind = np.flatnonzero(in_reach & (after == scale)), pa.decimal256(76, scale)
+        double = from_numpy(cells.numbers.values[at]).cast(kind)
+        found[at] = arrays.to_mask(pc.equal(double, arrays.take(text, at).cast(kind)))
+    return found
 
 
 def _integers(cells: Cells) -> pa.Array:
