@@ -22,7 +22,7 @@ from dcc.errors import InputError
 from dcc.model import arrays
 from dcc.model.dictionary import Column
 from dcc.model.values.cells import Cells
-from dcc.model.values.numbers import EXACT_FLOATS, matching
+from dcc.model.values.numbers import EXACT_FLOATS, candidates, matching
 from dcc.runtime.workers import Runtime
 from dcc.table import OpenChunk, Table
 
@@ -144,7 +144,8 @@ def _profile(cells: Cells) -> Profile:
         if arrays.holds_any(words, "@"):
             profile.emails = int(matching(words, _EMAIL).sum())
         try:
-            _ = cells.datetimes
+            if arrays.present(candidates(words)).any():
+                _ = cells.datetimes
         except InputError as error:
             profile.date_doubt, profile.words = error.message, None
     return profile

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -104,12 +105,12 @@ class RunCells:
         return {key: column.but(key=key, name=name) for (key, name), column in pairs}
 
     @lazy
-    def formats(self) -> dict[int, Column]:
-        """`columns` with their types and formats: the run's own, or else what the cells prove."""
+    def _declared(self) -> Dictionary:
+        """`columns` with the types and formats that the run read them by."""
         manifest = self.manifest
         source = tuple(Column(key=key, name=name) for key, name in enumerate(manifest.columns))
         given = Dictionary(source, len(source)).with_options(manifest.input.options).by_key
-        records, columns, found = {r.name: r for r in manifest.dictionary}, [], {}
+        records, columns = {record.name: record for record in manifest.dictionary}, []
         for key, column in self.columns.items():
             own, record = given.get(key, column), records.get(column.name)
             if column.holds_text and column.locale != "machine":
@@ -117,13 +118,34 @@ class RunCells:
                 column = column.but(**{part: getattr(record or own, part) for part in parts})
                 column = column.but(inferred=record.proved if record else ())
             is_text = record and record.type == "text" and "type" not in record.proved
-            columns.append(column.but(declared_type="text" if is_text else own.declared_type))
-            if column.holds_text:
-                missing = tuple(record.missing) if record else own.missing
-                read = column.but(stored_as=None, missing=missing or None)
-                found[key] = Cells.of(arrays.single(self._kept[column.name]), read).evidence()
-        dictionary = Dictionary(tuple(columns), 0, this_year=self.run.timestamp.year)
-        return formats.infer(dictionary, found).by_key
+            declared_type = "text" if is_text else own.declared_type
+            missing = tuple(record.missing) if record else own.missing
+            columns.append(column.but(declared_type=declared_type, missing=missing or None))
+        return Dictionary(tuple(columns), 0, this_year=self.run.timestamp.year)
+
+    def _evidence(self, column: Column) -> formats.Evidence:
+        coded = pc.dictionary_encode(arrays.single(self._kept[column.name]))
+        return Cells.of(coded, column.but(stored_as=None)).evidence()
+
+    @lazy
+    def _marked(self) -> dict[int, formats.Evidence]:
+        """The evidence of the columns that can show the file's decimal mark."""
+        return {
+            column.key: self._evidence(column)
+            for column in self._declared
+            if column.holds_text
+            and any(arrays.holds_any(part, ".,") for part in self._kept[column.name].chunks)
+        }
+
+    def format_of(self, key: int) -> Column:
+        """A cleaned column with its type and format: the run's own, or what the cells prove."""
+        column, found = self._declared.by_key[key], self._marked
+        if column.holds_text and key not in found:
+            found = found | {key: self._evidence(column)}
+        known = replace(
+            self._declared, columns=tuple(self._declared.by_key[k] for k in {key, *found})
+        )
+        return formats.infer(known, found).by_key[key]
 
     @lazy
     def acts(self) -> pa.Table:

@@ -35,6 +35,11 @@ def diff(before: Any, after: Any, **how: Any) -> Difference:
         return Comparison(RunCells(old, runtime), RunCells(new, runtime), runtime).result()
 
 
+def _is_digits(text: pa.Array) -> bool:
+    data = arrays.content(text)
+    return bool(data.min(initial=255) >= ord("0") and data.max(initial=0) <= ord("9"))
+
+
 def _repeated(text: str, size: int) -> pa.Array:
     return pa.repeat(arrays.literal(text), size)
 
@@ -78,9 +83,10 @@ class Comparison:
         if same.all() and (self.same_rows or not arrays.holds_any(old, ".,/-")):
             return same
         if not self.is_replay:
-            return same_values(
-                old, new, (self.before.formats[keys[0]], self.after.formats[keys[1]])
-            )
+            if all(map(_is_digits, (old, new))):
+                return same
+            columns = self.before.format_of(keys[0]), self.after.format_of(keys[1])
+            return same_values(old, new, columns)
         was, now = self.before.columns[keys[0]], self.after.columns[keys[1]]
         if kind_of(was) == kind_of(now) == "number":
             same = same_values(old, new, (was, now))
@@ -92,11 +98,12 @@ class Comparison:
     def data(self) -> tuple[pa.Table, pa.Table, pa.Table]:
         """The `columns`, `records` and `cells` that differ."""
         old, new = self.pairs.old, self.pairs.new
-        both = self.before.kept[old] & self.after.kept[new]
+        both = np.flatnonzero(self.before.kept[old] & self.after.kept[new])
+        kept = old[both], new[both]
 
         def unequal(keys: tuple[int, int]) -> Ints:
-            cells = self.before.cleaned(keys[0], old), self.after.cleaned(keys[1], new)
-            return np.flatnonzero(both & ~self._same(keys, *cells))
+            cells = self.before.cleaned(keys[0], kept[0]), self.after.cleaned(keys[1], kept[1])
+            return both[~self._same(keys, *cells)]
 
         changed = list(self.runtime.map("Comparing", unequal, self.columns))
         moved = np.flatnonzero(self.before.kept[old] != self.after.kept[new])

@@ -38,6 +38,17 @@ def kind_of(column: Column) -> str | None:
 
 def same_values(old: pa.Array, new: pa.Array, columns: tuple[Column, Column]) -> Mask:
     """`1,50` can be `1.5`, and `1.200` another number than `1.200`. Other text must be the same."""
+    same, (first, second) = arrays.same_text(old, new).copy(), map(_format, columns)
+    places = np.flatnonzero(~same | (first != second))
+    same[places] = _by_value(arrays.take(old, places), arrays.take(new, places), columns)
+    return same
+
+
+def _format(column: Column) -> tuple[object, ...]:
+    return column.decimal, column.date_format, column.year_cutoff
+
+
+def _by_value(old: pa.Array, new: pa.Array, columns: tuple[Column, Column]) -> Mask:
     same, kinds = arrays.same_text(old, new), set(map(kind_of, columns))
     sides = [_cells(text, column) for text, column in zip((old, new), columns, strict=True)]
     marks = {"," if side.column.decimal == "," else "." for side in sides}

@@ -147,13 +147,16 @@ def _meaning(block: pa.Table, recorded: Manifest) -> pa.Array:
 
 def _unmatched(log: Log, recorded: Manifest, again: Manifest) -> list[pa.Table]:
     """The rows that only the run has, and those that only its replay has."""
-    left = [log.schema.empty_table()] * 2
+    left, wording = [log.schema.empty_table()] * 2, [n for n in _WORDING if n in log.schema.names]
     for blocks in zip_longest(log_blocks(recorded, log), log_blocks(again, log)):
         for side, block in enumerate(blocks):
             if block is not None:
                 # These rows describe the cleaned file, which is compared itself.
                 is_note = pc.field("action").isin([LOSE, CONVERT]) & pc.field("row").is_null()
                 left[side] = concatenated([left[side], block.filter(~is_note)], log.schema)
+        first, second = (table.drop_columns(wording) for table in left)
+        if first.equals(second):
+            left = [log.schema.empty_table()] * 2
         matched = equal_texts(*(_meaning(table, recorded) for table in left))
         left = [
             table.take(arrays.from_numpy(np.delete(np.arange(len(table)), places)))
