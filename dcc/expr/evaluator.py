@@ -53,6 +53,7 @@ _RELATIONS = {
     ">": (operator.gt, pc.greater),
     ">=": (operator.ge, pc.greater_equal),
 }
+_SHALLOW = 32
 # These make up for a missing argument.
 _FALLING_BACK = ("coalesce", "pmin_present", "pmax_present")
 
@@ -236,20 +237,25 @@ class Evaluator:
 
     def _branches(self, node: Call) -> list[tuple[Mask, Node]]:
         """The records that take each argument of a choice."""
+        if node.depth > _SHALLOW and (node,) not in self._known:
+            # From the inside out, or deeply nested choices would exhaust Python's stack.
+            with self._only_where(self._none):
+                for inner in list(walk(node))[:0:-1]:
+                    if isinstance(inner, Call) and function_of(inner) in CHOICES:
+                        self._once((inner,), partial(self._split, inner))
+        return self._once((node,), partial(self._split, node))
 
-        def split() -> list[tuple[Mask, Node]]:
-            if function_of(node) == "if_else":
-                test, yes, no = node.arguments
-                condition = self.read(test, Kind.BOOLEAN)
-                return [(true := to_mask(condition), yes), (present(condition) & ~true, no)]
-            branches, open_ = [], ~self._none
-            for argument in node.arguments:
-                with self._only_where(open_):
-                    branches.append((open_ & ~self._is_missing(argument), argument))
-                open_ = open_ & ~branches[-1][0]
-            return branches
-
-        return self._once((node,), split)
+    def _split(self, node: Call) -> list[tuple[Mask, Node]]:
+        if function_of(node) == "if_else":
+            test, yes, no = node.arguments
+            condition = self.read(test, Kind.BOOLEAN)
+            return [(true := to_mask(condition), yes), (present(condition) & ~true, no)]
+        branches, open_ = [], ~self._none
+        for argument in node.arguments:
+            with self._only_where(open_):
+                branches.append((open_ & ~self._is_missing(argument), argument))
+            open_ = open_ & ~branches[-1][0]
+        return branches
 
     def _choice(self, node: Call, wanted: Kind) -> Any:
         value = self._constant(Constant(None), wanted)
