@@ -120,6 +120,10 @@ class Source(ABC):
         """What its writer does to the missing codes of these columns."""
         return []
 
+    def with_all_digits(self) -> Source:
+        """This source with its short floats as they are stored: 0.699999988079071, not 0.7."""
+        return self
+
     def labelled(self, labels: Labels | None) -> Source:
         """This source, with a `writer` for the records that have these labels."""
         if labels is None:

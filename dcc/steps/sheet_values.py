@@ -22,6 +22,7 @@ from dcc.model.values.formats import (
     writes_comma,
 )
 from dcc.model.values.numbers import BY_MARK, matching, plain_format
+from dcc.model.values.typed_text import as_singles
 
 # Text that may stand for another text.
 _HAS_FORMAT = rf"^[+-]?\d*[.,'’\s\pZ]\d|(?:{DATE_SHAPE})"
@@ -44,6 +45,8 @@ def holds(now: pa.Array, old: Entered, column: Column) -> Mask:
     """Where the cells, whose text is `now`, hold the value that the sheet names."""
     ours, theirs = Cells.of(now).text, Cells.of(old.text).text
     same = arrays.same_text(ours, theirs)
+    if column.holds_doubles:
+        same = same | arrays.same_text(ours, as_singles(theirs))
     if same.all():
         return same
     cells = _cells(now, column)

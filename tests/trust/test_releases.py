@@ -150,3 +150,9 @@ def test_a_quotient_with_more_digits_is_the_same_number(tmp_path):
     project = shutil.copytree(FIXTURES / "format-2" / "project", tmp_path / "project")
     proof = dcc.rerun(project / "run-csv")
     assert proof.reproduced and "In pace, dcc 0.2.0 wrote floats with more" in repr(proof)
+
+
+def test_a_stata_float_with_all_its_digits_is_the_same_number(old, write):
+    assert dcc.verify("floats").problems == dcc.rerun("floats").problems == ()
+    sheet = write("record_id,variable,old_value,decision\n2,ha,2.299999952316284,exclude\n")
+    assert dcc.corrections("floats.dta", sheet).summary.excluded == 1

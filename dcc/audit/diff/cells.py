@@ -79,7 +79,7 @@ class RunCells:
         run.refuse_if_altered(manifest.tables)
         self.names = {key: name for name, key in self.lineage.final.items()}
         self._kept = _read(run, "cleaned", list(self.lineage.final), runtime)
-        self._gone = _read(run, "excluded", list(manifest.columns), runtime)
+        self.gone = _read(run, "excluded", list(manifest.columns), runtime)
         self.log = self._read_log()
         self.kept = np.ones(self.size, bool)
         self.kept[arrays.to_numpy(self.acts_on(RECORD)["record"])] = False
@@ -168,7 +168,7 @@ class RunCells:
         acts, gone = self.acts_on(key), ~self.kept[records]
         first, changed = arrays.locate(arrays.to_numpy(acts["record"]), records)
         return pc.coalesce(
-            arrays.take(arrays.single(self._gone.column(key)), self._places[records], gone),
+            arrays.take(arrays.single(self.gone.column(key)), self._places[records], gone),
             arrays.take(arrays.single(acts["old_value"]), first, changed & ~gone),
             arrays.only(self.cleaned(key, records), ~changed),
         )

@@ -18,6 +18,7 @@ from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask
 from dcc.model.findings import Log
 from dcc.model.masking import StepMask, masked, shown_cells
+from dcc.model.values.typed_text import as_singles
 from dcc.runtime.workers import Runtime
 
 _CELLS = ["record_id", "variable", "before", "after", "cause", "check_id"]
@@ -90,7 +91,10 @@ class Comparison:
         was, now = self.before.columns[keys[0]], self.after.columns[keys[1]]
         if kind_of(was) == kind_of(now) == "number":
             same = same_values(old, new, (was, now))
-        shortened = ~same & is_shortened(old, new)
+        shortened = is_shortened(old, new)
+        if self.before.manifest.input.format == "dta":
+            shortened |= arrays.same_text(as_singles(old), new)
+        shortened &= ~same
         if shortened.any():
             self.shortened.add(now.name)
         return same | shortened

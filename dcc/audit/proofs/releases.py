@@ -28,6 +28,7 @@ from dcc.model.findings import CONVERT, LOSE, Log, concatenated
 from dcc.model.keys import join_keys
 from dcc.model.masking import MASKED, masked, quoted_value
 from dcc.model.values.doubles import rounded
+from dcc.model.values.typed_text import as_singles
 from dcc.runtime.workers import Runtime
 from dcc.steps.base import CORRECTIONS
 
@@ -40,10 +41,10 @@ def differences_in_meaning(recorded: Manifest, again: Manifest, runtime: Runtime
     file, gone = (recorded.tables[name].file for name in ("cleaned", "excluded"))
     try:
         problems, shortened = _cleaned_problems(recorded, again, runtime)
+        if not (problems or _excludes_the_same(recorded, again, runtime)):
+            problems.append(another(gone))
     except (DccError, pa.ArrowException, LookupError, ValueError):
         problems, shortened = [another(file)], set()  # The folder does not fit its own manifest.
-    if not problems and has_other_content("excluded", recorded, again):
-        problems.append(another(gone))
     for log in Log:
         try:
             # Cells that differ are changes that differ, and need no second mention.
@@ -53,7 +54,7 @@ def differences_in_meaning(recorded: Manifest, again: Manifest, runtime: Runtime
             problems.append(Problem("output", error.message, log.file))
     note = (
         f"In {listing(sorted(shortened))}, dcc {recorded.versions.get('dcc')} wrote floats with "
-        "more than the 15 digits that count. They were compared to 15."
+        "more digits than they hold. Only the digits that count were compared."
     )
     return Proof(problems=tuple(problems), notes=(note,) if shortened else ())
 
@@ -80,6 +81,16 @@ def _cleaned_problems(
     if new.source.spliced and not (problems or comparison.shortened):
         problems.append(another(file))
     return problems, comparison.shortened
+
+
+def _excludes_the_same(recorded: Manifest, again: Manifest, runtime: Runtime) -> bool:
+    if not has_other_content("excluded", recorded, again):
+        return True
+    if recorded.input.format != "dta":
+        return False
+    old, new = (RunCells(RunFolder(manifest), runtime).gone for manifest in (recorded, again))
+    pairs = zip(map(arrays.single, old.columns), map(arrays.single, new.columns), strict=True)
+    return all(as_singles(was).equals(as_singles(now)) for was, now in pairs)
 
 
 def _column_problems(old: Dictionary, new: Dictionary, file: str) -> Iterator[Problem]:
@@ -130,6 +141,8 @@ def _meaning(block: pa.Table, recorded: Manifest) -> pa.Array:
         # That format gives no id to a record that lacks a part of it.
         ids = arrays.only(ids, ~arrays.to_mask(pc.match_substring_regex(ids, _BLANK_PART)))
     for name in columns.keys() & {"value", "old_value", "new_value"}:
+        if recorded.input.format == "dta":
+            columns[name] = as_singles(columns[name])
         numbers, digits = long_fractions(columns[name])
         shortened = arrays.from_numpy(rounded(numbers), digits > 0).cast(arrays.TEXT)
         columns[name] = pc.coalesce(shortened, columns[name])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -87,6 +88,8 @@ def _verify(manifest: Manifest, data: Any, expect: str | None, runtime: Runtime)
 
 def _raw_data(manifest: Manifest, data: Any, lineage: Lineage, runtime: Runtime) -> Dataset:
     raw = reopen(manifest, data).chunked(runtime.chunk_size)
+    if manifest.format_version == 2:
+        raw = replace(raw, source=raw.source.with_all_digits())  # So its log quotes them.
     with raw.hashing(runtime):
         raw.chunks()
     sensitive = frozenset(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -81,8 +82,8 @@ class StatSource(ColumnarFile):
     slow_to_load, rewrites_codes = False, True
     libraries = ("pyreadstat",)
 
-    def __init__(self, blob: Blob, options: ReadOptions) -> None:
-        self.format = format_of(blob.name, options)
+    def __init__(self, blob: Blob, options: ReadOptions, shortens: bool = True) -> None:
+        self.format, self._shortens = format_of(blob.name, options), shortens
         self._family = _FAMILIES[self.format]
         super().__init__(
             blob, options, PROGRAMS[self._family], *["encoding"] * (self.format != "por")
@@ -121,6 +122,11 @@ class StatSource(ColumnarFile):
             format_loss(f"The file's {what} are left out.") for what, held in lost.items() if held
         )
 
+    def with_all_digits(self) -> StatSource:
+        other = copy(self)
+        other._table = StatSource(self.blob, self.options, shortens=False)._table
+        return other
+
     def _read(self, encoding: str | None) -> tuple[dict[str, list[Any]], Any]:
         reader = getattr(
             pyreadstat, "read_xport" if self.format == "xpt" else f"read_{self.format}"
@@ -154,9 +160,13 @@ class StatSource(ColumnarFile):
             cells = held.tolist()
         is_integer = stored.startswith("int") and letters is None
         numbers = pa.array(cells, pa.int64() if is_integer else pa.float64())
-        if stored == "float":
+        if stored == "float" and self._shortens:
             numbers = typed_text.to_text(numbers.cast(pa.float32())).cast(pa.float64())
-        elif self._family == "sas" and 2 <= (width := self._meta.variable_storage_width[name]) < 8:
+        elif (
+            self._shortens
+            and self._family == "sas"
+            and 2 <= (width := self._meta.variable_storage_width[name]) < 8
+        ):
             short = _before_cutting(
                 arrays.to_numpy(numbers.fill_null(0)), width, self.format == "xpt"
             )

@@ -100,6 +100,13 @@ def written(values: pa.Array, comma: bool = False) -> pa.Array:
     return with_mark(text, comma)
 
 
+def as_singles(text: pa.Array) -> pa.Array:
+    """Each 32-bit float that is written with all its digits, as its shortest decimal."""
+    doubles = only(text, matching(text, r"^-?\d+\.\d{7,}(e-\d{1,2})?$")).cast(pa.float64())
+    singles = doubles.cast(pa.float32(), safe=False)
+    return pc.if_else(pc.equal(singles, doubles).fill_null(False), to_text(singles), text)
+
+
 def from_text(text: pa.Array, kind: pa.DataType) -> pa.Array:
     """The values that `text` stands for. Raises `ArrowInvalid` if the type cannot hold one."""
     if is_text(kind):
