@@ -278,11 +278,14 @@ class _Planner:
         step, added = self.policy.step, by_key(patch.added)
         for new in step.reshape.add:
             column = step.after[new.column.name]
-            text = _long_or_text(added[column.key])
+            rule, values = step.ids.index(new.made_by), added[column.key]
+            if values.type != TEXT and not step.rules[rule].expressions():
+                continue  # Only an expression gives very long numbers.
+            text = _long_or_text(values)
             if limit := opened.chunk.partition.unfit(column, text):
                 unfit, why = limit
                 fault = PlanFault(
-                    step.ids.index(new.made_by),
+                    rule,
                     f"column '{column.name}' cannot take its values, as {why}",
                     "Change the step, or the format of the output.",
                     int(unfit.sum()),

@@ -23,6 +23,7 @@ from dcc.expr.functions import (
     AGGREGATES,
     CHOICES,
     COMPARISONS,
+    EXTREMES,
     FUNCTIONS,
     comparison_kind,
     function_of,
@@ -200,6 +201,8 @@ class Evaluator:
         if kind is Kind.NUMBER and wanted is Kind.DATE:
             if function in AGGREGATES:
                 return (self._figure(node).date or Dates.missing(1)).repeated(self.size)
+            if function in EXTREMES:
+                return self._extreme_date(node)
             is_sum = function in ("+", "-") and may_be_date(node)
             return self._shifted(node) if is_sum else Dates.missing(self.size)
         if kind is Kind.NUMBER and as_text:
@@ -294,6 +297,8 @@ class Evaluator:
 
     def _call(self, node: Call, name: str) -> Any:
         arguments = node.arguments
+        if name in EXTREMES and kind_of(node) is Kind.DATE:
+            return self._extreme_date(node)
         if name in FUNCTIONS:
             return self._plain(node, name)
         if name in COMPARISONS:
@@ -420,6 +425,12 @@ class Evaluator:
         if node.function in AGGREGATES:
             figure = self._aggregates[node]
             return ~self._none if isinstance(figure, Figure) and figure.date else self._none
+        if node.function in EXTREMES:
+            dated = reduce(operator.or_, [self.are_dates(one, declared) for one in node.arguments])
+            for one in node.arguments if dated.any() else ():
+                with self._only_where(self._none):
+                    dated = dated & ~self.read(one, Kind.NUMBER).valid
+            return dated
         # A stray date among numbers must not turn their sum into a date.
         parts = [self.are_dates(argument, declared=True) for argument in node.arguments]
         if all(mask is self._none for mask in parts):
@@ -443,6 +454,14 @@ class Evaluator:
         later = dates.plus(days.floats * (DAY if node.function == "+" else -DAY))
         self._note(_UNDEFINED, dates.valid & days.valid & ~later.valid)
         return later
+
+    def _extreme_date(self, node: Call) -> Dates:
+        relation = operator.le if node.function.startswith("pmin") else operator.ge
+        best, *others = [self.read(argument, Kind.DATE) for argument in node.arguments]
+        for other in others:
+            lacking = other if node.function in _FALLING_BACK else best
+            best = best.where(best.compare(relation, other) | ~lacking.valid, other)
+        return best  # type: ignore[no-any-return]
 
     def _sum(self, node: Call) -> Decimals:
         if node.function == "+":

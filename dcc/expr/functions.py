@@ -24,6 +24,7 @@ from dcc.model.values.regexes import LITERAL_PARTS, with_all_spaces
 NUMBER, TEXT, BOOLEAN = Kind.NUMBER, Kind.TEXT, Kind.BOOLEAN
 AGGREGATES = ("mean", "sum", "min", "max", "median", "sd")
 CHOICES = ("if_else", "coalesce")
+EXTREMES = ("pmin", "pmax", "pmin_present", "pmax_present")
 PARSERS = ("number", "integer", "date", "as.Date")
 ALIASES = {
     "is.na": "is_missing",
@@ -220,7 +221,9 @@ def may_be_date(node: Node) -> bool:
     function, arguments = function_of(node), node.arguments
     if function in ("-", "min", "max", "mean", "median"):
         return may_be_date(arguments[0]) and kind_of(arguments[-1]) not in (TEXT, Kind.DATE)
-    return function in ("+", *CHOICES) and any(map(may_be_date, arguments[function == "if_else" :]))
+    return function in ("+", *CHOICES, *EXTREMES) and any(
+        map(may_be_date, arguments[function == "if_else" :])
+    )
 
 
 def _count(node: Call, least: int, most: int | None) -> None:
@@ -282,6 +285,12 @@ def listed(node: Node) -> list[bool | int | float | str | None]:
 @lru_cache(maxsize=1 << 14)
 def _call_kind(node: Call) -> Kind:
     function, arguments = function_of(node), node.arguments
+    if function in EXTREMES and any(
+        kind_of(one) is Kind.DATE or _is_date(one) for one in arguments
+    ):
+        for argument in arguments:
+            require(argument, Kind.DATE, f"{node.function}()")
+        return Kind.DATE
     if function in FUNCTIONS:
         return _plain_kind(node, function)
     if function in COMPARISONS:
