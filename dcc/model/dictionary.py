@@ -59,6 +59,8 @@ class Column(msgspec.Struct, frozen=True, kw_only=True):
     # or JSON's bare numbers and booleans.
     # The floats of a computed column stand for an exact `decimal`, or for a `rounded` result.
     held_as: Literal["string", "json", "double", "bare", "decimal", "rounded"] | None = None
+    # Whether the file has 32-bit floats, which the column holds as their shortest decimals.
+    from_singles: bool = False
     # The format is declared, or else None until it is inferred: see `dcc.model.values.formats`.
     decimal: str | None = None
     date_format: str | None = None

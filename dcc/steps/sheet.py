@@ -16,9 +16,11 @@ from dcc.model.batch import Batch
 from dcc.model.dictionary import Dictionary, fold
 from dcc.model.keys import hash_texts
 from dcc.model.provenance import SideFile
+from dcc.model.values import numbers
 from dcc.model.values.cells import Cells
 from dcc.model.values.formats import PLAIN
 from dcc.model.values.numbers import matching
+from dcc.model.values.typed_text import to_text
 from dcc.steps import side_columns
 from dcc.steps.base import Outline
 from dcc.steps.sheet_values import Entered
@@ -71,6 +73,9 @@ def fingerprints(batch: Batch, source: Dictionary, places: Ints) -> pa.Array:
         if column.readable and len(places):
             cells = batch.source(batch.dictionary.by_key.get(column.key, column))
             text = comparable(cells.raw_at(positions))
+            if column.from_singles:  # Fingerprints are of the value as it is stored.
+                singles = arrays.only(text, matching(text, numbers.PLAIN)).cast(pa.float32())
+                text = pc.coalesce(to_text(singles.cast(pa.float64())), text)
             total += hash_texts(arrays.concat(fold(column.name), "\0", text)) * arrays.present(text)
     return arrays.concat("v1-", arrays.from_numpy(total).cast(arrays.TEXT))
 

@@ -45,7 +45,7 @@ def holds(now: pa.Array, old: Entered, column: Column) -> Mask:
     """Where the cells, whose text is `now`, hold the value that the sheet names."""
     ours, theirs = Cells.of(now).text, Cells.of(old.text).text
     same = arrays.same_text(ours, theirs)
-    if column.holds_doubles:
+    if column.from_singles:
         same = same | arrays.same_text(ours, as_singles(theirs))
     if same.all():
         return same

@@ -154,5 +154,6 @@ def test_a_quotient_with_more_digits_is_the_same_number(tmp_path):
 
 def test_a_stata_float_with_all_its_digits_is_the_same_number(old, write):
     assert dcc.verify("floats").problems == dcc.rerun("floats").problems == ()
-    sheet = write("record_id,variable,old_value,decision\n2,ha,2.299999952316284,exclude\n")
+    line = "2,ha,2.299999952316284,exclude,v1-5653668014518150982"
+    sheet = write(f"record_id,variable,old_value,decision,fingerprint\n{line}\n")
     assert dcc.corrections("floats.dta", sheet).summary.excluded == 1

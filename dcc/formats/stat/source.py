@@ -113,7 +113,11 @@ class StatSource(ColumnarFile):
             )
             for key, field in self._lettered.items()
         )
-        self.columns = self.dictionary.updated(untyped).columns
+        stored = self._meta.readstat_variable_types
+        self.columns = tuple(
+            column.but(from_singles=stored[field.name] == "float")
+            for column, field in zip(self.dictionary.updated(untyped), fields, strict=True)
+        )
         lost = {
             "multiple-response sets": self._meta.mr_sets,
             "notes": self._family != "sav" and self._meta.notes,
