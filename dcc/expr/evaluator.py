@@ -436,7 +436,11 @@ class Evaluator:
         if all(mask is self._none for mask in parts):
             return self._none
         if node.function == "-":
-            return parts[0] & ~self.are_dates(node.arguments[1])
+            # Less a blank cell, which may lack a date as well as days, it is not known to be one.
+            second = node.arguments[1]
+            with self._only_where(self._none):
+                blank = self.cells(second).missing if kind_of(second) is Kind.CELL else self._none
+            return parts[0] & ~self.are_dates(second) & ~blank
         return np.asarray(np.sum(parts, axis=0) == 1)
 
     def _shifted(self, node: Call) -> Dates:

@@ -17,7 +17,7 @@ from dcc.checks.results import Hits, unreadable_in
 from dcc.errors import RuleError
 from dcc.expr.evaluator import Evaluator, Trouble
 from dcc.expr.expression import Expression, chosen_columns
-from dcc.expr.functions import function_of
+from dcc.expr.functions import function_of, kind_of
 from dcc.expr.results import computing, rests_on_tokens
 from dcc.expr.syntax import Call, Constant, Kind, Name, Node, call, walk
 from dcc.model import arrays
@@ -183,9 +183,19 @@ def _storage(expression: Expression, dictionary: Dictionary) -> pa.DataType | No
     )
     if whole_days or (isinstance(expression.tree, Call) and expression.tree.function == "as.Date"):
         return pa.date32()
-    zones = {getattr(kind, "tz", None) for kind in kinds} - {None}
-    # A column has one zone, and only text keeps the offsets of several.
+    sources = (dictionary[name].storage for name in _outside_conditions(expression.tree))
+    zones = {kind.tz for kind in sources if kind is not None and pa.types.is_timestamp(kind)}
+    # A column has one zone or none, and only text keeps the offsets of several.
     return pa.timestamp("us", *zones) if len(zones) < 2 else None
+
+
+def _outside_conditions(node: Node) -> Iterator[str]:
+    """The columns that an expression names, but for those that it only compares or tests."""
+    if isinstance(node, Name):
+        yield node.name
+    elif isinstance(node, Call) and kind_of(node) is not Kind.BOOLEAN:
+        for argument in node.arguments:
+            yield from _outside_conditions(argument)
 
 
 def _entry(column: Column, expression: Expression, dictionary: Dictionary) -> Column:

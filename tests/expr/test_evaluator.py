@@ -163,6 +163,22 @@ def test_stored_floats_and_zones():
     assert (following, same) == (dt.date(2024, 2, 1), True)
 
 
+def test_a_difference_of_stored_dates_is_missing_where_one_is():
+    day = dt.date(2024, 3, 1)
+    table = pa.table({"start": [day, None, None], "end": [day] * 3, "n": [0] * 3})
+    result = dcc.derive(table, {"hours": "(end - start) * 24", "fits": "end - start == n"})
+    assert rows(result.cleaned.table, "hours", "fits") == [(0, True), (None, None), (None, None)]
+    assert result.dispositions.num_rows == 0
+
+
+def test_a_time_takes_no_zone_from_another_column():
+    naive = dt.datetime(2024, 3, 1, 0, 30)
+    zoned = naive.replace(tzinfo=dt.timezone(dt.timedelta(hours=-5)))
+    columns = {"tested": "if_else(is_missing(z), NA, date(t))", "either": "coalesce(date(t), z)"}
+    table = dcc.derive(pa.table({"t": [naive], "z": [zoned]}), columns).cleaned.table
+    assert [str(table[name][0].as_py()) for name in columns] == [str(naive)] * 2
+
+
 @pytest.mark.parametrize(
     ("expression", "expected"),
     [
