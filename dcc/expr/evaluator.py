@@ -6,7 +6,7 @@ Numbers are `Decimals`, dates are `Dates`, and text and booleans are Arrow array
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from functools import partial, reduce
 from typing import Any, Literal, NamedTuple, TypeVar
@@ -75,7 +75,8 @@ class Evaluator:
     """Notes its troubles as it goes.
 
     Text is computed for the column `target`, in whose format it writes numbers. An undeclared token
-    such as `NA` is missing when that is `asked`, or `always`, or `never`.
+    such as `NA` is missing when that is `asked`, or `always`, or `never`; in the `literal` columns
+    it is a value.
     """
 
     def __init__(
@@ -84,9 +85,10 @@ class Evaluator:
         aggregates: Aggregates,
         target: Column = PLAIN_TEXT,
         tokens_missing: Literal["asked", "always", "never"] = "asked",
+        literal: Collection[str] = (),
     ) -> None:
         self.batch, self.size, self._aggregates = batch, batch.size, aggregates
-        self._target, self._tokens_missing = target, tokens_missing
+        self._target, self._tokens_missing, self._literal = target, tokens_missing, literal
         self.troubles: dict[Trouble, Mask] = {}
         # Whether a token was among the cells that were asked if they are missing.
         self.met_tokens = False
@@ -126,7 +128,7 @@ class Evaluator:
         inner, self.troubles = self.troubles, outer
         for trouble, where in inner.items():
             if trouble.failed and (function in _FALLING_BACK or kind_of(node) is Kind.BOOLEAN):
-                where = where & ~_valid(value) & ~self.is_emptied(node)
+                where = where & ~_valid(value) & ~self.is_emptied(node, explicitly=True)
             self._note(trouble, where)
         return value
 
@@ -194,7 +196,8 @@ class Evaluator:
         text = cells.text if wanted is Kind.TEXT else cell_values.copied(cells, self._target)
         if wanted is Kind.TEXT and cells.is_typed_number:
             text = self._in_format(without_exponent(text))
-        return arrays.only(text, ~cells.tokens) if self._tokens_missing == "always" else text
+        is_gone = self._tokens_missing == "always" and name not in self._literal
+        return arrays.only(text, ~cells.tokens) if is_gone else text
 
     def _as_kind(self, node: Call, function: str, wanted: Kind) -> Any:
         kind, as_text = kind_of(node), wanted in (Kind.TEXT, Kind.CELL)
@@ -213,13 +216,16 @@ class Evaluator:
             if not dated.any():
                 return text
             with self._only_where(dated):
-                return _where(dated, self.read(node, Kind.DATE).text(), text)
+                return _where(dated, self._date_text(self.read(node, Kind.DATE), wanted), text)
         value = self._call(node, function)
         if kind is Kind.BOOLEAN and wanted is Kind.NUMBER:
             return Decimals.whole(to_mask(value).view(np.int8), present(value))
         if not as_text or kind is Kind.TEXT:
             return value
-        return value.text() if kind is Kind.DATE else value.cast(arrays.TEXT)
+        return self._date_text(value, wanted) if kind is Kind.DATE else value.cast(arrays.TEXT)
+
+    def _date_text(self, dates: Dates, wanted: Kind) -> pa.Array:
+        return dates.text(midnight=wanted is Kind.CELL and self._target.holds_text)
 
     def cells(self, node: Node) -> Cells:
         """Any node's values as cells. A choice of cells is in the format of its first column."""
@@ -272,19 +278,20 @@ class Evaluator:
             branches = self._branches(node)
         return reduce(operator.or_, (chosen & ask(argument) for chosen, argument in branches))
 
-    def is_emptied(self, node: Node) -> Mask:
-        """Where a missing value is meant: the node gives `NA`, or hands on a cell."""
+    def is_emptied(self, node: Node, explicitly: bool = False) -> Mask:
+        """Where a missing value is meant: the node gives `NA`, or else hands on a cell."""
         if not isinstance(node, Call):
-            return ~self._none
+            return self._none if explicitly and isinstance(node, Name) else ~self._none
+        ask = partial(self.is_emptied, explicitly=explicitly)
         if function_of(node) == "if_else":
-            return self._by_branch(node, self.is_emptied)
-        return self.is_emptied(node.arguments[-1]) if node.function == "coalesce" else self._none
+            return self._by_branch(node, ask)
+        return ask(node.arguments[-1]) if node.function == "coalesce" else self._none
 
     def _is_missing(self, node: Node) -> Mask:
         if isinstance(node, Name):
             cells = self.batch[node.name]
             self.met_tokens |= bool(cells.tokens.any())
-            is_literal = self._tokens_missing == "never"
+            is_literal = self._tokens_missing == "never" or node.name in self._literal
             return cells.missing & ~cells.tokens if is_literal else cells.missing
         kind = kind_of(node)
         if kind in (Kind.CELL, Kind.NULL, Kind.TEXT) or (
@@ -436,12 +443,21 @@ class Evaluator:
         if all(mask is self._none for mask in parts):
             return self._none
         if node.function == "-":
-            # Less a blank cell, which may lack a date as well as days, it is not known to be one.
             second = node.arguments[1]
-            with self._only_where(self._none):
-                blank = self.cells(second).missing if kind_of(second) is Kind.CELL else self._none
-            return parts[0] & ~self.are_dates(second) & ~blank
+            return parts[0] & ~self.are_dates(second) & self._may_be_days(second, parts[0])
         return np.asarray(np.sum(parts, axis=0) == 1)
+
+    def _may_be_days(self, node: Node, asked: Mask) -> Mask:
+        """Not a blank cell, which may lack a date as well; nor a fault in a column of dates."""
+        if kind_of(node) is not Kind.CELL or not asked.any():
+            return asked
+        with self._only_where(self._none):
+            cells = self.cells(node)
+        is_fault = asked & ~(cells.numbers.valid | cells.missing | self.are_dates(node))
+        if not isinstance(node, Name):
+            return cells.numbers.valid
+        cells.require_type(is_fault)
+        return cells.numbers.valid | (is_fault & cells.column.mostly_numbers)
 
     def _shifted(self, node: Call) -> Dates:
         """A date, plus or minus days."""
@@ -514,8 +530,8 @@ class Evaluator:
         if kind in (Kind.CELL, Kind.NULL) and is_equality:
             sides = self.cells(first), self.cells(second)
             equal, known = cell_values.same(*sides)
-            if self._tokens_missing == "always":
-                known &= ~(sides[0].tokens | sides[1].tokens)
+            for side in node.arguments if self._tokens_missing == "always" else ():
+                known &= ~self._is_missing(side)
             return from_numpy(equal if node.function == "==" else ~equal, known)
 
         def compare(left: Any, right: Any) -> pa.Array:

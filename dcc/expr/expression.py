@@ -5,9 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
+import pyarrow as pa
+
 from dcc.errors import RuleError
-from dcc.expr.functions import AGGREGATES, CHOICES, PARSERS, function_of, kind_of, require
-from dcc.expr.syntax import Call, Constant, Kind, Name, Node, is_list, parse, walk
+from dcc.expr.functions import (
+    AGGREGATES,
+    CHOICES,
+    COMPARISONS,
+    EXTREMES,
+    PARSERS,
+    function_of,
+    kind_of,
+    require,
+)
+from dcc.expr.syntax import Call, Constant, Kind, Name, Node, call, is_list, parse, walk
 from dcc.model.dictionary import Dictionary
 from dcc.model.lazy import lazy
 
@@ -43,7 +54,8 @@ class Expression:
             if isinstance(node, Constant):
                 return node
             if isinstance(node, Call):
-                return Call(node.function, tuple(map(bound, node.arguments)), node.depth)
+                arguments = tuple(map(bound, node.arguments))
+                return _with_days(Call(node.function, arguments, node.depth), dictionary)
             if node == Name("value") and cell is not None:
                 return Name(cell, quoted=True)
             if node in (Name("T"), Name("F")) and node.name not in dictionary:
@@ -81,6 +93,27 @@ class Condition(Expression):
     def __init__(self, text: str, tree: Node | None = None) -> None:
         super().__init__(text, tree)
         require(self.tree, Kind.BOOLEAN, "a condition")
+
+
+def _with_days(node: Call, dictionary: Dictionary) -> Call:
+    """A typed duration is its seconds, but beside a date or a difference of dates it must be days."""
+
+    def storage(one: Node) -> pa.DataType:
+        return (dictionary[one.name].storage if isinstance(one, Name) else None) or pa.null()
+
+    def counts_days(one: Node) -> bool:
+        if isinstance(one, Call) and function_of(one) in ("+", "-", "abs", *CHOICES, *EXTREMES):
+            return any(map(counts_days, one.arguments))
+        kind = storage(one)
+        return kind_of(one) is Kind.DATE or pa.types.is_timestamp(kind) or pa.types.is_date(kind)
+
+    if node.function not in ("+", "-", *COMPARISONS):
+        return node
+    spans = [one for one in node.arguments if pa.types.is_duration(storage(one))]
+    if not spans or not any(map(counts_days, node.arguments)):
+        return node
+    days = (call("/", one, Constant(86_400)) if one in spans else one for one in node.arguments)
+    return Call(node.function, tuple(days), node.depth)
 
 
 def aggregates_in(tree: Node) -> list[Call]:

@@ -13,7 +13,8 @@ import pyarrow as pa
 from dcc.expr.aggregates import Aggregates
 from dcc.expr.evaluator import Evaluator
 from dcc.expr.expression import Expression
-from dcc.expr.syntax import Constant, Kind, walk
+from dcc.expr.functions import CHOICES, function_of
+from dcc.expr.syntax import Call, Constant, Kind, Name, is_list, walk
 from dcc.model import arrays
 from dcc.model.arrays import Mask, present
 from dcc.model.batch import Batch
@@ -47,9 +48,9 @@ def judge(
 def computing(
     expression: Expression, batch: Batch, aggregates: Aggregates, target: Column
 ) -> Evaluator:
-    """The evaluator for new values. To one that names a token, as in `x == 'NA'`, it is a value."""
+    """The evaluator for new values."""
     target = with_cut_mark(target, [expression], aggregates)
-    return Evaluator(batch, aggregates, target, "never" if _names_token(expression) else "asked")
+    return Evaluator(batch, aggregates, target, literal=tested_for_tokens(expression))
 
 
 def with_cut_mark(
@@ -61,9 +62,17 @@ def with_cut_mark(
     return column.but(locale="comma") if has_comma and column.locale == "unsure" else column
 
 
-def _names_token(expression: Expression) -> bool:
-    constants = (node.value for node in walk(expression.tree) if isinstance(node, Constant))
-    return any(value in TOKENS for value in constants)
+def tested_for_tokens(expression: Expression) -> set[str]:
+    """The columns in which the expression looks for a token, as in `x == 'NA'`: there it is a value."""
+    names = set[str]()
+    for node in walk(expression.tree):
+        if isinstance(node, Call) and function_of(node) not in (*CHOICES, "paste"):
+            items = (
+                i for one in node.arguments for i in (one.arguments if is_list(one) else [one])
+            )
+            if any(isinstance(item, Constant) and item.value in TOKENS for item in items):
+                names |= {one.name for one in walk(node) if isinstance(one, Name)}
+    return names
 
 
 def rests_on_tokens(
@@ -71,12 +80,13 @@ def rests_on_tokens(
 ) -> Mask:
     """Where a new value differs if tokens are missing. One that is handed on stays a token."""
     differs = np.zeros(batch.size, bool)
-    tokens = reduce(operator.or_, (batch[name].tokens for name in expression.columns()), differs)
-    if not len(places := np.flatnonzero(tokens)) or _names_token(expression):
+    literal = tested_for_tokens(expression)
+    tokens = (batch[name].tokens for name in expression.columns() if name not in literal)
+    if not len(places := np.flatnonzero(reduce(operator.or_, tokens, differs))):
         return differs
     some, tree = batch.take(places), expression.tree
     as_missing = typed_text.to_text(
-        Evaluator(some, aggregates, target, "always").read(tree, Kind.CELL)
+        Evaluator(some, aggregates, target, "always", literal).read(tree, Kind.CELL)
     )
     as_values = Cells.of(Evaluator(some, aggregates, target, "never").read(tree, Kind.CELL))
     is_handed_on = ~present(as_missing) & as_values.tokens

@@ -86,7 +86,8 @@ class NewColumn:
     def locale(self, dictionary: Dictionary) -> Locale:
         """The file's; but numbers made from those with decimal commas have commas too."""
         inputs = (dictionary[name] for name in self.inputs)
-        marks = {column.decimal for column in inputs} & {".", ","}
+        marks = {str(column.decimal) for column in inputs} & {".", ","}
+        marks = marks or {str(c.decimal) for c in dictionary if c.holds_text}
         locale = dictionary.columns[0].locale
         return "comma" if marks == {","} and locale not in ("unknown", "machine") else locale
 

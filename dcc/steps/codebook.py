@@ -296,10 +296,7 @@ def _reformatted(cells: Cells, kind: TypeName) -> tuple[pa.Array, Mask]:
 
 def _datetimes(cells: Cells) -> pa.Array:
     dates, as_iso = cells.datetimes, parse_dates(cells.text)
-    plain = dates.text()
-    # Midnight is a moment, and a bare date a whole day.
-    midnight = pc.replace_substring_regex(plain, r"^([^ ]+)$", r"\1 00:00:00")
-    plain = pc.if_else(arrays.from_numpy(dates.timed), midnight, plain)
+    plain = dates.text(midnight=True)
     is_iso = (
         as_iso.valid & (as_iso.values == dates.values) & matching(cells.text, r"^\d{4}-\d\d-\d\d")
     )

@@ -17,8 +17,8 @@ from dcc.checks.results import Hits, unreadable_in
 from dcc.errors import RuleError
 from dcc.expr.evaluator import Evaluator, Trouble
 from dcc.expr.expression import Expression, chosen_columns
-from dcc.expr.functions import function_of, kind_of
-from dcc.expr.results import computing, rests_on_tokens
+from dcc.expr.functions import function_of, kind_of, may_be_date
+from dcc.expr.results import computing, rests_on_tokens, tested_for_tokens
 from dcc.expr.syntax import Call, Constant, Kind, Name, Node, call, walk
 from dcc.model import arrays
 from dcc.model.arrays import Mask
@@ -46,7 +46,6 @@ _TYPES = {Kind.NUMBER: pa.float64(), Kind.BOOLEAN: pa.bool_()}
 # These can give an infinity, which a column holds as missing.
 _UNBOUNDED = {"/", "//", "^", "log", "exp"}
 _INEXACT = {"/", "^", "log", "exp", "sqrt", "mean", "sd", "date"}
-_KEEP_WHOLE_DAYS = {"+", "-", "date", "as.Date", "min", "max", "if_else", "coalesce", "is_missing"}
 _MOST_NODES, _MOST_DEPTH = 20_000, 200
 
 
@@ -68,7 +67,7 @@ class Derivation(Transform, frozen=True, kw_only=True, tag="derive"):
             evaluator = computing(self.expr, batch, context.aggregates, target)
             result, troubles = self._values(evaluator), evaluator.troubles
             doubtful = rests_on_tokens(self.expr, batch, context.aggregates, target)
-            for column in self.expr.columns():
+            for column in sorted(set(self.expr.columns()) - tested_for_tokens(self.expr)):
                 refuse_tokens(batch[column], doubtful, f"the derived column '{name}'")
             yield NewValues(name, result)
         if result.null_count:
@@ -174,28 +173,32 @@ def _storage(expression: Expression, dictionary: Dictionary) -> pa.DataType | No
         return columns[0].storage if same and not columns[0].holds_text else None
     if expression.kind is not Kind.DATE or dictionary.columns[0].stored_as is None:
         return _TYPES.get(expression.kind)
-    kinds = [dictionary[name].storage or arrays.TEXT for name in expression.columns()]
-    whole_days = all(pa.types.is_date(k) or pa.types.is_integer(k) for k in kinds) and all(
-        function_of(node) in _KEEP_WHOLE_DAYS
-        if isinstance(node, Call)
-        else not isinstance(getattr(node, "value", None), float | str)
-        for node in walk(expression.tree)
-    )
-    if whole_days or (isinstance(expression.tree, Call) and expression.tree.function == "as.Date"):
-        return pa.date32()
-    sources = (dictionary[name].storage for name in _outside_conditions(expression.tree))
-    zones = {kind.tz for kind in sources if kind is not None and pa.types.is_timestamp(kind)}
+    kinds = list(_date_sources(expression.tree, dictionary))
+    if not any(map(pa.types.is_timestamp, kinds)):
+        return pa.date32()  # Until a result has a time of day.
+    zones = {getattr(kind, "tz", None) for kind in kinds}
     # A column has one zone or none, and only text keeps the offsets of several.
+    zones = {"UTC"} if zones == {"UTC", None} else zones
     return pa.timestamp("us", *zones) if len(zones) < 2 else None
 
 
-def _outside_conditions(node: Node) -> Iterator[str]:
-    """The columns that an expression names, but for those that it only compares or tests."""
+def _date_sources(node: Node, dictionary: Dictionary) -> Iterator[pa.DataType]:
+    """The types of the cells and constants that a date is taken from."""
     if isinstance(node, Name):
-        yield node.name
-    elif isinstance(node, Call) and kind_of(node) is not Kind.BOOLEAN:
-        for argument in node.arguments:
-            yield from _outside_conditions(argument)
+        storage = dictionary[node.name].storage or arrays.TEXT
+        if (
+            dictionary[node.name].holds_text
+            or pa.types.is_timestamp(storage)
+            or pa.types.is_date(storage)
+        ):
+            yield storage
+    elif kind_of(node) is Kind.TEXT or (isinstance(node, Call) and node.function == "as.Date"):
+        yield arrays.TEXT
+    elif isinstance(node, Call) and (kind_of(node) is Kind.DATE or may_be_date(node)):
+        function = function_of(node)
+        is_first = function in ("date", "-") or (function == "+" and kind_of(node) is Kind.DATE)
+        for argument in node.arguments[function == "if_else" : 1 if is_first else None]:
+            yield from _date_sources(argument, dictionary)
 
 
 def _entry(column: Column, expression: Expression, dictionary: Dictionary) -> Column:

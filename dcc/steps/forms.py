@@ -160,7 +160,7 @@ def _reformatted(cells: Cells, text: pa.Array, master: Column) -> pa.Array:
     if column.declared_type == "text":
         return text
     if master.date_format == ISO and _has_own_dates(column):
-        text = pc.coalesce(cells.datetimes.text(), text)
+        text = pc.coalesce(cells.datetimes.text(midnight=True), text)
     if master.decimal in (",", ".") and column.decimal != master.decimal:
         valid = cells.numbers.valid  # An ambiguous number stops the run here.
         if master.decimal == ",":

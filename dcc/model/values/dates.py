@@ -158,15 +158,21 @@ class Dates(NamedTuple):
         fits = back.valid & (back.values == self.values)
         return pc.if_else(from_numpy(fits), text, self.text())
 
-    def text(self) -> pa.Array:
-        """In ISO form, with only as much of the time as there is, and with its offset."""
+    def text(self, midnight: bool = False) -> pa.Array:
+        """In ISO form, with only as much of the time as there is, and with its offset.
+
+        With `midnight`, a time of 00:00 is written too, or it would read back as its whole day.
+        """
         text = date_text(self.local, self.valid)
+        shown = (self.timed & midnight) | (False if self.zoned is None else self.zoned)
+        if shown.any():
+            timed = pc.replace_substring_regex(text, r"^([^ ]+)$", r"\1 00:00:00")
+            text = pc.if_else(from_numpy(shown), timed, text)
         if self.offsets is None or self.zoned is None:
             return text
         codes, minutes = encode(from_numpy(self.offsets // (60 * SECOND)))
         zones = [f"{'-+'[n >= 0]}{abs(n) // 60:02}:{abs(n) % 60:02}" for n in minutes.to_pylist()]
-        timed = pc.replace_substring_regex(text, r"^([^ ]+)$", r"\1 00:00:00")
-        zoned = pc.binary_join_element_wise(timed, arrays.take(texts(zones), codes), "")
+        zoned = pc.binary_join_element_wise(text, arrays.take(texts(zones), codes), "")
         return pc.if_else(from_numpy(self.zoned), zoned, text)
 
 
