@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from dcc.checks.base import Fault, figure
+from dcc.expr.syntax import Kind
 from dcc.model.arrays import Mask, present
-from dcc.model.values.cells import Cells
+from dcc.model.values.cells import Cells, Value
+from dcc.model.values.dates import typed_date
 from dcc.model.values.numbers import Reading
 
 # Past this, a square overflows.
@@ -20,6 +22,14 @@ _LARGEST = 1e150
 def filled(cells: Cells) -> Mask:
     """The cells that hold a value for a check that compares text, to which `NA` is text."""
     return ~cells.missing if cells.is_typed_number or cells.only_digits else present(cells.text)
+
+
+def kind_of(listed: Sequence[Value]) -> Kind | None:
+    """What a cell must be to equal any of these, unless text will do."""
+    if not any(isinstance(value, str) for value in listed):
+        return Kind.NUMBER
+    are_dates = all(isinstance(value, str) and typed_date(value) for value in listed)
+    return Kind.DATE if are_dates else None
 
 
 def finite(cells: Cells) -> Reading:

@@ -10,7 +10,8 @@ import pyarrow as pa
 from msgspec import Meta
 
 from dcc.checks.base import Check, Context, Fault, Names, figure, listing
-from dcc.checks.results import Hits, Measure, Unjudged, Yield
+from dcc.checks.common import kind_of
+from dcc.checks.results import Hits, Measure, Needed, Unjudged, Yield
 from dcc.errors import plural
 from dcc.model import arrays
 from dcc.model.arrays import Mask, Numbers, number_text
@@ -189,6 +190,9 @@ class TrapItems(Check, frozen=True, kw_only=True, tag="trap_items"):
 
     def evaluate(self, batch: Batch, context: Context) -> Iterator[Yield]:
         failed = self._failed(batch)
+        for name, answer in self.traps.items():
+            if (kind := kind_of([answer])) and (wrong := failed[name] & ~batch[name].missing).any():
+                yield Needed(name, kind, int(np.count_nonzero(wrong)))
         counts = np.sum(list(failed.values()), axis=0)
         places = np.flatnonzero(counts >= self.max_failed)
         answers = [

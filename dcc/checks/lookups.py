@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
@@ -28,7 +29,7 @@ from dcc.model.provenance import SideFile
 from dcc.model.values.cells import Cells
 from dcc.model.values.dates import ISO
 from dcc.model.values.formats import AMBIGUOUS, writes_comma
-from dcc.model.values.numbers import matching, plain_format
+from dcc.model.values.numbers import matching, plain_format, without_exponent
 
 
 class _Reference(NamedTuple):
@@ -43,10 +44,13 @@ class _Reference(NamedTuple):
     def find(self, parts: Sequence[Cells]) -> tuple[Ints, Mask]:
         """Each record's row in the table, and whether it has one. The text as typed comes first."""
         found = pc.index_in(join_keys([part.text for part in parts]), self.keys)
+        for one, other in zip(parts, self.parts, strict=True):
+            if _has_other_date_format(one, other):
+                found = pc.if_else(arrays.from_numpy(one.datetimes.valid), None, found)
         if found.null_count:
             ours, theirs = zip(*map(self.comparable, parts, self.parts), strict=True)
             known = self.loose_keys if theirs == self.parts else _loose_keys(theirs)
-            loose = join_keys([part.key for part in ours])
+            loose = join_keys([*map(_key_beside, ours, theirs)])
             found = pc.coalesce(found, pc.index_in(loose, known, skip_nulls=True))
         return arrays.to_numpy(found.fill_null(0)), present(found)
 
@@ -79,6 +83,32 @@ def _is_written_as_dates(cells: Cells) -> bool:
     return cells.column.date_format not in (None, ISO)
 
 
+def _has_other_date_format(ours: Cells, theirs: Cells) -> bool:
+    """Whether the same text may be another date in the data than in the table."""
+    unsaid = (None, ISO, AMBIGUOUS)
+    if not theirs.holds_dates or theirs.column.date_format in unsaid:
+        return False
+    ours.require_type(filled(ours))
+    return ours.holds_dates and ours.column.date_format not in (*unsaid, theirs.column.date_format)
+
+
+def _are_dates(ours: Cells, theirs: Cells) -> bool:
+    """Whether the table's column holds dates, and both columns can be read as such."""
+    is_open = AMBIGUOUS in (ours.column.date_format, theirs.column.date_format)
+    return theirs.holds_dates and not is_open and ours.column.declared_type != "text"
+
+
+def _key(cells: Cells) -> pa.Array:
+    return _exactly(cells) if cells.is_typed_number and cells.column.holds_doubles else cells.key
+
+
+def _key_beside(ours: Cells, theirs: Cells) -> pa.Array:
+    """A table's bare date stands for its whole day."""
+    if _are_dates(ours, theirs) and not (theirs.datetimes.timed & theirs.datetimes.valid).any():
+        return pc.coalesce(ours.datetimes.without_time().text(), ours.key)
+    return _key(ours)
+
+
 def _dates_beside(cells: Cells, other: Cells) -> Cells:
     """`13-04-24` may be a code, but beside a column of dates it is a date."""
     if cells.holds_dates or not (other.holds_dates and _is_written_as_dates(cells)):
@@ -90,7 +120,7 @@ def _dates_beside(cells: Cells, other: Cells) -> Cells:
 
 def _loose_keys(parts: Sequence[Cells]) -> pa.Array:
     """The keys as values, with `3.0` as `3`; null where that would make two of them one."""
-    keys, loose = join_keys([part.text for part in parts]), join_keys([part.key for part in parts])
+    keys, loose = join_keys([part.text for part in parts]), join_keys([*map(_key, parts)])
     first, loose_first = (arrays.to_numpy(pc.index_in(some, some)) for some in (keys, loose))
     return arrays.only(loose, ~np.isin(loose_first, loose_first[loose_first != first]))
 
@@ -130,7 +160,13 @@ def _holds_amounts(values: Cells) -> bool:
         return False
     if values.holds_dates and values.datetimes.valid.any():
         return False
-    return values.numbers.invalid is None and not matching(values.text, r"^(\+|0\d)").any()
+    _, valid, words = values.numbers
+    # A few words such as `on request` leave the others amounts, but `V45.1` makes them codes.
+    if words is not None and (
+        words.sum() > valid.sum() or (words & matching(values.text, r"\d")).any()
+    ):
+        return False
+    return not matching(values.text, r"^(\+[\d ]+$|0\d)").any()
 
 
 class Lookup(CellCheck, frozen=True, kw_only=True, tag="lookup"):
@@ -199,7 +235,11 @@ class Lookup(CellCheck, frozen=True, kw_only=True, tag="lookup"):
         )
         if (values := self._table.values) is None:
             return
-        comparable = keyed & known & present(values.text)[entry]
+        if _is_written_as_dates(values) and not values.holds_dates:
+            cells.require_type(keyed)
+            values = _dates_beside(values, cells)
+        is_text = not (self._table.numeric or values.holds_dates)
+        comparable = keyed & known & (present(values.text) if is_text else ~values.missing)[entry]
         yield Unjudged(batch.size - len(places) - int(np.count_nonzero(comparable)))
         places = np.flatnonzero(comparable & self._differs(cells, values, entry))
         found, right = cells.raw_at(places), take(self._as_written(values, cells), entry[places])
@@ -214,9 +254,13 @@ class Lookup(CellCheck, frozen=True, kw_only=True, tag="lookup"):
             suggestions=right,
         )
 
+    def _are_amounts(self, values: Cells) -> bool:
+        """`20240131` is none beside a column of dates."""
+        return self._table.numeric and values.column.proved_type != "date"
+
     def _as_written(self, values: Cells, cells: Cells) -> pa.Array:
         """The table's values in the format of the data's column."""
-        if self._table.numeric:
+        if self._are_amounts(values):
             plain = _digits(values)
             plain = pc.replace_substring(plain, ".", ",") if writes_comma(cells.column) else plain
             return pc.coalesce(plain, values.text)
@@ -230,12 +274,17 @@ class Lookup(CellCheck, frozen=True, kw_only=True, tag="lookup"):
         return values.text
 
     def _differs(self, cells: Cells, values: Cells, entry: Ints) -> Mask:
-        if not self._table.numeric or cells.column.declared_type == "text":
+        if not self._are_amounts(values) or cells.column.declared_type == "text":
             cells, values = self._table.comparable(cells, values)
             same = arrays.same_text(cells.key, take(values.key, entry))
             if cells.column.declared_type == "text":
                 same &= ~matching(cells.text, r"\.")
-            return filled(cells) & ~same & ~arrays.same_text(cells.text, take(values.text, entry))
+            same |= arrays.same_text(cells.text, take(values.text, entry))
+            if not _are_dates(cells, values):
+                return filled(cells) & ~same
+            one, other = cells.datetimes, values.datetimes.take(entry)
+            same = np.where(one.valid & other.valid, one.compare(operator.eq, other), same)
+            return ~cells.missing & ~same
         ours, theirs = cells.numbers.floats(), values.numbers.floats()[entry]
         same = ours == theirs
         # Floats decide, but for numbers of more digits than they hold.
@@ -251,7 +300,9 @@ class Lookup(CellCheck, frozen=True, kw_only=True, tag="lookup"):
             column = cells.column
             if column.is_declared_text or (column.proved_type and not column.mostly_numbers):
                 same[places] = alike
-        return np.asarray(~same & ~cells.missing & ~np.isnan(theirs))
+        if values.numbers.invalid is not None:
+            same |= np.isnan(theirs) & arrays.same_text(cells.text, take(values.text, entry))
+        return np.asarray(~same & ~cells.missing)
 
 
 def _digits(cells: Cells) -> pa.Array:
@@ -266,4 +317,4 @@ def _digits(cells: Cells) -> pa.Array:
 
 
 def _exactly(cells: Cells) -> pa.Array:
-    return Cells.of(_digits(cells)).key
+    return Cells.of(without_exponent(_digits(cells))).key

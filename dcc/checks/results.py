@@ -61,6 +61,15 @@ class Unjudged:
 
 
 @dataclass(slots=True)
+class Needed:
+    """So many cells of a column made a finding on their record, and had to be of this kind."""
+
+    variable: str
+    kind: Kind
+    count: int
+
+
+@dataclass(slots=True)
 class NotAdministered:
     """These cells of a column were never put to the respondent."""
 
@@ -80,7 +89,7 @@ class Measure:
     high: float | None = None
 
 
-Yield: TypeAlias = Hits | Unjudged | NotAdministered
+Yield: TypeAlias = Hits | Unjudged | Needed | NotAdministered
 
 
 def on_cells(

@@ -14,7 +14,7 @@ from msgspec import Meta
 
 from dcc.actions import Exclude, SetNa
 from dcc.checks.base import CellCheck, Context, Fault, fault_of, figure, listing
-from dcc.checks.common import filled
+from dcc.checks.common import filled, kind_of
 from dcc.checks.results import Hits, Unjudged, Yield, on_cells, unreadable
 from dcc.expr.functions import check_regex
 from dcc.expr.syntax import Kind
@@ -23,7 +23,7 @@ from dcc.model.batch import Batch
 from dcc.model.options import doc
 from dcc.model.values.cells import Cells, Value, booleans
 from dcc.model.values.dates import DAY, date_pattern, parse_dates, typed_date
-from dcc.model.values.numbers import matching, typed_number
+from dcc.model.values.numbers import matching, plain_format, typed_number
 from dcc.model.values.regexes import with_all_spaces
 
 
@@ -117,7 +117,14 @@ class Type(CellCheck, frozen=True, kw_only=True, tag="type"):
             if numbers.dtype.kind != "f":
                 return valid
             valid = valid & np.isfinite(numbers)
-            return valid if self.as_ == "number" else valid & (np.floor(numbers) == numbers)
+            if self.as_ == "number":
+                return valid
+            whole: Mask = valid & (np.floor(numbers) == numbers)
+            if cells.column.holds_doubles or cells.floats_decide:
+                return whole
+            # A float has lost the fraction of a long number.
+            plain = plain_format(cells.text, cells.column.decimal)
+            return whole & ~matching(plain, r"\.\d*[1-9]\d*$")
         storage = cells.column.storage
         if self.format and not (storage is not None and pa.types.is_temporal(storage)):
             return parse_dates(cells.text, self.format, any_time=self.as_ == "datetime").valid
@@ -126,7 +133,7 @@ class Type(CellCheck, frozen=True, kw_only=True, tag="type"):
 
     def evaluate(self, batch: Batch, context: Context) -> Iterator[Yield]:
         cells = batch[str(self.variable)]
-        wrong = ~(self._fits(cells) | cells.missing)
+        wrong = ~(cells.either_way(self._fits) | cells.missing)
         for hits in on_cells(cells, wrong, _TYPES[self.as_][0], f" is {self.describe()}"):
             # To say that no cell is of the type is this check's job, but not to erase them all.
             if isinstance(self.action, SetNa | Exclude) and self.format is None:
@@ -187,16 +194,24 @@ class Range(CellCheck, frozen=True, kw_only=True, tag="range"):
     def evaluate(self, batch: Batch, context: Context) -> Iterator[Yield]:
         cells = batch[str(self.variable)]
         of_dates = self._is_date("min") or self._is_date("max")
-        reading = cells.dates if of_dates else cells.numbers
-        outside = None
-        for key, beyond in (("min", operator.lt), ("max", operator.gt)):
-            if (limit := self._limit(key)) is not None:
-                found = (cells.datetimes if of_dates else cells).compare(beyond, limit)
-                outside = found if outside is None else outside | found
-        assert outside is not None
+
+        def is_outside(cells: Cells) -> Mask:
+            outside = None
+            for key, beyond in (("min", operator.lt), ("max", operator.gt)):
+                if (limit := self._limit(key)) is not None:
+                    found = (cells.datetimes if of_dates else cells).compare(beyond, limit)
+                    outside = found if outside is None else outside | found
+            assert outside is not None
+            return outside
+
+        def is_invalid(cells: Cells) -> Mask:
+            invalid = (cells.dates if of_dates else cells.numbers).invalid
+            return np.zeros(cells.size, bool) if invalid is None else invalid
+
+        outside, invalid = cells.either_way(is_outside), cells.either_way(is_invalid)
         yield from on_cells(cells, outside, "OUT_OF_RANGE", f" outside range {self._interval()}")
         yield from unreadable(
-            cells, reading.invalid, Kind.DATE if of_dates else Kind.NUMBER, actionable=True
+            cells, invalid, Kind.DATE if of_dates else Kind.NUMBER, actionable=True
         )
 
 
@@ -212,6 +227,8 @@ class Set(CellCheck, frozen=True, kw_only=True, tag="set"):
         cells = batch[str(self.variable)]
         only_text = all(isinstance(value, str) for value in self.values)
         given = filled(cells) if only_text else ~cells.missing
-        yield from on_cells(
-            cells, given & ~cells.among(self.values), "NOT_IN_SET", f" is {self.describe()}"
-        )
+        wrong = given & ~cells.among(self.values)
+        for hits in on_cells(cells, wrong, "NOT_IN_SET", f" is {self.describe()}"):
+            if isinstance(self.action, SetNa | Exclude):
+                hits.needed = kind_of(self.values)
+            yield hits

@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 from dcc.checks.base import Check, Context
-from dcc.checks.results import Hits, Measure, NotAdministered, Unjudged, unreadable_in
+from dcc.checks.results import Hits, Measure, Needed, NotAdministered, Unjudged, unreadable_in
 from dcc.engine import findings
 from dcc.engine.bind import BoundStep, Unit
 from dcc.engine.findings import ChunkFindings, Entry, Mode
@@ -291,6 +291,8 @@ class _Evaluation:
                 if result.needed and result.variable:
                     need = step.units[number].index, result.variable, result.needed
                     self.unreadable.note(need, len(places), self.batch)
+            case Needed(name, kind, count):
+                self.unreadable.note((step.units[number].index, name, kind), count, self.batch)
             case Unjudged(count):
                 self.evaluated[number] -= count
             case NotAdministered(name, mask):

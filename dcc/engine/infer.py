@@ -99,7 +99,10 @@ def _is_met(need: Need, batch: Batch) -> bool:
     cells, kind = batch[need[1]], need[2]
     if kind is Kind.BOOLEAN:
         return bool(booleans(cells).valid.any())
-    return bool((cells.dates if kind is Kind.DATE else cells.numbers).valid.any())
+    try:
+        return bool((cells.dates if kind is Kind.DATE else cells.numbers).valid.any())
+    except InputError:
+        return True  # A cell with two readings can be read.
 
 
 def refuse_unreadable(

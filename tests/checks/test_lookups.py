@@ -1,3 +1,4 @@
+import pyarrow as pa
 import pytest
 from support import check, rows
 
@@ -129,3 +130,44 @@ def test_a_column_of_codes_is_not_compared_as_amounts(found, write):
     assert found("id,v\nA,3.1\nB,3.20\nC,four\n", rule) == [3]
     strings = write('{"id":"A","v":"3.1"}\n{"id":"B","v":"3.2"}\n', "d.jsonl")
     assert rows(dcc.detect(strings, {"checks": [rule]}).table, "row") == [1]
+
+
+@pytest.mark.parametrize(
+    ("cells", "table", "repaired"),
+    [
+        # A word among the table's amounts.
+        (["1,5", "2,5", "7", "free"], "1.50 3.25 tbd free", ["1,5", "3,25", "tbd", "free"]),
+        (["1,5", "2,5"], "+1.5 -3.25", ["1,5", "-3,25"]),
+        (["2024-03-25", "2024-03-26"], "20240325 20240101", ["2024-03-25", "2024-01-01"]),
+        (["25/04/2024", "26/04/2024"], "NA 2024-04-27", ["25/04/2024", "27/04/2024"]),
+        (["25/04/2024", "05/06/2024"], "04/25/2024 05/06/2024", ["25/04/2024", "06/05/2024"]),
+        (["2024-03-25 10:00"], "2024-03-25", ["2024-03-25 10:00"]),
+    ],
+)
+def test_repair_reads_each_side_in_its_own_format(write, tmp_path, cells, table, repaired):
+    def lines(values, sep):
+        return f"k{sep}x\n" + "".join(f"R{n}{sep}{value}\n" for n, value in enumerate(values))
+
+    path = str(write(lines(table.split(), ","), "table.csv"))
+    rule = check("lookup", variable="x", table=path, key="k", column="x", action="repair")
+    dcc.run(write(lines(cells, ";")), {"checks": [rule]}, tmp_path / "run")
+    assert (tmp_path / "run" / "cleaned.csv").read_text() == lines(repaired, ";")
+
+
+@pytest.mark.parametrize(
+    ("cells", "table", "absent"),
+    [
+        ("25/04/2024 05/06/2024", "04/25/2024 05/06/2024", [2]),
+        ("2024-03-25T23:30-05:00 2024-03-26T00:30+01:00", "2024-03-25", [2]),
+    ],
+)
+def test_keys_that_are_dates(found, write, cells, table, absent):
+    path = str(write("\n".join(["k", *table.split()]), "table.csv"))
+    rule = check("lookup", variable="x", table=path, key="k")
+    assert found("\n".join(["x", *cells.split()]), rule) == absent
+
+
+def test_a_double_is_a_key_of_15_digits(write):
+    rule = check("lookup", variable="x", table=str(write("k\n0.3\n0.0000001\n", "t.csv")), key="k")
+    findings = dcc.detect(pa.table({"x": [0.1 + 0.2, 1e-7, 0.4]}), {"checks": [rule]})
+    assert rows(findings.table, "row") == [3]

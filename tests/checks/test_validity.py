@@ -68,7 +68,7 @@ def test_range_of_dates(found):
         (3, "INVALID_DATE"),
     ]
     with pytest.raises(dcc.InputError, match="day-first or month-first"):
-        found("id,d\na,03/04/2024\n", rule)
+        found("id,d\na,12/04/2024\n", rule)
     assert found("id,d\na,04/12/2024\n", rule, read={"date_format": "%m/%d/%Y"}) == []
 
 

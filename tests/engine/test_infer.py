@@ -64,7 +64,8 @@ def test_only_numbers_say_that_a_point_is_a_decimal_mark(found, sep, beside):
 @pytest.mark.parametrize(
     ("text", "below"),
     [
-        (column("1.200", "950", "2.350", y=["55.5"]), [1, 3]),
+        (column("1.200", "9.500", "2.350", y=["55.5"]), [1, 2, 3]),
+        (column("1.200", "950", "2.350", sep=",", y=["55.5"]), [1, 3]),
         (column("1,200", "950", y=["55,5"]), [1]),
         (column("1.200", "1.000.000", "50"), [3]),
         (column("1.015", "8.345", sep=","), [1, 2]),
@@ -86,6 +87,13 @@ def test_a_decimal_mark_that_the_file_shows(found, text, below):
         column("1.200", "2.350", "3.125", "2,5"),
         column("1,200", "2,350", "2.5", y=["55,5"]),
         column("1.200", "2.350", "2.5", y=["55,5"]),
+        column("1.200", "950", y=["3.1", "3.10"]),
+        column("1.200", "2.350", y=["08.30", "14.45"]),
+        column("1.200", "2.350", y=["01.2024", "12.2024"]),
+        column("1.200", "2.350", y=["1.", "2."]),
+        column("1.200", "950", "2.350", "3.5"),
+        column("1,200", "950", "2,350", "3,5"),
+        column("1.234", "2.345", "3.456", "1.234.567", sep=","),
     ],
 )
 def test_a_decimal_mark_that_the_file_leaves_open(found, text):
@@ -119,7 +127,50 @@ IN_2024 = check("range", variable="x", min="2024-01-01", max="2024-12-31")
 )
 def test_an_order_of_dates_that_the_column_leaves_open(found, cells):
     with pytest.raises(dcc.InputError, match=r"could be \d{4}-.* or \d{4}-.*`date_format`"):
-        found(column(*cells), IN_2024)
+        found(column(*cells), {**IN_2024, "max": "2024-03-31"})
+
+
+@pytest.mark.parametrize(
+    ("cells", "rule", "findings"),
+    [
+        (("03.04.2024", "05.06.2025", "soon"), IN_2024, [2, 3]),
+        (("03.04.2024", "05.06.2025", "soon"), check("type", variable="x", **{"as": "date"}), [3]),
+        (("1.200", "-5", "950"), check("range", variable="x", min=0), [2]),
+        (("1.200", "few", "950"), check("type", variable="x", **{"as": "number"}), [2]),
+    ],
+)
+def test_an_open_format_that_decides_nothing(found, cells, rule, findings):
+    assert found(column(*cells), rule) == findings
+
+
+def test_a_refusal_shows_how_to_settle_one_column(found):
+    text, rule = column("1.200", "950", y=["3.5"]), check("range", variables=["x", "y"], min=100)
+    with pytest.raises(dcc.InputError, match=r'this column alone, as in {"x": "."}'):
+        found(text, rule)
+    assert found(text, rule, read={"decimal": {"x": ","}}, columns=("value",)) == ["3.5", "3.5"]
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        check("set", variable="x", values=[1, 2], action="exclude"),
+        check("set", variable="x", values=["2024-01-31"], action="set_na"),
+        check("trap_items", traps={"x": 3}, action="exclude"),
+    ],
+)
+def test_words_are_not_all_wrong_numbers(found, rule):
+    with pytest.raises(dcc.InputError, match="no value of column 'x' is a"):
+        found(column("Agree", "Disagree"), rule)
+
+
+def test_a_list_of_codes_holds_no_numbers(found):
+    rule = check("set", variable="x", values=[3.1, "3.9rc1"])
+    assert found(column("3.1", "3.10", "3.9rc1"), rule) == [2]
+
+
+def test_a_long_fraction_is_no_integer(found):
+    text = column("12345678901234567.5", "12345678901234567.0", "1.0000000000000000001")
+    assert found(text, check("type", variable="x", **{"as": "integer"})) == [1, 3]
 
 
 @pytest.mark.parametrize(
@@ -159,6 +210,11 @@ def test_a_two_digit_year_after_the_run_is_open(write):
         (("25/03/2024", "2024-03-25", "25/3/2024"), [2, 3]),
         (("2024-03-25T10:00:00+01:00", "2024-03-25 09:00:00Z", "2024-03-25 10:00:00Z"), [2]),
         (("1.2.10", "1.02.10"), []),
+        (("2.5", "2.50", *"1234567", "unknown"), [2]),
+        (("2.5", "2.50", *"1234567", "V45"), []),
+        (("01.1", "01.10"), []),
+        (("1 200", "1200"), [2]),
+        (("3/4/2024", "03/04/2024"), [2]),
         (("03/04/2024", "03/04/2024", "04/03/2024"), [2]),
     ],
 )

@@ -57,6 +57,8 @@ _MAGIC = {
     b"%PDF-": "a PDF",
 }
 _NUMBER = re.compile("|".join([*BY_MARK.values(), "-"]))
+# Such as `08.30` or `01.2024`.
+_LED_BY_ZERO = re.compile(r"0\d+\.")
 _DECIMAL = re.compile(r"[+-]?[\d.,]*\d([.,])(\d{1,2}|\d{4,})")
 
 
@@ -80,8 +82,11 @@ class TextSample:
             cells = [
                 cell for cell in map(str.strip, column) if cell[:1].isdigit() or cell[:1] == "-"
             ]
-            if all(map(_NUMBER.fullmatch, cells)):
-                marks |= {match[1] for match in map(_DECIMAL.fullmatch, cells) if match}
+            if all(map(_NUMBER.fullmatch, cells)) and not any(map(_LED_BY_ZERO.match, cells)):
+                shown = [match[1] for match in map(_DECIMAL.fullmatch, cells) if match]
+                # One stray cell says nothing about the likes of `1.200` in the others.
+                if len(shown) > 1 or sum("." in cell or "," in cell for cell in cells) < 3:
+                    marks.update(shown)
         return "unsure" if len(marks) != 1 else "comma" if "," in marks else "point"
 
 

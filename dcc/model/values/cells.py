@@ -5,8 +5,10 @@ What is missing, a number, a date or a boolean is decided here: once, and cell b
 
 from __future__ import annotations
 
+import json
 import math
 import operator
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -56,7 +58,7 @@ _DECIMAL_OR_THOUSANDS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 _SURELY_DECIMAL = r"^[+-]?(\d*\.(\d{1,2}|\d{4,})|(0|\d{4,})?\.\d{3})$"
 # Numbers and dates that have another way of being written, so that their text is not their key.
 _NOT_A_KEY = (
-    r"^-?\d+[.,][\d.,]*$|"
+    rf"^-?\d+[.,{GAPS}][\d.,{GAPS}]*$|"
     r"^\d{4}-(\d-|\d\d-\d($|\D)|\d\d-\d\d(T|,|  | \d:| \d\d:\d\d($|[^:]|:\d\d.)| 00:00:00))|"
     r"^(\d\d?[-/.] ?\d\d?[-/.] ?\d{4}|\d{4}[/.年]\d\d?[/.月]\d)|"
     r"(?i)^(\d\d?[- ]*)?(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*[- ]*\d"
@@ -358,7 +360,7 @@ class Cells:
             return pc.coalesce(_date_keys(self), text)
         if self.holds_dates and matching(text, r"^\d{4}-").any():
             _refuse_rival_dates(self)  # Which other cell an ISO date equals depends on the format.
-        return text
+        return _padded(text) if self.holds_dates else text
 
     @property
     def holds_dates(self) -> bool:
@@ -428,6 +430,26 @@ class Cells:
             valid = valid & ((numbers < bounds[0]) | (numbers > bounds[1]))
         return valid
 
+    def either_way(self, judge: Callable[[Cells], Mask]) -> Mask:
+        """`judge(self)`, which an open format does not stop if both readings give that result."""
+        column, rivals = self.column, self.column.rivals
+        if column.decimal == formats.AMBIGUOUS:
+            readings = [column.but(decimal=mark) for mark in ".,"]
+        # With an open order, a two-digit year has more than two readings.
+        elif rivals and ("%Y" in rivals[0][0] or rivals[0][0] == rivals[1][0]):
+            readings = [column.but(date_format=each, year_cutoff=year) for each, year in rivals]
+        else:
+            return judge(self)
+        one, other = (
+            judge(Cells(each, self.size, self._stored_at, sensitive=self.sensitive))
+            for each in readings
+        )
+        if (differs := one != other).any():
+            if column.decimal == formats.AMBIGUOUS:
+                raise _open_mark(self, differs)
+            _refuse_rival_dates(self.take(np.flatnonzero(differs)))
+        return one
+
     def example(self, where: Mask) -> str:
         """The first of these cells, fit to be shown in a message."""
         return quoted_value(self.trimmed[int(where.argmax())].as_py(), self.sensitive)
@@ -447,7 +469,7 @@ class Cells:
         """What these cells say about their column's type and format."""
         if self.only_digits:
             count = int(np.count_nonzero(~self.missing))
-            return formats.Evidence(Counter(filled=count, number=count, whole=count))
+            return formats.Evidence(Counter(filled=count, digits=count, number=count, whole=count))
         if self.coded is None:
             return formats.evidence(only(self.text, ~self.tokens))
         distinct, codes = self.distinct, self.coded.codes
@@ -509,7 +531,7 @@ class Cells:
             return self.distinct.among(listed).take(self.coded.codes)
         words = [normalise(value) for value in listed if isinstance(value, str)]
         numbers = [value for value in listed if not isinstance(value, str)]
-        if self.column.is_declared_text:
+        if self.column.is_declared_text or (numbers and any(map(_is_dotted_code, words))):
             # There `3.1` and `3.10` are two codes.
             words += [as_typed(number) for number in numbers if number % 1]
             numbers = [number for number in numbers if not number % 1]
@@ -546,11 +568,16 @@ class Cells:
         return found
 
 
+def _is_dotted_code(word: str) -> bool:
+    """Whether it is the likes of `3.9rc1` or `V45.1`."""
+    return bool(re.fullmatch(r"\w*\d\.\d[\w.]*", word)) and typed_number(word) is None
+
+
 def _numbers_from_text(cells: Cells) -> Reading:
     text, mark, locale = cells.text, cells.column.decimal, cells.column.locale
     if not cells.column.holds_text:
         return _reading(cells, *parse_numbers(text))
-    if mark is None and locale != "point" and arrays.holds_any(text, "."):
+    if mark is None and arrays.holds_any(text, "."):
         if locale in ("comma", "unsure"):
             _infer_if(cells, matching(text, _WITH_POINT).any())
         elif not any(matching(some, _SURELY_DECIMAL).any() for some in (text[:64], text)):
@@ -568,10 +595,21 @@ def _numbers_from_text(cells: Cells) -> Reading:
 
 
 def _open_mark(cells: Cells, doubtful: Mask) -> InputError:
-    one = cells.trimmed[int(doubtful.argmax())].as_py()
-    readings = one.replace(",", "."), one.replace(",", "").replace(".", "")
-    why = 'The mark may be a decimal mark or a thousands separator. Set the read option `decimal` to "." or ",".'
+    one = cells.trimmed.slice(int(doubtful.argmax()), 1)
+    readings = [
+        plain_format(one, mark)[0].as_py() if parse_numbers(one, mark)[1][0] else "no number"
+        for mark in (".," if "." in one[0].as_py() else ",.")
+    ]
+    why = (
+        "The mark may be a decimal mark or a thousands separator. "
+        f'Set the read option `decimal` to "." or ","{_or_alone(cells, ".")}.'
+    )
     return _ambiguous(cells, doubtful, readings, "NUMBER_AMBIGUOUS", why)
+
+
+def _or_alone(cells: Cells, setting: str) -> str:
+    """One setting holds for all columns, and another column may be written otherwise."""
+    return f"; for this column alone, as in {json.dumps({cells.column.name: setting}, ensure_ascii=False)}"
 
 
 def _grouped(whole: int, fraction: str, mark: str) -> list[str]:
@@ -615,7 +653,8 @@ def _refuse_rival_dates(cells: Cells) -> None:
     (format_, _), (rival, cutoff) = rivals
     advice = (
         "The column leaves open whether its dates are day-first or month-first"
-        f'{" or year-first" * ("%y" in format_)}. Set the read option `date_format` to "{format_}" or "{rival}".'
+        f'{" or year-first" * ("%y" in format_)}. Set the read option `date_format` to "{format_}" or "{rival}"'
+        f"{_or_alone(cells, format_)}."
     )
     if "%y" in format_ and cutoff is None:
         advice += " Years up to 68 are then 2000 to 2068, unless `year_cutoff` is set too."
@@ -658,10 +697,16 @@ def _date_keys(cells: Cells) -> pa.Array:
     return date_text(cells.datetimes.values, cells.datetimes.valid)
 
 
+def _padded(dates: pa.Array) -> pa.Array:
+    """Whether the day or the month comes first, `3/4/2024` is `03/04/2024`."""
+    dates = pc.replace_substring_regex(dates, r"^(\d[-/.])", r"0\1")
+    return pc.replace_substring_regex(dates, r"^(\d\d[-/.] ?)(\d[-/.])", r"\10\2")
+
+
 def _without_zeros(text: pa.Array) -> pa.Array:
     if not arrays.holds_any(text, "."):
         return text
-    return pc.replace_substring_regex(text, r"^(-?\d+)(?:\.0*|(\.\d*[1-9])0+)$", r"\1\2")
+    return pc.replace_substring_regex(text, r"^(-?(?:0|[1-9]\d*))(?:\.0*|(\.\d*[1-9])0+)$", r"\1\2")
 
 
 def booleans(cells: Cells) -> Reading:

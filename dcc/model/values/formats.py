@@ -69,7 +69,8 @@ def writes_comma(column: Column) -> bool:
 class Evidence:
     """What some cells of a column say. That of several chunks adds up."""
 
-    # Cells by kind: see `_number_evidence`. `filled` counts all, and `iso` the ISO dates.
+    # Cells by kind: see `_number_evidence`. `filled` counts all, `digits` those with a digit,
+    # and `iso` the ISO dates.
     cells: Counter[str] = field(default_factory=Counter)
     # Cells by the set of date formats that read them.
     dates: Counter[frozenset[str]] = field(default_factory=Counter)
@@ -95,6 +96,7 @@ def evidence(text: pa.Array, weights: Ints | None = None) -> Evidence:
     found = Evidence()
     weights = arrays.present(text) * (1 if weights is None else weights)
     found.cells["filled"] = int(weights.sum())
+    found.cells["digits"] = int(weights[matching(text, r"\d")].sum())
     places = np.flatnonzero(arrays.present(candidates(text)) & (weights > 0))
     text, weights = arrays.take(text, places), weights[places]
     codes, shapes = arrays.encode(_shapes(text))
@@ -129,18 +131,21 @@ def _number_evidence(shapes: pa.Array) -> dict[str, arrays.Mask]:
     """A cell is `.` or `,` if only that decimal mark reads it, and `open` if it needs one of two."""
     point, comma = (matching(shapes, BY_MARK[mark]) for mark in ".,")
     has_point, has_comma = matching(shapes, r"\."), matching(shapes, ",")
+    # `1.` is an ordinal, and `08.30` and `01.2024` are a time, a month or a code.
+    is_fraction = matching(shapes, r"[.,]\d") & ~matching(shapes, r"^[+-]?0\d+\.")
     return {
         "number": point | comma,
+        "no amount": point & has_point & ~is_fraction,
         "not plain": (point | comma) & ~matching(shapes, numbers.PLAIN),
         ".": point & ~comma,
         ",": comma & ~point,
-        "fraction .": point & ~comma & has_point,
-        "fraction ,": comma & ~point & has_comma,
+        "fraction .": point & ~comma & has_point & is_fraction,
+        "fraction ,": comma & ~point & has_comma & is_fraction,
         "grouped .": point & ~comma & has_comma,
         "grouped ,": comma & ~point & has_point,
         "open .": point & comma & has_point,
         "open ,": point & comma & has_comma,
-        "padded": point & comma & has_point & matching(shapes, "0$"),
+        "padded": point & comma & (has_point | has_comma) & matching(shapes, "0$"),
         "whole": matching(shapes, r"^[+-]?1[01]{0,2}$"),
     }
 
@@ -170,7 +175,7 @@ def infer(dictionary: Dictionary, found: Mapping[int, Evidence]) -> Dictionary:
     marks = {
         key: _shown_mark(dictionary.by_key[key], each.cells)
         for key, each in found.items()
-        if each.cells["number"] >= (1 - _STRAY_SHARE) * each.cells["filled"]
+        if each.cells["number"] - each.cells["no amount"] >= _most(each.cells)
     }
     shown = Counter(mark for mark in marks.values() if mark)
     columns, this_year = [], dictionary.this_year or date.today().year
@@ -189,6 +194,11 @@ def infer(dictionary: Dictionary, found: Mapping[int, Evidence]) -> Dictionary:
             )
         columns.append(column.but(locale=locale))
     return dictionary.updated(columns)
+
+
+def _most(cells: Counter[str]) -> float:
+    """How many of a column's cells must agree, for the others to be strays."""
+    return (1 - _STRAY_SHARE) * cells["filled"]
 
 
 def _shown_mark(column: Column, cells: Counter[str]) -> str | None:
@@ -231,25 +241,33 @@ def _proved_mark(locale: Locale, cells: Counter[str], others: set[str]) -> str:
         return AMBIGUOUS if mark == "," or thousands or locale != "comma_separated" else mark
     # A stray cell must not turn the marks of all the others into thousands separators, or back.
     agrees = leans_to_point if mark == "." else others == {","}
-    if not (_is_contested(cells[mark], thousands) or cells[f"grouped {mark}"] or agrees):
+    disagrees = leans_to_point if mark == "," else others == {","}
+    is_grouped = cells[f"grouped {mark}"] > disagrees
+    if not (_is_contested(cells[mark], thousands) or is_grouped or agrees):
         return AMBIGUOUS
+    is_doubted = disagrees or (cells[mark] == 1 and _looks_grouped(cells) and not agrees)
     is_strict = locale in ("comma", "unsure")
-    return AMBIGUOUS if is_strict and decimals > cells[mark] and others == {other} else mark
+    return AMBIGUOUS if is_strict and decimals > cells[mark] and is_doubted else mark
+
+
+def _looks_grouped(cells: Counter[str]) -> bool:
+    """Whoever writes 950 for a whole number would write 1.2, and not 1.200."""
+    return bool(cells["padded"] and cells["whole"])
 
 
 def _open_mark(locale: Locale, cells: Counter[str], others: set[str]) -> str:
     """The decimal mark of a column like `1.200`, `950`, which only the rest of the file can tell."""
-    if not (cells["open ."] or cells["open ,"]) or (
-        others == {"."} and not (cells["open ."] and cells["open ,"])
-    ):
+    if not (cells["open ."] or cells["open ,"]):
         return "."
+    if others == {"."} and not (cells["open ."] and cells["open ,"]):
+        # Versions and coordinates have a point in any language.
+        is_doubted = cells["open ."] and _looks_grouped(cells) and locale != "comma_separated"
+        return AMBIGUOUS if is_doubted else "."
     if others == {","} and not cells["open ."] and locale != "comma_separated":
         return ","
     if cells["open ,"]:
         return "." if locale == "comma_separated" and "," not in others else AMBIGUOUS
-    # Whoever writes 950 for a whole number would write 1.2, and not 1.200.
-    looks_grouped = cells["padded"] and cells["whole"]
-    return AMBIGUOUS if others or looks_grouped or locale in ("comma", "unsure") else "."
+    return AMBIGUOUS if others or _looks_grouped(cells) or locale in ("comma", "unsure") else "."
 
 
 def _with_date_format(column: Column, found: Evidence, this_year: int) -> Column:
@@ -271,7 +289,8 @@ def _with_date_format(column: Column, found: Evidence, this_year: int) -> Column
 
 
 def _proved_type(column: Column, found: Evidence) -> Literal["number", "date", "text"]:
-    if found.cells["number"] == found.cells["filled"]:
+    # A few words among numbers are faults, but `3.9rc1` or `V45.1` makes codes of the others.
+    if found.cells["digits"] == found.cells["number"] >= _most(found.cells):
         return "number"
     written = column.rivals[0][0] if column.rivals else str(column.date_format)
     # Three short numbers may as well be a version or an article number.
