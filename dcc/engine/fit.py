@@ -18,7 +18,7 @@ from dcc.expr import aggregates
 from dcc.expr.aggregates import Aggregates, Figure
 from dcc.expr.cell_values import cut_column
 from dcc.expr.evaluator import Evaluator
-from dcc.expr.expression import Expression, aggregates_in, cut_from
+from dcc.expr.expression import Expression, aggregates_in, cut_source
 from dcc.expr.functions import kind_of, may_be_date
 from dcc.expr.syntax import Call, Kind, Node
 from dcc.model import arrays
@@ -104,8 +104,9 @@ def _fitters(calls: Sequence[Call], dictionary: Dictionary) -> Iterator[Fitter]:
     """For calls on one operand."""
     operand = calls[0].arguments[0]
     if kind_of(operand) is Kind.TEXT:
-        column = cut_column(dictionary[next(cut_from(operand))], operand)
-        yield from (_Format(call, column, dictionary.this_year) for call in calls)
+        for call in calls:
+            column = cut_column(cut_source(call, dictionary), operand)
+            yield _Format(call, column, dictionary.this_year)
         return
     if dated := [call for call in calls if kind_of(call) is Kind.DATE or may_be_date(call)]:
         yield _Figures(dated, Kind.DATE)

@@ -26,7 +26,7 @@ R = TypeVar("R")
 # The place of a rule, a column, and what the rule needs its cells to be.
 Need: TypeAlias = tuple[int, str, Kind]
 _ADVICE = {
-    Kind.NUMBER: "Recode it or strip its units in an earlier step, or set the read option `decimal`.",
+    Kind.NUMBER: "Recode it or strip its units in an earlier step, or set the read option `decimal`. To count days from a date, write date(x).",
     Kind.DATE: "Say how it is written, with the read option `date_format`.",
     Kind.BOOLEAN: "Compare it with a value, or recode it in an earlier step.",
 }

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import operator
 import re
+from collections.abc import Iterable
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dcc.errors import RuleError
 from dcc.expr.syntax import Call, Constant, Node, walk
 from dcc.model import arrays
 from dcc.model.arrays import Mask, present, to_mask
 from dcc.model.dictionary import Column
 from dcc.model.values import formats, typed_text
 from dcc.model.values.cells import Cells, as_plain_text
-from dcc.model.values.dates import ISO, Dates, parse_dates
+from dcc.model.values.dates import ISO, Dates, parse_dates, typed_date
 from dcc.model.values.formats import AMBIGUOUS, FormatUnknown, writes_comma
 from dcc.model.values.numbers import matching, plain_format
 
@@ -52,6 +55,10 @@ def cut_column(source: Column, text: Node) -> Column:
     calls = [node for node in walk(text) if isinstance(node, Call)]
     added = [call.arguments[2] for call in calls if call.function == "replace"]
     added += [part for call in calls if call.function == "paste" for part in call.arguments]
+    # Nor does a date keep its order through replace(x, ..., '\2/\1').
+    is_reordered = any(re.search(r"\\\d.*\\\d", str(getattr(n, "value", ""))) for n in added)
+    if is_reordered and "date_format" in source.inferred:
+        column = column.but(date_format=None)
     # The author of replace(x, ',', '.') has chosen the mark.
     has_point = any(isinstance(node, Constant) and "." in str(node.value) for node in added)
     return column.but(decimal=".") if has_point else column
@@ -106,6 +113,56 @@ def same(left: Cells, right: Cells) -> tuple[Mask, Mask]:
         are_dates = ours.valid & theirs.valid
         equal[rest] = np.where(are_dates, ours.compare(operator.eq, theirs), equal[rest])
     return equal, known
+
+
+@lru_cache(maxsize=1024)
+def date_readings(word: str) -> tuple[str, ...]:
+    """What a rule's text such as `25/03/2024` may mean, in ISO form."""
+    if not re.match(formats.DATE_SHAPE, word) or word.isdigit() or typed_date(word):
+        return ()
+    text = arrays.texts([word])
+    read = (parse_dates(text, each) for each in formats.DATE_FORMATS if "%Y" in each)
+    return tuple(dict.fromkeys(d.text(midnight=True)[0].as_py() for d in read if d.valid[0]))
+
+
+def only_reading(word: str, column: Column) -> str:
+    """The date that a rule means by `word`. The column's declared format may settle it."""
+    own = parse_dates(arrays.texts([word]), column.declared_date_format or ISO)
+    if own.valid[0]:
+        return str(own.text(midnight=True)[0].as_py())
+    first, *others = date_readings(word)
+    if others:
+        raise RuleError(f"'{word}' could be {first} or {others[0]}. Write it as one of these.")
+    return first
+
+
+def spelled_otherwise(cells: Cells, listed: Iterable[object]) -> Mask:
+    """The cells that hold a date or a time of day which a listed word spells in another way."""
+    found, column = np.zeros(cells.size, bool), cells.column
+    words = [one for one in listed if isinstance(one, str) and column.declared_type != "text"]
+    if clocks := [word for word in words if is_clock(word)]:
+        found |= to_mask(pc.is_in(as_clock(cells.text), as_clock(arrays.texts(clocks))))
+    if not (words := [word for word in words if date_readings(word)]):
+        return found
+    # A cell in the word's own form has matched as text, and needs no format.
+    is_known = column.declared_date_format or not column.holds_text
+    dates = cells.datetimes if is_known else parse_dates(cells.text)
+    for word in words if dates.valid.any() else ():
+        readings = date_readings(word)
+        hits = {r: dates.compare(operator.eq, parse_dates(arrays.texts([r]))) for r in readings}
+        if any(hit.any() for hit in hits.values()):
+            found |= hits.get(only_reading(word, column), False)
+    return found
+
+
+def is_clock(word: object) -> bool:
+    return isinstance(word, str) and bool(re.fullmatch(r"\d\d?(:[0-5]\d){1,2}", word))
+
+
+def as_clock(text: pa.Array) -> pa.Array:
+    """`9:30` as `09:30:00`, so that times of day are in order as text."""
+    text = pc.replace_substring_regex(text, r"^(\d\d?:\d\d)$", r"\1:00")
+    return pc.replace_substring_regex(text, r"^(\d:\d\d:\d\d(\.\d+)?)$", r"0\1")
 
 
 def _holds_codes(cells: Cells) -> bool:

@@ -31,7 +31,7 @@ from dcc.expr.functions import (
     listed,
     may_be_date,
 )
-from dcc.expr.syntax import Call, Constant, Kind, Name, Node, walk
+from dcc.expr.syntax import Call, Constant, Kind, Name, Node, is_list, walk
 from dcc.model import arrays
 from dcc.model.arrays import Mask, from_numpy, present, to_mask
 from dcc.model.batch import Batch
@@ -225,7 +225,9 @@ class Evaluator:
         return self._date_text(value, wanted) if kind is Kind.DATE else value.cast(arrays.TEXT)
 
     def _date_text(self, dates: Dates, wanted: Kind) -> pa.Array:
-        return dates.text(midnight=wanted is Kind.CELL and self._target.holds_text)
+        # A sheet's cells, which are in no locale, cannot tell midnight from a bare date.
+        is_kept = self._target.holds_text and self._target.locale != "unknown"
+        return dates.text(midnight=wanted is Kind.CELL and is_kept)
 
     def cells(self, node: Node) -> Cells:
         """Any node's values as cells. A choice of cells is in the format of its first column."""
@@ -308,6 +310,8 @@ class Evaluator:
             return self._extreme_date(node)
         if name in FUNCTIONS:
             return self._plain(node, name)
+        if name in (*COMPARISONS, "in", "not in") and (tested := self._by_label(node)) is not None:
+            return tested
         if name in COMPARISONS:
             return self._compare(node)
         if name in ("in", "not in"):
@@ -403,7 +407,7 @@ class Evaluator:
         are_numbers = not any(isinstance(item, bool | str) for item in items)
         if wanted and are_numbers and isinstance(node, Name):
             self._note(Trouble(node.name, Kind.NUMBER), cells.numbers.invalid)
-        found = cells.among(wanted)
+        found = cells.among(wanted) | cell_values.spelled_otherwise(cells, wanted)
         if listed_booleans := [item for item in items if isinstance(item, bool)]:
             true, valid, _ = booleans(cells)
             found |= np.isin(true, listed_booleans) & valid
@@ -520,13 +524,7 @@ class Evaluator:
         if kind is Kind.TEXT:
             if (by_label := self._compare_label(node)) is not None:
                 return by_label
-            left, right = (
-                arrays.literal(normalise(str(side.value)))
-                if isinstance(side, Constant) and side is second
-                else self.read(side, kind)
-                for side in (first, second)
-            )
-            return text_relation(left, right)
+            return self._compare_text(node)
         if kind in (Kind.CELL, Kind.NULL) and is_equality:
             sides = self.cells(first), self.cells(second)
             equal, known = cell_values.same(*sides)
@@ -545,6 +543,46 @@ class Evaluator:
         if may_be_date(first) and may_be_date(second):
             dated = self.are_dates(first) | self.are_dates(second)
         return self._either(node, dated, compare, compare)
+
+    def _compare_text(self, node: Call) -> pa.Array:
+        first, second = node.arguments
+        relation = _RELATIONS[node.function][1]
+        words = [side.value for side in node.arguments if isinstance(side, Constant)]
+        if any(map(cell_values.is_clock, words)):
+            return relation(
+                *(cell_values.as_clock(self.read(s, Kind.TEXT)) for s in node.arguments)
+            )
+        is_word = isinstance(second, Constant)
+        right = (
+            arrays.literal(normalise(str(words[-1]))) if is_word else self.read(second, Kind.TEXT)
+        )
+        found = relation(self.read(first, Kind.TEXT), right)
+        if node.function in ("==", "!=") and any(cell_values.date_readings(str(w)) for w in words):
+            same = cell_values.spelled_otherwise(self.cells(first if is_word else second), words)
+            return pc.if_else(from_numpy(same), node.function == "==", found)
+        return found
+
+    def _by_label(self, node: Call) -> pa.Array | None:
+        """A test of a choice among columns with different labels, made branch by branch."""
+        for side, other in (node.arguments, node.arguments[::-1]):
+            if not isinstance(side, Call) or not (isinstance(other, Constant) or is_list(other)):
+                continue
+            if is_list(side) or kind_of(side) is not Kind.CELL:
+                continue
+            labels = [self.batch.dictionary[name].value_labels for name in chosen_columns(side)]
+            if labels.count(labels[0]) == len(labels):
+                continue
+            # For no value, a list gives an answer and a comparison none.
+            none = None if node.function in COMPARISONS else node.function == "not in"
+            found = self._constant(Constant(none), Kind.BOOLEAN)
+            for chosen, branch in self._branches(side):
+                if kind_of(branch) is Kind.CELL:
+                    sides = tuple(branch if one is side else one for one in node.arguments)
+                    with self._only_where(chosen):
+                        test = self.read(Call(node.function, sides, node.depth), Kind.BOOLEAN)
+                    found = _where(chosen, test, found)
+            return found
+        return None
 
     def _compare_label(self, node: Call) -> pa.Array | None:
         """A comparison of cells with one of their value labels; None for any other."""

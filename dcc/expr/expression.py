@@ -7,7 +7,8 @@ from typing import Any, ClassVar, Self
 
 import pyarrow as pa
 
-from dcc.errors import RuleError
+from dcc.errors import InputError, RuleError
+from dcc.expr.cell_values import date_readings, only_reading
 from dcc.expr.functions import (
     AGGREGATES,
     CHOICES,
@@ -19,8 +20,10 @@ from dcc.expr.functions import (
     require,
 )
 from dcc.expr.syntax import Call, Constant, Kind, Name, Node, call, is_list, parse, walk
-from dcc.model.dictionary import Dictionary
+from dcc.model.dictionary import Column, Dictionary
 from dcc.model.lazy import lazy
+from dcc.model.values.dates import ISO
+from dcc.model.values.formats import PLAIN, FormatUnknown
 
 
 class Expression:
@@ -55,7 +58,8 @@ class Expression:
                 return node
             if isinstance(node, Call):
                 arguments = tuple(map(bound, node.arguments))
-                return _with_days(Call(node.function, arguments, node.depth), dictionary)
+                node = _with_days(Call(node.function, arguments, node.depth), dictionary)
+                return _with_iso_dates(node, dictionary)
             if node == Name("value") and cell is not None:
                 return Name(cell, quoted=True)
             if node in (Name("T"), Name("F")) and node.name not in dictionary:
@@ -116,6 +120,19 @@ def _with_days(node: Call, dictionary: Dictionary) -> Call:
     return Call(node.function, tuple(days), node.depth)
 
 
+def _with_iso_dates(node: Call, dictionary: Dictionary) -> Call:
+    """`day > '25/03/2024'` means a date, and as text it would be out of order."""
+    if node.function not in ("<", "<=", ">", ">="):
+        return node
+    for side, word in (node.arguments, node.arguments[::-1]):
+        if kind_of(side) is Kind.CELL and isinstance(word, Constant):
+            column = dictionary[next(chosen_columns(side))]
+            if column.declared_type != "text" and date_readings(str(word.value)):
+                iso = Constant(only_reading(str(word.value), column))
+                return call(node.function, *(iso if s is word else s for s in node.arguments))
+    return node
+
+
 def aggregates_in(tree: Node) -> list[Call]:
     """The calls that need a whole column: for a figure, or for the format of text cut from it."""
     calls = (node for node in walk(tree) if isinstance(node, Call))
@@ -135,6 +152,28 @@ def chosen_columns(node: Node) -> Iterator[str]:
     elif isinstance(node, Call) and function_of(node) in CHOICES:
         for argument in node.arguments[function_of(node) == "if_else" :]:
             yield from chosen_columns(argument)
+
+
+def cut_source(parser: Call, dictionary: Dictionary) -> Column:
+    """The column whose format holds for the text that `number` or `date` is to read."""
+    text = parser.arguments[0]
+    columns = [dictionary[name] for name in dict.fromkeys(cut_from(text))]
+    has_choice = any(isinstance(n, Call) and function_of(n) in CHOICES for n in walk(text))
+    if len(columns) == 1 or not has_choice:
+        return columns[0]
+    part = "date_format" if kind_of(parser) is Kind.DATE else "decimal"
+    shown = {getattr(column, part): column for column in columns if column.holds_text}
+    if None in shown:
+        raise FormatUnknown(shown[None].key)
+    first, *others = [c for each, c in shown.items() if each not in (PLAIN, ISO)] or columns[:1]
+    if others:
+        name = parser.function
+        raise InputError(
+            f"{name}() gets text from '{first.name}' and '{others[0].name}', which differ in "
+            f"`{part}`. Read each before choosing, as in coalesce({name}(...), {name}(...)).",
+            "DATE_AMBIGUOUS" if part == "date_format" else "NUMBER_AMBIGUOUS",
+        )
+    return first
 
 
 def cut_from(node: Node) -> Iterator[str]:

@@ -13,7 +13,7 @@ import pyarrow as pa
 from dcc.expr.aggregates import Aggregates
 from dcc.expr.evaluator import Evaluator
 from dcc.expr.expression import Expression
-from dcc.expr.functions import CHOICES, function_of
+from dcc.expr.functions import AGGREGATES, CHOICES, function_of
 from dcc.expr.syntax import Call, Constant, Kind, Name, is_list, walk
 from dcc.model import arrays
 from dcc.model.arrays import Mask, present
@@ -84,13 +84,16 @@ def rests_on_tokens(
     tokens = (batch[name].tokens for name in expression.columns() if name not in literal)
     if not len(places := np.flatnonzero(reduce(operator.or_, tokens, differs))):
         return differs
-    some, tree = batch.take(places), expression.tree
-    as_missing = typed_text.to_text(
-        Evaluator(some, aggregates, target, "always", literal).read(tree, Kind.CELL)
-    )
-    as_values = Cells.of(Evaluator(some, aggregates, target, "never").read(tree, Kind.CELL))
-    is_handed_on = ~present(as_missing) & as_values.tokens
-    differs[places] = ~(arrays.same_text(as_missing, as_values.raw) | is_handed_on)
+    some = batch.take(places)
+    # A figure such as `sum(is_missing(x))` rests on what each record adds to it.
+    operands = [c.arguments[0] for c in expression.aggregates() if c.function in AGGREGATES]
+    for tree in (expression.tree, *operands):
+        as_missing = typed_text.to_text(
+            Evaluator(some, aggregates, target, "always", literal).read(tree, Kind.CELL)
+        )
+        as_values = Cells.of(Evaluator(some, aggregates, target, "never").read(tree, Kind.CELL))
+        is_handed_on = ~present(as_missing) & as_values.tokens
+        differs[places] |= ~(arrays.same_text(as_missing, as_values.raw) | is_handed_on)
     return differs
 
 

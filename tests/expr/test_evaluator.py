@@ -313,3 +313,74 @@ def test_a_converted_file_gets_numbers_without_an_exponent(tmp_path, suffix):
     dcc.run(path, {"steps": [{"derive": {"x": "a / 1e9"}}]}, tmp_path / "run", out_format=suffix)
     assert "0.000000001" in (tmp_path / f"run/cleaned.{suffix}").read_text()
     assert dcc.verify(tmp_path / "run").ok
+
+
+@pytest.mark.parametrize("cells", ["25/03/2024 01/04/2024", "2024-03-25 2024-04-01"])
+def test_a_rules_date_in_another_form_is_a_date(write, cells):
+    data = write("d\n" + "\n".join(cells.split()))
+    columns = {"a": "d > '26/03/2024'", "b": "d != '25/03/2024'", "c": "d not in ['25/03/2024']"}
+    assert rows(dcc.derive(data, columns).cleaned.table, *columns) == [(False,) * 3, (True,) * 3]
+    with pytest.raises(dcc.RuleError, match="could be 2024-04-01 or 2024-01-04"):
+        dcc.derive(data, {"a": "d < '01/04/2024'"})
+    columns = {"a": "d >= '01/04/2024'", "b": "d == '01/04/2024'"}
+    result = dcc.derive(data, columns, date_format="%d/%m/%Y")
+    assert rows(result.cleaned.table, *columns) == [(False, False), (True, True)]
+
+
+def test_times_of_day_compare_as_times(write):
+    columns = {"a": "t <= '8:30'", "b": "t == '08:30'", "c": "t in ['8:30']"}
+    for data in (write("t\n8:30\n10:00\n"), pa.table({"t": [dt.time(8, 30), dt.time(10)]})):
+        assert rows(dcc.derive(data, columns).cleaned.table, *columns) == [
+            (True,) * 3,
+            (False,) * 3,
+        ]
+
+
+def test_each_column_of_a_choice_has_its_own_labels(write):
+    labels = {"q": {1: "No", 2: "Yes"}, "r": {1: "Yes", 2: "No"}}
+    book = {name: {"value_labels": each} for name, each in labels.items()}
+    data = dcc.codebook(write("id,q,r\nA,2,2\nB,,1\nC,,2\nD,,\n"), book).cleaned
+    columns = {"a": "coalesce(q, r) == 'Yes'", "b": "coalesce(q, r) in ['Yes']"}
+    found = rows(dcc.derive(data, columns).cleaned.table, *columns)
+    assert found == [(True, True), (True, True), (False, False), (None, False)]
+
+
+def test_a_copy_of_a_json_number_is_a_number(write, tmp_path):
+    data = tmp_path / "a.jsonl"
+    data.write_text('{"p":null,"q":1.5,"s":"7"}\n{"p":2,"q":1,"s":"8"}\n')
+    run = dcc.run(data, {"steps": [{"derive": {"a": "coalesce(p, q)", "b": "s"}}]}, tmp_path / "r")
+    first = json.loads((run.folder / "cleaned.jsonl").read_text().split()[0])
+    assert (first["a"], first["b"]) == (1.5, "7")
+
+
+def test_a_sheets_time_that_lands_on_midnight_stays_a_date_cell(tmp_path):
+    openpyxl = pytest.importorskip("openpyxl")
+    book = openpyxl.Workbook()
+    for cell in ("t", dt.datetime(2024, 1, 1, 12)):
+        book.active.append([cell])
+    book.save(tmp_path / "a.xlsx")
+    later = check("expr", variable="t", expr="!is.na(t)", action={"set": "date(value) + 0.5"})
+    run = dcc.run(tmp_path / "a.xlsx", {"checks": [later]}, tmp_path / "run")
+    sheet = openpyxl.load_workbook(run.folder / "cleaned.xlsx").active
+    assert sheet["A2"].value == dt.datetime(2024, 1, 2)
+
+
+def test_text_cut_from_columns_of_two_formats_is_not_read_in_one(write):
+    data = write("a,b\n25/03/2024,03/25/2024\n26/03/2024,\n,04/01/2024\n")
+    with pytest.raises(dcc.InputError, match="'a' and 'b', which differ in `date_format`"):
+        dcc.derive(data, {"d": "date(trim(coalesce(a, b)))"})
+    result = dcc.derive(data, {"d": "coalesce(date(trim(a)), date(trim(b)))", "e": "date(b)"})
+    assert rows(result.cleaned.table, "d")[2] == dt.date(2024, 4, 1)
+
+
+def test_a_date_whose_parts_are_swapped_is_not_read_in_the_old_order(write):
+    columns = {"a": "date(d)", "b": r"date(replace(d, '(\d+)/(\d+)', '\2/\1'))"}
+    result = dcc.derive(write("d\n03/04/2024\n25/04/2024\n"), columns)
+    assert rows(result.cleaned.table, "b") == [dt.date(2024, 4, 3), dt.date(2024, 4, 25)]
+
+
+def test_a_figure_does_not_guess_what_a_token_means(write):
+    data = write("c,n\nNA,NA\nDE,3\n")
+    with pytest.raises(dcc.InputError, match="in column 'c' is missing"):
+        dcc.derive(data, {"gaps": "sum(is_missing(c))"})
+    assert rows(dcc.derive(data, {"mean": "mean(n)"}).cleaned.table, "mean") == [3, 3]

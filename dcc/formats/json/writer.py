@@ -129,7 +129,8 @@ def _added_members(
         if column.key in overlay.changed:
             cells = cells.patched(*overlay.changed[column.key])
         stored = cells.take(chosen).stored
-        tokens = as_json(typed_text.written(stored), not typed_text.is_text(stored.type))
+        is_bare = column.held_as == "bare" or not typed_text.is_text(stored.type)
+        tokens = as_json(typed_text.written(stored), is_bare)
         added.append((chosen, arrays.concat(f"{key_of(column.name)}:", tokens)))
     return added
 
