@@ -11,8 +11,8 @@ one_of, pick = st.one_of, st.sampled_from
 NUMERIC, TEXTUAL = ["a", "b", "c"], ["t", "g"]
 NAMES = ["id", *NUMERIC, *TEXTUAL]
 
-# Halves and quarters keep sums exact, so that no answer hangs on rounding.
 SMALL = ["0", "1", "1", "2", "3", "3.0", "007", "10.50", "-0.25", "-99", " 4 ", "2e1", "+2", "-0"]
+SMALL += ["0.1", "0.2", "0.30", "2.9"]
 NARROW_EDGES = ["127", "128", "-128", "-129", "255", "32768", "2147483648"]
 WIDE_EDGES = [2**53, 2**53 + 1, 2**63 - 2, 2**63 - 1, -(2**63), 1 - 2**63]
 NO_NUMBERS = [None, None, " ", "NA", "NaN", "n/a", "inf", "-inf", "0x1F", "4E999", "1 2"]
@@ -61,16 +61,18 @@ def _literal(*values):
 
 
 def numbers(depth, columns=NUMERIC):
-    leaves = one_of(pick(columns).map(cell), _literal(0, 1, 2, 3, -1, 0.5, 127, 128))
+    leaves = one_of(pick(columns).map(cell), _literal(0, 1, 2, 3, -1, 0.5, 0.1, 127, 128))
     if not depth:
         return leaves
     inner = st.deferred(lambda: numbers(depth - 1, columns))
     return one_of(
         leaves,
         _node(["+", "-", "pmin", "pmax"], inner, inner),
-        _node(["*", "/", "%", "//"], inner, _literal(2, 4, -2, 0.5)),
+        _node(["*", "%", "//"], inner, _literal(2, 3, -2, 0.1)),
+        # Rounded at once, since a difference would show digits that are not specified.
+        _node(["round"], _node(["/"], inner, _literal(2, 3, -2, 0.1)), _literal(2)),
         _node(["negative", "abs", "round", "floor", "ceiling"], inner),
-        _node(["^"], _node(["%"], inner, _literal(16)), _literal(2)),
+        _node(["^"], _node(["floor"], _node(["%"], inner, _literal(16))), _literal(2)),
         _node(["coalesce"], pick(columns).map(cell), _literal(0, 3)),
         _node(["if_else"], st.deferred(lambda: conditions(depth - 1)), inner, _literal(1, 2.5)),
         _node(["min", "max", "median", "sum"], pick(NUMERIC).map(cell)),
@@ -94,7 +96,7 @@ def texts(depth, columns=TEXTUAL):
 def conditions(depth):
     leaves = one_of(
         _node(list(COMPARISONS), numbers(depth), _node(["+"], numbers(depth), _literal(0))),
-        _node(list(COMPARISONS), numbers(depth), _literal(1, 3, 127, -128, 0.5)),
+        _node(list(COMPARISONS), numbers(depth), _literal(1, 3, 127, -128, 0.3)),
         _node(["==", "!="], texts(depth), _literal("x", "NA", "é")),
         _node(["in", "not in"], texts(depth), _literal(["x", "é"], ["NA"])),
         _node(["in", "not in"], _node(["abs"], numbers(depth)), _literal([1, 3], [128, 0.25])),

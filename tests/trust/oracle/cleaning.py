@@ -109,7 +109,9 @@ class _Actions:
             new = written(evaluate(action["set"]))
             literally = Evaluator(evaluate.record, evaluate.records, tokens_missing=False)
             self.doubtful |= new != written(literally(action["set"]))
-            if evaluate.unreadable or (evaluate.failed and new is None):
+            # Only a missing value that is written out, or a blank cell handed on, empties a cell.
+            is_explicit = action["set"][0] in ("literal", "cell", "coalesce")
+            if evaluate.unreadable or (new is None and not is_explicit and not cell.absent):
                 return "unhandled"
         if finding.row in self.excluded or new == cell.raw:
             return "skipped"

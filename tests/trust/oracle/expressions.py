@@ -72,6 +72,11 @@ def _minus(left, right):
     return _plus(left, _arithmetic(operator.neg)(right))
 
 
+def _power(base, exponent):
+    is_whole = base % 1 == exponent % 1 == 0 and exponent >= 0
+    return _arithmetic(operator.pow, inexact=not is_whole)(base, exponent)
+
+
 def _log(value, base=None):
     return value.ln() / (base.ln() if base else 1)
 
@@ -114,7 +119,7 @@ _STRICT = {sign: _comparison(compare) for sign, compare in COMPARISONS.items()} 
     "/": _arithmetic(operator.truediv, inexact=True),
     "%": _arithmetic(lambda left, right: left - right * floor_divide(left, right)),
     "//": _arithmetic(floor_divide),
-    "^": _arithmetic(operator.pow, inexact=True),
+    "^": _power,
     "negative": _arithmetic(operator.neg),
     "not": operator.not_,
     "xor": operator.ne,
@@ -156,6 +161,10 @@ def _joined(separator):
     return lambda *parts: separator.join(values.written(part) or "" for part in parts)
 
 
+def _of_those_there(choose):
+    return lambda *numbers: choose((n for n in numbers if n is not None), default=None)
+
+
 _LENIENT = {
     "or": _decided_by(True),
     "and": _decided_by(False),
@@ -163,7 +172,10 @@ _LENIENT = {
     "in": _is_in,
     "not in": lambda value, listed: not _is_in(value, listed),
     "matches": lambda text, regex: text is not None and bool(re.search(regex, text)),
+    "pmin(na.rm = TRUE)": _of_those_there(min),
+    "pmax(na.rm = TRUE)": _of_those_there(max),
     "paste": _joined(" "),
+    "paste(sep = '-')": _joined("-"),
     "paste0": _joined(""),
 }
 # Each takes the values that are there, and needs so many of them.
@@ -234,7 +246,7 @@ _LEVELS = [
     ["^", "**"],
 ]
 _LEVEL = {sign: level for level, signs in enumerate(_LEVELS) for sign in signs}
-IN_R = {"or": "|", "and": "&", "not": "!", "in": "%in%", "%": "%%", "//": "%/%"} | {
+_IN_R = {"or": "|", "and": "&", "not": "!", "in": "%in%", "%": "%%", "//": "%/%"} | {
     "is_missing": "is.na",
     "if_else": "ifelse",
     "length": "nchar",
@@ -257,10 +269,11 @@ def spelled(tree, as_r=False, least=0):
         if isinstance(parts[0], list):
             return ("c({})" if as_r else "[{}]").format(", ".join(map(repr, parts[0])))
         return f"({parts[0]!r})" if str(parts[0]).startswith("-") else repr(parts[0])
-    sign = (IN_R if as_r else {"^": "**"}).get(name, name)
+    sign = (_IN_R if as_r else {"^": "**"}).get(name, name)
     if sign not in _LEVEL:
         parts = parts[::-1] if sign == "grepl" else parts
-        return f"{sign}({', '.join(spelled(part, as_r) for part in parts)})"
+        function, *named = sign.removesuffix(")").split("(")
+        return f"{function}({', '.join([*(spelled(part, as_r) for part in parts), *named])})"
     level = _LEVEL[sign]
     if len(parts) == 1:
         text = f"{'-' if name == 'negative' else sign} {spelled(parts[0], as_r, level)}"

@@ -121,7 +121,7 @@ def _derive(done, derive):
         for row, record in records.items():
             evaluate = Evaluator(record, list(records.values()))
             done.write(row, name, written(evaluate(tree)), "not computed")
-            for _ in evaluate.unreadable:
+            for _ in range(len(evaluate.unreadable) or evaluate.failed):
                 done.report(row)
         for row, record in records.items():
             record[name] = Cell(done.kept[row][name], [])
@@ -196,7 +196,7 @@ def _corrections(done, corrections):
             continue
         if row is None or not same((records[row][name].raw or "").strip(), line["old_value"] or ""):
             done.report(row)
-        elif line["decision"] == "correct":
+        elif line["decision"] == "correct" and line["new_value"] != records[row][name].raw:
             done.write(row, name, line["new_value"])
         elif line["decision"] == "exclude":
             del done.kept[row]

@@ -70,7 +70,9 @@ def instant(value):
 def comparable(left, right):
     """Two values as a comparison sees them. Beside a bare date, a time is its own local day."""
     if not isinstance(left, date) and not isinstance(right, date):
-        return settled(left), settled(right)
+        if isinstance(left, Inexact) or isinstance(right, Inexact):
+            return _FIFTEEN_DIGITS.plus(left), _FIFTEEN_DIGITS.plus(right)
+        return left, right
     left, right = (moment(side) if isinstance(side, str) else side for side in (left, right))
     view = instant if isinstance(left, datetime) and isinstance(right, datetime) else day_of
     return view(left), view(right)
