@@ -1,4 +1,5 @@
 import decimal
+import math
 import operator
 import random
 from decimal import Decimal
@@ -109,3 +110,11 @@ def test_short_decimals_in_doubles_cancel_as_decimals():
     assert (stored(0.3, 5.5, -0.7) % stored(0.1, 2, 0.2)).text().to_pylist() == ["0", "1.5", "0.1"]
     assert (stored(0.3, -0.7) // stored(0.1, 0.1)).text().to_pylist() == ["3", "-7"]
     assert stored(1.015, 2.675, 1e-30).round(2).text().to_pylist() == ["1.02", "2.68", "0"]
+
+
+@pytest.mark.parametrize("number", ["0", "0.3", "1", "-1", "100", "0.001", "999999999999999"])
+def test_a_span_holds_just_the_floats_that_round_to_its_number(number):
+    low, high = doubles.span(number)
+    floats = math.nextafter(low, -math.inf), low, high, math.nextafter(high, math.inf)
+    rounds = [decimal.Context(15).create_decimal(repr(one)) == Decimal(number) for one in floats]
+    assert rounds == [False, True, True, False]

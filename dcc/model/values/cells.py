@@ -26,7 +26,7 @@ from dcc.model.arrays import Bytes, Ints, Mask, Numbers, only, present, to_mask,
 from dcc.model.dictionary import Column
 from dcc.model.lazy import lazy
 from dcc.model.masking import quoted_value, shown
-from dcc.model.values import formats, typed_text
+from dcc.model.values import doubles, formats, typed_text
 from dcc.model.values.coded import EMPTY, OTHER, Coded, digit_texts
 from dcc.model.values.dates import ISO, Dates, date_text, parse_dates, stored_dates, typed_date
 from dcc.model.values.decimals import Decimals
@@ -37,6 +37,7 @@ from dcc.model.values.numbers import (
     GAPS,
     Reading,
     as_typed,
+    candidates,
     matching,
     narrowed,
     parse_numbers,
@@ -478,12 +479,16 @@ class Cells:
 
     def screen(self) -> None:
         """Raises `FormatUnknown` if these numbers are not plain, for a reader of only a few."""
-        if self.column.holds_text and self.column.decimal is None:
+        if not self.column.holds_text or self.column.decimal is not None or self.only_digits:
+            return
+        if present(candidates((self if self.coded is None else self.distinct).text)).any():
             _ = self.numbers
 
     def compare(self, comparison: Comparison, number: int | float) -> Mask:
         """Where the cell is a number that stands in this relation to `number`, judged exactly."""
         reading = self.numbers
+        if self.column.holds_doubles and (ends := doubles.span(as_typed(number))):
+            return _compare_to_span(reading.values, comparison, *ends) & reading.valid
         result: Mask = comparison(reading.values, number)
         result &= reading.valid
         if reading.values.dtype.kind == "f" and math.isfinite(number):
@@ -686,6 +691,14 @@ def refuse_tokens(cells: Cells, deciding: Mask, result: str) -> None:
             "[] if it is a value.",
             "MISSING_AMBIGUOUS",
         )
+
+
+def _compare_to_span(values: Numbers, comparison: Comparison, low: float, high: float) -> Mask:
+    """As to a number that every value from `low` to `high` stands for."""
+    if comparison in (operator.eq, operator.ne):
+        within = (values >= low) & (values <= high)
+        return within if comparison is operator.eq else ~within
+    return np.asarray(comparison(values, low if comparison in (operator.lt, operator.ge) else high))
 
 
 def _is_dated(column: Column) -> bool:

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import math
+from decimal import Context, Decimal
+from functools import lru_cache
+
 import numpy as np
 
 from dcc.model.arrays import Ints, Mask, Numbers
@@ -51,6 +55,22 @@ def rounded(values: Numbers) -> Numbers:
         distinct, codes = np.unique(values[extreme], return_inverse=True)
         result[extreme] = np.array([float(f"{one:.14e}") for one in distinct])[codes]
     return result
+
+
+@lru_cache(maxsize=1024)
+def span(number: str) -> tuple[float, float] | None:
+    """The least and the greatest float that round to this number; None if it has more digits."""
+    context, exact = Context(DIGITS), Decimal(number)
+    if not (exact.is_finite() and abs(exact) < 10**DIGITS and context.plus(exact) == exact):
+        return None
+    ends = []
+    for neighbour in (context.next_minus(exact), context.next_plus(exact)):
+        end = float(Context(2 * DIGITS).add(exact, neighbour)) / 2
+        end = math.nextafter(end, math.copysign(math.inf, neighbour.compare(exact)))
+        while end != float(exact) and context.create_decimal(repr(end)) != exact:
+            end = math.nextafter(end, float(exact))
+        ends.append(end)
+    return ends[0], ends[1]
 
 
 def add(left: Numbers, right: Numbers) -> Numbers:

@@ -43,7 +43,10 @@ DATE_SHAPE = r"(?i)^(\d{1,4}([-/年]|\. *)\d\d?[-/.月]|\d{8}($|[T, ])|\d\d?[- ]
 _TIME_OF_DAY = r"(T|,? +)\d\d?:.*"
 # More cells than this share against a format are no strays, but a second format.
 _STRAY_SHARE = 0.1
-_OPENS_VALUE = np.isin(np.arange(256), list(b"0123456789+-.,JFMASONDjfmasond"))
+_OPENS_VALUE = np.zeros((256, 256), bool)
+_OPENS_VALUE[list(b"0123456789+-.,")] = True
+for _first, _second in (b"ja", b"fe", b"ma", b"ap", b"ju", b"au", b"se", b"oc", b"no", b"de"):
+    _OPENS_VALUE[np.ix_([_first, _first - 32], [_second, _second - 32])] = True
 _AS_SHAPE = np.where(np.isin(np.arange(256), list(b"0123456789")), ord("1"), np.arange(256)).astype(
     np.uint8
 )
@@ -87,8 +90,12 @@ class Evidence:
 
 
 def candidates(text: pa.Array) -> pa.Array:
-    """`text`, null wherever the first character rules out both a number and a date."""
-    return numbers.candidates(text, _OPENS_VALUE)
+    """`text`, null wherever the first two characters rule out both a number and a date."""
+    offsets, data = arrays.layout(text)
+    if not len(data):
+        return text
+    first, second = (data.take(offsets[:-1] + step, mode="clip") for step in (0, 1))
+    return arrays.only(text, _OPENS_VALUE.take(first.astype(np.uint16) << 8 | second))
 
 
 def evidence(text: pa.Array, weights: Ints | None = None) -> Evidence:

@@ -60,15 +60,20 @@ def typed_number(text: str) -> int | float | None:
 
 
 def matching(text: pa.Array, pattern: str) -> Mask:
-    return to_mask(pc.match_substring_regex(text, pattern))
+    if 2 * text.null_count <= len(text):
+        return to_mask(pc.match_substring_regex(text, pattern))
+    # Arrow tries the pattern on nulls too.
+    found = present(text).copy()
+    found[found] = to_mask(pc.match_substring_regex(text.drop_null(), pattern))
+    return found
 
 
-def candidates(text: pa.Array, openers: Mask = _OPENS_NUMBER) -> pa.Array:
+def candidates(text: pa.Array) -> pa.Array:
     """`text`, null wherever the first character rules out a number."""
     offsets, data = layout(text)
     if not len(data):
         return text
-    return only(text, openers.take(data.take(offsets[:-1], mode="clip")))
+    return only(text, _OPENS_NUMBER.take(data.take(offsets[:-1], mode="clip")))
 
 
 def plain_format(text: pa.Array, mark: str | None) -> pa.Array:
