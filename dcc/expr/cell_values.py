@@ -159,6 +159,16 @@ def is_clock(word: object) -> bool:
     return isinstance(word, str) and bool(re.fullmatch(r"\d\d?(:[0-5]\d){1,2}", word))
 
 
+def refuse_seconds(cells: Cells, word: object) -> None:
+    """A typed duration, or a sheet's, is a number, which has no order beside `'8:00'`."""
+    is_typed = not cells.column.holds_text or cells.column.locale == "machine"
+    if is_typed and cells.numbers.valid.any():
+        raise RuleError(
+            f"column '{cells.column.name}' holds numbers, so it cannot be compared with '{word}'. "
+            "A duration is its seconds: write 8 * 3600 for eight hours."
+        )
+
+
 def as_clock(text: pa.Array) -> pa.Array:
     """`9:30` as `09:30:00`, so that times of day are in order as text."""
     text = pc.replace_substring_regex(text, r"^(\d\d?:\d\d)$", r"\1:00")

@@ -549,6 +549,8 @@ class Evaluator:
         relation = _RELATIONS[node.function][1]
         words = [side.value for side in node.arguments if isinstance(side, Constant)]
         if any(map(cell_values.is_clock, words)):
+            for side in (side for side in node.arguments if isinstance(side, Name)):
+                cell_values.refuse_seconds(self.batch[side.name], words[0])
             return relation(
                 *(cell_values.as_clock(self.read(s, Kind.TEXT)) for s in node.arguments)
             )

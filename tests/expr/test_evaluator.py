@@ -384,3 +384,23 @@ def test_a_figure_does_not_guess_what_a_token_means(write):
     with pytest.raises(dcc.InputError, match="in column 'c' is missing"):
         dcc.derive(data, {"gaps": "sum(is_missing(c))"})
     assert rows(dcc.derive(data, {"mean": "mean(n)"}).cleaned.table, "mean") == [3, 3]
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "+05:30", "UTC"])
+def test_a_bare_date_stays_on_its_day_in_a_column_with_a_zone(zone):
+    noon = pa.array([dt.datetime(2024, 3, 27, 12)], pa.timestamp("ms", zone))
+    data = pa.table({"t": noon})
+    day = check("expr", variable="t", expr="!is.na(t)", action={"set": "as.Date(value)"})
+    [start] = rows(dcc.execute(data, dcc.detect(data, {"checks": [day]})).cleaned.table, "t")
+    assert start.replace(tzinfo=None) == dt.datetime(2024, 3, 27)
+
+
+def test_a_stored_number_of_eight_digits_can_be_read_as_a_date():
+    data = pa.table({"n": [20240131, 2024111], "f": [20240131.0, 20240230.0]})
+    result = dcc.derive(data, {"a": "date(n)", "b": "f <= '2024-01-31'"})
+    assert rows(result.cleaned.table, "a", "b") == [(dt.date(2024, 1, 31), True), (None, None)]
+
+
+def test_a_duration_is_not_ordered_as_text():
+    with pytest.raises(dcc.RuleError, match="A duration is its seconds"):
+        dcc.derive(pa.table({"w": [dt.timedelta(hours=3)]}), {"long": "w > '8:00'"})

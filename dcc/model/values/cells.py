@@ -629,6 +629,9 @@ def _dates_from_text(cells: Cells) -> Dates:
     if written == formats.AMBIGUOUS:
         _refuse_rival_dates(cells)
         written, cutoff = cells.column.rivals[0]
+    if written is None and cells.is_typed_number:
+        # A stored number has one way of being a date, so there is nothing to infer.
+        return parse_dates(only(text, matching(text, r"^\d{8}$")), "%Y%m%d")
     if written in (None, ISO):
         dates = parse_dates(text)
         if (

@@ -125,9 +125,14 @@ def from_text(text: pa.Array, kind: pa.DataType) -> pa.Array:
         ticks = pc.multiply(text.cast(pa.float64()), _PER_SECOND[kind.unit])
         return (ticks if kind.unit == "s" else pc.round(ticks)).cast(pa.int64()).cast(kind)
     if pa.types.is_timestamp(kind) and kind.tz:
-        # A moment without a zone is in UTC, as everywhere in the expression language.
-        text = pc.replace_substring_regex(text, r"^(\d+-\d+-\d+)$", r"\1 00:00")
-        text = pc.replace_substring_regex(text, r"^(\d+-\d+-\d+[ T][\d:.]+)$", r"\1Z")
+        # A bare date starts on the column's own clock. A time without a zone is in UTC.
+        is_bare = matching(text, r"^\d+-\d+-\d+$")
+        days = only(text, is_bare).cast(pa.timestamp(kind.unit))
+        starts = pc.assume_timezone(days, kind.tz, ambiguous="earliest", nonexistent="latest")
+        text = pc.replace_substring_regex(
+            only(text, ~is_bare), r"^(\d+-\d+-\d+[ T][\d:.]+)$", r"\1Z"
+        )
+        return pc.coalesce(starts, text.cast(kind))
     values = text.cast(kind)
     if pa.types.is_floating(kind) and np.isinf(to_numpy(values)[present(values)]).any():
         raise pa.ArrowInvalid("the number is too large")
