@@ -20,6 +20,7 @@ from dcc.model.dictionary import Column, Dictionary
 from dcc.model.values.cells import Cells, as_plain_text, normalise
 from dcc.model.values.dates import typed_date
 from dcc.model.values.formats import writes_comma
+from dcc.model.values.labels import by_code
 from dcc.model.values.numbers import typed_number
 from dcc.model.values.typed_text import to_text
 
@@ -158,10 +159,11 @@ class Recode(CellAction):
         column = targets.column if targets.column.holds_text else as_plain_text(targets.column)
         # A declared missing code can be recoded like any value.
         cells = Cells.of(targets.values, column.but(missing=(), codes={}, code_range=None))
-        olds = arrays.texts(list(self.mapping))
+        mapping = by_code(targets.column, self.mapping)
+        olds = arrays.texts(list(mapping))
         entry = pc.index_in(cells.text.fill_null(""), olds)
-        numbers = {place for place, old in enumerate(self.mapping) if typed_number(old) is not None}
-        if entry.null_count and (numbers or any(map(typed_date, self.mapping))):
+        numbers = {place for place, old in enumerate(mapping) if typed_number(old) is not None}
+        if entry.null_count and (numbers or any(map(typed_date, mapping))):
             # The text as typed comes first; failing that, `5.0` is `5`, unless it is a code.
             keys = Cells.of(olds).key
             cells.require_mark(pa.concat_arrays([keys, olds]))
@@ -171,7 +173,7 @@ class Recode(CellAction):
             _with_decimal_mark(new, targets.column)
             if place in numbers and new and _NUMERAL.fullmatch(new)
             else new
-            for place, new in enumerate(self.mapping.values())
+            for place, new in enumerate(mapping.values())
         ]
         return Computed(arrays.take(arrays.texts(new), index, covered), ~covered)
 

@@ -56,6 +56,9 @@ def after_recode(
             label = None if others else label
         if label is not None:
             relabelled[new] = label
+    # A label that has moved to a value without one would else stand for two.
+    gone = {old for old, new in moved.items() if new and new not in labels and new in relabelled}
+    relabelled = {v: one for v, one in relabelled.items() if same(v) not in gone - origins.keys()}
 
     # A recoded code is a value from now on, unless values take its number: then it has moved.
     displaced = {c for c in codes & moved.keys() if not codes.issuperset(origins.get(c, ()))}

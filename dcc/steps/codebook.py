@@ -26,6 +26,7 @@ from dcc.model.options import TypeName, doc
 from dcc.model.values.cells import Cells, booleans, normalise
 from dcc.model.values.dates import DAY, ISO, date_text, parse_dates
 from dcc.model.values.formats import AMBIGUOUS
+from dcc.model.values.labels import by_code
 from dcc.model.values.numbers import BY_MARK, matching, plain_format
 from dcc.steps.base import Changes, Compiled, Effect, Explained, Reshape, Step, Transform, distinct
 
@@ -110,7 +111,9 @@ class Coding(Transform, frozen=True, kw_only=True, tag="codebook"):
         return "; ".join(str(part) for part in parts if part)
 
     def apply(self, batch: Batch, context: Context) -> Iterator[Effect]:
-        cells, entry = batch[self.variable], self.entry
+        cells = batch[self.variable]
+        missing, recode = (by_code(cells.column, one) for one in (self.entry.codes, self.recodes))
+        entry = msgspec.structs.replace(self.entry, missing=missing, recode=recode)
         codes, values = distinct(cells)
         if entry.type == "text" and cells.column.holds_text:
             values = Cells.of(values.raw, values.column.but(declared_type="text"))

@@ -186,6 +186,39 @@ def test_labels_follow_a_check_that_recodes_all_of_a_values_cells(tmp_path, cond
     assert recoded_sav(tmp_path, [1, 2, 3], {"checks": [swap]})[1] == labels
 
 
+@pytest.mark.parametrize(
+    ("values", "condition", "formula", "labels"),
+    [
+        ([1, 2, 3, 9], "q != 2", "4 - value", SCALE | {1: "Yes", 3: "No"}),
+        ([1, 1, 2], "q > 0", "4 - value", SCALE | {1: "Yes", 3: "No"}),
+        ([1, 2, 3], "q > 0", "max(value) + 1 - value", SCALE | {1: "Yes", 3: "No"}),
+        ([1, 2, 3], "q > 0", "value - 1", {0: "No", 1: "Maybe", 2: "Yes", 9: "Not asked"}),
+        ([1, 2, 3], "q > 0", "value / 2", {0.5: "No", 1: "Maybe", 1.5: "Yes", 9: "Not asked"}),
+        # These correct some cells.
+        ([1, 2, 3], "q == 1", "4 - value", SCALE),
+        ([0, 1, 2], "q >= 0", "value + 1", SCALE),
+        ([10, 20, 30], "q > 3", "value / 10", SCALE),
+        ([1, 2, 3], "q > 2", "pmin(value, 2)", SCALE),
+        ([1, 2, 3], "q > 0", "1", SCALE),
+    ],
+)
+def test_labels_follow_a_set_that_changes_the_scale(tmp_path, values, condition, formula, labels):
+    rule = check("expr", variable="q", expr=condition, action={"set": formula})
+    assert recoded_sav(tmp_path, values, {"checks": [rule]})[1:] == (labels, [9])
+
+
+def test_a_label_that_a_check_moves_stands_for_one_value(tmp_path):
+    rule = check("expr", variable="q", expr="q == 3", action={"recode": {3: 4}})
+    labels = recoded_sav(tmp_path, [1, 2, 3], {"checks": [rule]})[1]
+    assert labels == {1: "No", 2: "Maybe", 4: "Yes", 9: "Not asked"}
+
+
+def test_a_label_stands_for_its_code_in_a_codebook(tmp_path):
+    entry = {"recode": {"No": 0, "Yes": 1, "Never": 5}, "missing": ["Maybe"]}
+    values, labels, _ = recoded_sav(tmp_path, [1, 3, 2], {"codebook": {"q": entry}})
+    assert (values, labels[0], labels[1]) == ([0, 1, None], "No", "Yes")
+
+
 def test_a_range_of_codes_is_of_any_type(tmp_path):
     frame, path = pl.DataFrame({"q": [1.0, -9.5]}), tmp_path / "data.sav"
     pyreadstat.write_sav(frame, path, missing_ranges={"q": [{"lo": -10, "hi": -1}]})

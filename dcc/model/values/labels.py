@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import unicodedata
+from collections.abc import Mapping
 from difflib import get_close_matches
+from typing import TypeVar
 
 from dcc.errors import RuleError, suggest
 from dcc.model.dictionary import Column, fold
 from dcc.model.values.numbers import typed_number
+
+T = TypeVar("T")
 
 
 def code_of(column: Column, word: str) -> str | None:
@@ -27,6 +31,17 @@ def code_of(column: Column, word: str) -> str | None:
         hint = suggest(word, labels.values(), "labels")
         raise RuleError(f"column '{column.name}' has no label '{word}'. {hint}", "LABEL_UNKNOWN")
     return None
+
+
+def by_code(column: Column, entries: Mapping[str, T]) -> dict[str, T]:
+    """A map from a rule, with codes for the labels among its keys, if no cell can be a word."""
+    if column.holds_text and not column.holds_doubles:
+        return dict(entries)
+    labels = set(map(_as_read, column.value_labels.values()))
+    return {
+        (code_of(column, key) if _as_read(key) in labels else None) or key: value
+        for key, value in entries.items()
+    }
 
 
 def _as_read(text: str) -> str:
