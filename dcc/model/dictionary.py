@@ -59,6 +59,8 @@ class Column(msgspec.Struct, frozen=True, kw_only=True):
     # or JSON's bare numbers and booleans.
     # The floats of a computed column stand for an exact `decimal`, or for a `rounded` result.
     held_as: Literal["string", "json", "double", "bare", "decimal", "rounded"] | None = None
+    # The Arrow field of a column that is text only for its codes `.a` to `.z`.
+    lettered_as: Any = None
     # Whether the file has 32-bit floats, which the column holds as their shortest decimals.
     from_singles: bool = False
     # The format is declared, or else None until it is inferred: see `dcc.model.values.formats`.
@@ -86,6 +88,11 @@ class Column(msgspec.Struct, frozen=True, kw_only=True):
             return None
         stored = self.stored_as.type
         return stored.value_type if pa.types.is_dictionary(stored) else stored
+
+    @property
+    def own_type(self) -> pa.DataType | None:
+        """The type that the file gives its values, also beside lettered codes."""
+        return self.lettered_as.type if self.lettered_as else self.storage
 
     @property
     def holds_text(self) -> bool:
@@ -124,6 +131,17 @@ class Column(msgspec.Struct, frozen=True, kw_only=True):
         """Whether the cells have a text, which lists and binary data do not."""
         storage = self.storage
         return storage is None or has_text(storage)
+
+
+def lettered_copy(sources: Sequence[Column]) -> pa.Field | None:
+    """The `lettered_as` of a column that takes its cells from these, if they are of one type."""
+    fields = [source.lettered_as or source.stored_as for source in sources]
+    if not (all(fields) and any(source.lettered_as for source in sources)):
+        return None
+    first, kinds = fields[0], {field.type for field in fields}
+    # A format such as Stata's for months would not hold the other columns' days.
+    is_alike = all(field.metadata == first.metadata for field in fields)
+    return None if len(kinds) > 1 else first if is_alike else first.remove_metadata()
 
 
 def fold(name: str) -> str:

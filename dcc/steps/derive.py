@@ -23,7 +23,7 @@ from dcc.expr.syntax import Call, Constant, Kind, Name, Node, call, walk
 from dcc.model import arrays
 from dcc.model.arrays import Mask
 from dcc.model.batch import Batch
-from dcc.model.dictionary import Column, Dictionary
+from dcc.model.dictionary import Column, Dictionary, lettered_copy
 from dcc.model.missing import NOT_COMPUTED, why_missing
 from dcc.model.options import doc
 from dcc.model.values import typed_text
@@ -171,7 +171,7 @@ def _storage(expression: Expression, dictionary: Dictionary) -> pa.DataType | No
         columns = [dictionary[name] for name in chosen_columns(expression.tree)]
         same = len({column.storage for column in columns}) == 1
         return columns[0].storage if same and not columns[0].holds_text else None
-    if expression.kind is not Kind.DATE or dictionary.columns[0].stored_as is None:
+    if expression.kind is not Kind.DATE or dictionary.columns[0].own_type is None:
         return _TYPES.get(expression.kind)
     kinds = list(_date_sources(expression.tree, dictionary))
     if not any(map(pa.types.is_timestamp, kinds)):
@@ -185,7 +185,7 @@ def _storage(expression: Expression, dictionary: Dictionary) -> pa.DataType | No
 def _date_sources(node: Node, dictionary: Dictionary) -> Iterator[pa.DataType]:
     """The types of the cells and constants that a date is taken from."""
     if isinstance(node, Name):
-        storage = dictionary[node.name].storage or arrays.TEXT
+        storage = dictionary[node.name].own_type or arrays.TEXT
         if (
             dictionary[node.name].holds_text
             or pa.types.is_timestamp(storage)
@@ -212,7 +212,7 @@ def _entry(column: Column, expression: Expression, dictionary: Dictionary) -> Co
         first = without_inferences(copied[0], proved_too=False) if copied else column
         if first.holds_text and storage is None:
             shared |= _shared([first], "decimal", "date_format", "year_cutoff", "inferred")
-        return column.but(**shared, **_shared(copied, "held_as"))
+        return column.but(**shared, **_shared(copied, "held_as"), lettered_as=lettered_copy(copied))
     if storage is not None:
         return column
     texts = [c for c in dictionary if c.holds_text]

@@ -18,7 +18,7 @@ from dcc.formats.side_table import SideTable
 from dcc.model import arrays
 from dcc.model.arrays import Ints
 from dcc.model.batch import Batch
-from dcc.model.dictionary import Column, Dictionary, fold
+from dcc.model.dictionary import Column, Dictionary, fold, lettered_copy
 from dcc.model.keys import duplicated
 from dcc.model.labels import LETTERED
 from dcc.model.missing import is_explained, why_missing
@@ -250,7 +250,7 @@ def _master_column(name: str, sources: Sequence[Column]) -> Column:
         first, *others = (getattr(source, attribute) for source in sources)
         if all(other == first for other in others):
             column = column.but(**{attribute: first})
-    column = column.but(codes=_shared_codes(sources))
+    column = column.but(codes=_shared_codes(sources), lettered_as=lettered_copy(sources))
     kinds = {source.storage for source in sources if source.storage != pa.null()}
     if len(kinds) == 1 and all(not s.holds_text and s.storage in kinds for s in sources):
         return column.but(stored_as=pa.field(name, kinds.pop()))

@@ -234,3 +234,14 @@ def test_a_column_of_0_and_1_can_be_declared_boolean(last, clean, tmp_path):
     steps = [{"codebook": {"q": {"type": "boolean"}}}]
     path, _ = clean(dta_of(tmp_path, [1, 0, last]), steps=steps)
     assert answers(path) == [1, 0, last and "code a"]
+
+
+@pytest.mark.parametrize(("display", "next_day"), [("%td", 721), ("%tm", 21916)])
+def test_a_copy_of_lettered_dates_holds_dates(display, next_day, clean, tmp_path):
+    data = dta_of(tmp_path, [720, "a"], variable_format=display)
+    path, _ = clean(data, steps=[{"derive": {"copy": "q", "later": "date(q) + 1"}}])
+    cells, meta = pyreadstat.read_dta(
+        path, output_format="dict", user_missing=True, disable_datetime_conversion=True
+    )
+    assert (cells["copy"], cells["later"]) == ([720, "a"], [next_day, None])
+    assert list(meta.original_variable_types.values()) == [display, display, "%td"]

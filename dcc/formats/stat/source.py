@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
 from datetime import datetime
@@ -39,19 +39,18 @@ from dcc.runtime.store import Store
 _FAMILIES = {"sav": "sav", "por": "sav", "dta": "dta", "sas7bdat": "sas", "xpt": "sas"}
 
 
-def _lettered_field(column: Column, own: Mapping[int, pa.Field]) -> pa.Field | None:
+def _lettered_field(column: Column) -> pa.Field | None:
     """The true type of a column that is text only for its letters, or that copies such columns."""
     is_copy = column.stored_as is None and column.holds_doubles
-    return own.get(column.key, pa.field(column.name, pa.float64()) if is_copy else None)
+    return column.lettered_as or (pa.field(column.name, pa.float64()) if is_copy else None)
 
 
 @dataclass(frozen=True)
 class StatPartition(TablePartition):
     family: str
-    lettered: Mapping[int, pa.Field]
 
     def unfit(self, column: Column, text: pa.Array) -> tuple[Mask, str] | None:
-        if field := _lettered_field(column, self.lettered):
+        if field := _lettered_field(column):
             column = column.but(stored_as=field)
         elif self.family == "sas":
             return None
@@ -93,12 +92,12 @@ class StatSource(ColumnarFile):
         check_width(len(data), self.name)
         fields, columns = [], []
         # `.a` to `.z` are no numbers, so a column that has them is read as text, cell by cell.
-        self._lettered: dict[int, pa.Field] = {}
+        lettered: dict[int, pa.Field] = {}
         for key, name in enumerate(list(data)):
             values, letters = self._values(name, data.pop(name))
             field = self._field(name, values)
             if letters is not None:
-                self._lettered[key], field = field, field.with_type(arrays.TEXT)
+                lettered[key], field = field, field.with_type(arrays.TEXT)
                 values = pc.coalesce(typed_text.to_text(values), letters)
             fields.append(field)
             columns.append(values)
@@ -107,11 +106,12 @@ class StatSource(ColumnarFile):
         untyped = (
             self.columns[key].but(
                 stored_as=None,
+                lettered_as=field,
                 locale="machine",
                 decimal=PLAIN,
                 held_as="double" if field.type == pa.float64() else None,
             )
-            for key, field in self._lettered.items()
+            for key, field in lettered.items()
         )
         stored = self._meta.readstat_variable_types
         self.columns = tuple(
@@ -219,12 +219,12 @@ class StatSource(ColumnarFile):
 
     def partitions(self, chunk_size: int | None, store: Store) -> Iterator[Partition]:
         for table in slices(self._table, chunk_size):
-            yield StatPartition(table, self.columns, self._family, self._lettered)
+            yield StatPartition(table, self.columns, self._family)
 
     def _as_written(self, dictionary: Dictionary) -> list[Column]:
         columns = []
         for column, field in zip(dictionary, self.output_schema(dictionary), strict=True):
-            if own := _lettered_field(column, self._lettered):
+            if own := _lettered_field(column):
                 field = labelled(own.with_name(field.name), column)
             columns.append(column.but(name=field.name, stored_as=field))
         return columns
