@@ -169,11 +169,15 @@ class Recode(CellAction):
             cells.require_mark(pa.concat_arrays([keys, olds]))
             entry = pc.coalesce(entry, pc.index_in(cells.key, keys, skip_nulls=True))
         index, covered = arrays.to_numpy(entry), arrays.present(entry)
+        # Words that all become numerals are scored, unless one is only cut out, as from `v1.2`.
+        scores = column.declared_type != "text" and all(
+            _NUMERAL.fullmatch(new) for new in mapping.values() if new
+        )
         new = [
             _with_decimal_mark(new, targets.column)
-            if place in numbers and new and _NUMERAL.fullmatch(new)
+            if new and _NUMERAL.fullmatch(new) and (place in numbers or (scores and new not in old))
             else new
-            for place, new in enumerate(mapping.values())
+            for place, (old, new) in enumerate(mapping.items())
         ]
         return Computed(arrays.take(arrays.texts(new), index, covered), ~covered)
 

@@ -223,3 +223,12 @@ def test_a_range_of_codes_is_of_any_type(tmp_path):
     frame, path = pl.DataFrame({"q": [1.0, -9.5]}), tmp_path / "data.sav"
     pyreadstat.write_sav(frame, path, missing_ranges={"q": [{"lo": -10, "hi": -1}]})
     assert dcc.codebook(path, {"q": {"type": "integer"}}).ok
+
+
+@pytest.mark.parametrize("read", [{}, {"decimal": ","}])
+def test_words_become_numbers_with_the_files_decimal_mark(write, tmp_path, read):
+    entries = {"a": {"recode": {"low": 0.5, "high": 1.125}}, "v": {"recode": {"v1.2": "1.2"}}}
+    rules = {"read": read, "steps": [{"codebook": entries}, {"derive": {"twice": "a * 2"}}]}
+    dcc.run(write("a;b;v\nlow;1,5;v1.2\nhigh;2,5;v1.2\n"), rules, tmp_path / "run")
+    lines = (tmp_path / "run" / "cleaned.csv").read_text().split()
+    assert lines[1:] == ["0,5;1,5;1.2;1", "1,125;2,5;1.2;2,25"]
