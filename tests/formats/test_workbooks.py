@@ -232,3 +232,10 @@ def test_numbers_that_a_form_map_copies_stay_numbers(book, write, tmp_path):
     path = book(["form", "a", "b"], ["A", 1.5, None], ["B", None, 2])
     run = dcc.run(path, {"steps": [{"map_forms": str(forms), "form_var": "form"}]}, tmp_path / "r")
     assert cells_of(run.folder / "cleaned.xlsx")[1:] == [("A", 1.5), ("B", 2)]
+
+
+def test_a_stored_duration_becomes_a_sheets_duration(tmp_path):
+    table = pa.table({"n": [1], "spent": [timedelta(hours=26, seconds=1)]})
+    dcc.run(table, {"checks": []}, tmp_path / "run", out_format="xlsx")
+    sheet = openpyxl.load_workbook(tmp_path / "run" / "cleaned.xlsx").active
+    assert sheet["B2"].value == timedelta(hours=26, seconds=1)

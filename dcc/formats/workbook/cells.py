@@ -93,6 +93,8 @@ def from_typed(stored: pa.Array) -> SheetColumn:
         text = pc.replace_substring_regex(text, " 00:00:00$", "")
     if pa.types.is_decimal(kind):
         text = pc.replace_substring_regex(text, r"^(-?\d+)(?:\.0*|(\.\d*[1-9])0+)$", r"\1\2")
+    if pa.types.is_duration(kind):
+        return SheetColumn(text, kinds_of(text, {DURATION}))
     if pa.types.is_temporal(kind):
         return SheetColumn(text, kinds_of(text, {MOMENT, TIME}))
     return SheetColumn(text, kinds_of(text, set() if typed_text.is_text(kind) else {NUMBER}))
