@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import glob
 import hashlib
 import os
@@ -22,6 +23,8 @@ from dcc.formats.opening import is_uri, reopen_source
 from dcc.ruleset.load import build
 from dcc.ruleset.model import Ruleset
 from dcc.runtime.workers import Runtime
+from dcc.steps.base import Step
+from dcc.steps.codebook import Codebook
 from dcc.table import Table
 
 # With these errors a proof could not run, which is not the same as one that does not hold.
@@ -120,9 +123,26 @@ def _recorded_rules(manifest: Manifest, job: JobRecord, plugins: Collection[str]
         ruleset = build(read(copy.path, copy.sha256), copy.path, fetch, allowed_plugins=plugins)
     else:
         ruleset = build(job.rules, MANIFEST, fetch, allowed_plugins=plugins)
+    if manifest.format_version == 2:
+        ruleset = _without_keeps(ruleset)
     if ruleset.hash != job.ruleset_hash:
         raise RuleError(f"the rules in {ruleset.name} are not those that the run was made with.")
     return ruleset
+
+
+def _without_keeps(ruleset: Ruleset) -> Ruleset:
+    """In 0.2.0 a codebook's `drop: false` said nothing, and was no part of the rules' hash."""
+
+    def as_meant(step: Step) -> Step:
+        if not isinstance(step, Codebook) or all(
+            e.drop is not False for e in step.codebook.values()
+        ):
+            return step
+        entries = {name: replace(e, drop=e.drop or None) for name, e in step.codebook.items()}
+        return replace(step, codebook=entries)
+
+    steps = ruleset.file.steps and tuple(map(as_meant, ruleset.file.steps))
+    return dataclasses.replace(ruleset, file=replace(ruleset.file, steps=steps))
 
 
 def replay(

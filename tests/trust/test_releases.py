@@ -1,5 +1,6 @@
 """A run of another release is judged by what it did, and a forger gains nothing by claiming one."""
 
+import hashlib
 import shutil
 
 import pandas as pd
@@ -113,6 +114,18 @@ def test_a_forged_dictionary(project, release, part, value):
         put(manifest, ("dictionary", 2, part), value)
         manifest["versions"]["dcc"] = release
     assert "`dictionary`" in repr(dcc.rerun(project / "run-csv"))
+
+
+def test_a_stray_drop_false_was_no_part_of_the_rules(tmp_path):
+    (data := tmp_path / "data.csv").write_text("a,b\n1,2\n")
+    text = "steps:\n  - codebook: {a: {label: A%s}}\n"
+    (rules := tmp_path / "rules.yaml").write_text(text % "")
+    run = dcc.run(data, rules, tmp_path / "run").folder
+    (copy := run / "rules.yaml").write_text(text % ", drop: false")
+    with editing_manifest(run) as manifest:
+        manifest["jobs"][0]["rule_file"]["sha256"] = hashlib.sha256(copy.read_bytes()).hexdigest()
+    claim_earlier_release(run)
+    assert dcc.rerun(run).problems == ()
 
 
 def test_a_frame_whose_named_range_was_no_column(tmp_path):
