@@ -49,6 +49,8 @@ class Destination:
     keeps_codes: bool = False
     # Whether undeclared times that share one offset become times in that zone, and not text.
     keeps_zones: bool = False
+    # Whether spaces group thousands without a declaration, as they did in 0.2.0.
+    takes_spaces: bool = False
     # The columns of numbers that are to be decimals in any case.
     decimals: Collection[str] = ()
 
@@ -182,7 +184,10 @@ def _narrow(column: Column, found: Survey, destination: Destination, per_column:
         return
     # A decimal mark that is declared for the whole file does not make a number of a phone number.
     is_declared = column.decimal in (".", ",") and "decimal" not in column.inferred
-    if found.has_spaces and not (is_declared and (per_column or found.has_decimal_mark)):
+    takes_spaces = destination.takes_spaces or (
+        is_declared and (per_column or found.has_decimal_mark)
+    )
+    if found.has_spaces and not takes_spaces:
         found.types -= {"integer", "number"}
     if found.zone and not (destination.keeps_zones and len(found.zones) == 1):
         found.types.discard("datetime")

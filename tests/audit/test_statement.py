@@ -117,3 +117,26 @@ def test_a_run_that_stated_nothing_is_held_to_its_files_types(wrongly, out_forma
     if wrongly:
         assert f"dcc {dcc.__version__}, which wrote it, converted 'version' wrongly" in str(proof)
         assert [p.row for p in proof.problems if p.row] == [1, 2]
+
+
+@pytest.mark.parametrize("out_format", ["parquet", "xlsx", "dta"])
+@pytest.mark.parametrize(
+    ("cells", "cast"),
+    [
+        (["25.03.24", "26.11.24"], {"type": "date", "date_format": "%d.%m.%y"}),
+        (["25-3-99", "26-3-98"], {"type": "date", "date_format": "%d-%m-%y"}),
+        (["1 234", "950"], {"type": "integer", "decimal": "."}),
+    ],
+)
+def test_a_likely_reading_that_was_not_stated_holds_with_a_note(cells, cast, out_format, forged):
+    data = "id,x\nA,{}\nB,{}\n".format(*cells)
+    folder = forged([{"column": "x", **cast}], [], out_format, data=data)
+    edit_manifest(folder, format_version=2, dictionary=[])
+    proof = dcc.verify(folder)
+    assert proof.ok and "'x'" in " ".join(proof.notes)
+
+
+@pytest.mark.parametrize("out_format", ["parquet", "jsonl", "xlsx", "sav", "dta"])
+def test_a_stated_number_that_is_stored_as_text(out_format, forged):
+    stated = [{"column": "n", "type": "integer"}]
+    assert not dcc.verify(forged([], stated, out_format, data="id,n\nA,1\nB,20\n"))

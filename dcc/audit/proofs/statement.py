@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import compress
 
+import numpy as np
 import pyarrow as pa
 
 from dcc.audit.conversion import Conversion
 from dcc.audit.folder import open_delivered
 from dcc.audit.manifest import MANIFEST, Manifest
 from dcc.audit.replay import Problem
-from dcc.engine import Dataset, Destination, column_casts, infer_formats
+from dcc.engine import Destination, column_casts, infer_formats
+from dcc.engine.casting import by_column
 from dcc.errors import RuleError
 from dcc.formats.base import Target
+from dcc.formats.stat.storage import stored_kind
+from dcc.formats.workbook import cells as sheet
 from dcc.model import arrays
+from dcc.model.arrays import Ints
 from dcc.model.batch import Batch
 from dcc.model.dictionary import Column
 from dcc.model.values import typed_text
@@ -22,8 +29,12 @@ from dcc.model.values.casts import Cast
 from dcc.model.values.cells import TOKENS, Cells
 from dcc.model.values.dates import ISO, date_pattern
 from dcc.model.values.formats import AMBIGUOUS, writes_comma
+from dcc.model.values.numbers import matching
 from dcc.runtime.workers import Runtime
-from dcc.table import Table
+from dcc.table import OpenChunk, Table
+
+# Three short numbers with points are a version, unless they are written as no version is.
+_NO_VERSION = r"[/-]|(^|\.)0\d|^\d\d\.\d\d\.\d\d$"
 
 
 def false_statements(
@@ -64,16 +75,49 @@ def _fault(cast: Cast, column: Column, codes: tuple[str, ...]) -> str | None:
     return None
 
 
-def typed_without_cast(delivered: Table, converted: Conversion) -> str | None:
-    """A column that should have stayed text. Some formats' content hashes leave out the types."""
-    if converted.target.name not in ("xlsx", "sav", "dta"):
+def stored_otherwise(
+    expected: Table, delivered: Table, converted: Conversion, runtime: Runtime
+) -> str | None:
+    """A column whose cells are text and should not be, or the reverse.
+
+    The content hashes of these formats leave out the types.
+    """
+    family = converted.target.name
+    columns = [
+        c for c in converted.columns if c.storage == arrays.TEXT or c.name in converted.casts
+    ]
+    if family == "xlsx":
+        expected = expected.with_dictionary(converted.dictionary)
+        due = sum(expected.map(runtime, "Comparing", partial(_strings_due, converted, columns)))
+        held = sum(delivered.map(runtime, "Comparing", partial(_strings_held, columns)))
+        odd = list(np.broadcast_to(due != held, len(columns)))
+    elif family in ("sav", "dta"):
+        is_text = (delivered.dictionary[c.name].is_declared_text for c in columns)
+        odd = [
+            t != (stored_kind(c.storage) == arrays.TEXT)
+            for c, t in zip(columns, is_text, strict=True)
+        ]
+    else:
         return None
-    texts = (c.name for c in converted.columns if c.storage == arrays.TEXT)
-    if not (odd := [name for name in texts if not delivered.dictionary[name].is_declared_text]):
-        return None
-    # An empty column of a sheet has no type.
-    empty = {n.column for n in Dataset.of(delivered).diagnostics if n.code == "EMPTY_COLUMN"}
-    return next((name for name in odd if name not in empty and delivered.source_rows), None)
+    return next((column.name for column in compress(columns, odd)), None)
+
+
+def _strings_due(converted: Conversion, columns: Sequence[Column], opened: OpenChunk) -> Ints:
+    return _strings(sheet.from_typed(converted.values(opened.batch, c)) for c in columns)
+
+
+def _strings_held(columns: Sequence[Column], opened: OpenChunk) -> Ints:
+    from dcc.formats.workbook.source import SheetPartition
+
+    assert isinstance(opened.chunk.partition, SheetPartition)
+    table = opened.chunk.partition.table
+    return _strings(sheet.column_of(table, opened.batch.dictionary[c.name].key) for c in columns)
+
+
+def _strings(columns: Iterable[sheet.SheetColumn]) -> Ints:
+    """How many cells of each are text. Blank ones do not count, as a row of them is no record."""
+    found = (sheet.filled_rows([text]) & (kinds == sheet.STRING) for text, kinds in columns)
+    return np.fromiter(map(np.count_nonzero, found), np.int64)
 
 
 def _as_0_2_declared(column: Column) -> Column:
@@ -88,12 +132,14 @@ def _as_0_2_declared(column: Column) -> Column:
     )
 
 
-def _as_0_2_read(column: Column) -> Column:
+def _looks_dated(cells: Cells, _: None) -> bool:
+    return bool(matching(cells.text, _NO_VERSION).any())
+
+
+def _as_0_2_read(column: Column, is_date: bool) -> Column:
     """It settled an open format itself."""
     written = column.rivals[0][0] if column.date_format == AMBIGUOUS else column.date_format
     guessed_mark = "," if writes_comma(column) else "."
-    # With slashes, three short numbers are no version.
-    is_date = written is not None and "/" in written
     return column.but(
         decimal=guessed_mark if column.decimal == AMBIGUOUS else column.decimal,
         date_format=ISO if written == "%Y%m%d" else written,
@@ -119,9 +165,11 @@ def unstated_conversion(
     expected = expected.with_dictionary(known.updated(map(_as_0_2_declared, known)))
     table = infer_formats(expected, runtime)
     shown = table.dictionary
-    table = table.with_dictionary(shown.updated(map(_as_0_2_read, shown)))
+    wanted = {c.name: None for c in shown if "date_format" in c.inferred and c.date_format != ISO}
+    dated = {n for n, each in by_column(_looks_dated, table, wanted, runtime).items() if any(each)}
+    table = table.with_dictionary(shown.updated(_as_0_2_read(c, c.name in dated) for c in shown))
     typing, delivered = (
-        column_casts(table, Destination(), runtime),
+        column_casts(table, Destination(takes_spaces=True), runtime),
         open_delivered(manifest, "cleaned"),
     )
     texts = {column.name for column in delivered.dictionary if column.is_declared_text}
@@ -135,8 +183,12 @@ def unstated_conversion(
                 doubts.append(
                     f"{release} made one value of two texts in '{name}', such as 1.10 and 1.1."
                 )
+            if typing.surveys[name].has_spaces:
+                doubts.append(f"{release} took the spaces in '{name}' for thousands marks.")
             if AMBIGUOUS in (shown[name].decimal, shown[name].date_format):
                 doubts.append(f"{release} guessed the format of '{name}': {cast.describe()}.")
+            elif name in dated and "%y" in (cast.date_format or ""):
+                doubts.append(f"{release} took '{name}' for dates, unproved: {cast.describe()}.")
     found = _Unstated.of(expected, target, casts)
     if not target.rewrites_codes:
         return found, doubts

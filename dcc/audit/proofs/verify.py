@@ -28,7 +28,7 @@ from dcc.audit.proofs.reconcile import reconcile
 from dcc.audit.proofs.statement import (
     blaming_the_release,
     false_statements,
-    typed_without_cast,
+    stored_otherwise,
     unstated_conversion,
 )
 from dcc.audit.replay import UNREACHABLE, Problem, input_problem, reopen
@@ -200,8 +200,8 @@ def _compare(
         if not has_computed or is_typed or delivered.source_rows > recorded.rows:
             where = "in its header, quoting, line ends or types"
             return [Problem("output", f"{file} differs outside its cells: {where}.", file)]
-    if converted and (name := typed_without_cast(own, converted)):
-        message = f"{file}: column {name} is not text, but the log states no conversion of it."
+    if converted and (name := stored_otherwise(expected, own, converted, runtime)):
+        message = f"{file}: column {name} does not have the type that the log gives it."
         return [Problem("output", message, file, variable=name)]
     if whole_hash != recorded.content_hash:
         message = f"the content of {file} does not match its hash in the manifest."
