@@ -6,7 +6,14 @@ Other packages import only the names listed here.
 from dcc.engine.apply import OutputFile, Written, write_data
 from dcc.engine.audit_log import Page, cast_rows
 from dcc.engine.bind import BoundStep, IdVar, Job, id_names, run_time
-from dcc.engine.casting import Destination, Typing, checked_values, column_casts, under_casts
+from dcc.engine.casting import (
+    Destination,
+    Typing,
+    by_column,
+    checked_values,
+    column_casts,
+    under_casts,
+)
 from dcc.engine.dataset import Dataset, count_missing, open_dataset
 from dcc.engine.detect import Detection, Detector
 from dcc.engine.fit import start_fit, summarise
@@ -33,6 +40,7 @@ __all__ = [
     "Plan",
     "Typing",
     "Written",
+    "by_column",
     "cast_rows",
     "checked_values",
     "clean",

@@ -14,8 +14,7 @@ from dcc.audit.conversion import Conversion
 from dcc.audit.folder import open_delivered
 from dcc.audit.manifest import MANIFEST, Manifest
 from dcc.audit.replay import Problem
-from dcc.engine import Destination, column_casts, infer_formats
-from dcc.engine.casting import by_column
+from dcc.engine import Destination, by_column, column_casts, infer_formats
 from dcc.errors import RuleError
 from dcc.formats.base import Target
 from dcc.formats.stat.storage import stored_kind
