@@ -95,3 +95,10 @@ def test_a_declared_decimal_comma_holds_for_a_constant(write, tmp_path):
     rules = {"read": {"decimal": ","}, "steps": [{"derive": {"d": "0.1 + 3"}}]}
     run = dcc.run(write("a,b\n1,2\n"), rules, tmp_path / "run")
     assert (run.folder / "cleaned.csv").read_text() == 'a,b,d\n1,2,"3,1"\n'
+
+
+def test_a_new_number_keeps_the_decimal_comma_in_a_converted_csv(write, tmp_path):
+    rules = {"steps": [{"derive": {"half": "p / 2"}}]}
+    run = dcc.run(write("id;p\nA;2,25\n"), rules, tmp_path / "run", out_format="csv")
+    assert (run.folder / "cleaned.csv").read_text() == 'id,p,half\nA,"2,25","1,125"\n'
+    assert dcc.verify(run.folder).ok

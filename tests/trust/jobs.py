@@ -129,7 +129,7 @@ class Job:
         if not isinstance(got, str):
             return [got]
         shows_mark = "decimal" in self.kinds.values() or "decimal" in self.options | self.asked
-        has_commas = self.layout.delimiter == "," or self.out_format == "csv"
+        has_commas = self.layout.delimiter == ","
         if name not in self.kinds and (has_commas or not shows_mark):
             return [self.layout.number(got), Layout().number(got)]
         return [self.layout.number(got)]

@@ -56,6 +56,7 @@ from dcc.model.options import ReadOptions
 from dcc.model.values import typed_text
 from dcc.model.values.cells import Cells
 from dcc.model.values.coded import Coded
+from dcc.model.values.formats import writes_comma
 from dcc.model.values.numbers import PLAIN, matching
 from dcc.runtime.output import Sink
 from dcc.runtime.store import Store, Stored
@@ -292,7 +293,9 @@ class CsvTarget(Target):
 
     def _encode(self, plain: list[pa.Array], columns: Sequence[Column]) -> Any:
         texts = [
-            typed_text.written(values) if column.is_computed else typed_text.to_text(values)
+            typed_text.written(values, writes_comma(column))
+            if column.is_computed
+            else typed_text.to_text(values)
             for values, column in zip(plain, columns, strict=True)
         ]
         return as_lines(texts, _COMMAS)
