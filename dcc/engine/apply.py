@@ -12,7 +12,7 @@ from typing import NamedTuple
 from dcc.actions import SetNa
 from dcc.engine.infer import carried_over
 from dcc.engine.plan import Outcome
-from dcc.engine.relabel import relabelled
+from dcc.engine.relabel import relabelled, with_typed_labels
 from dcc.engine.sensitivity import sensitive_after
 from dcc.engine.widen import widened
 from dcc.expr.results import with_cut_mark
@@ -29,6 +29,9 @@ def apply(outcome: Outcome, runtime: Runtime) -> Table:
     """The step's output. No data is rewritten: each chunk gets one more patch."""
     before = outcome.planned.dictionary.updated(relabelled(outcome, runtime))
     after = _proven(outcome).apply(carried_over(before, _rewritten(outcome)))
+    reshape = outcome.step.reshape
+    typed = (after[reshape.rename.get(name, name)] for name in reshape.typed_by)
+    after = after.updated(map(with_typed_labels, typed))
     made = (r.new_columns(before) for r in outcome.step.rules if isinstance(r, Transform))
     after = after.updated(
         new.but(key=after[new.name].key, locale=after[new.name].locale)

@@ -27,6 +27,7 @@ from dcc.model.arrays import Mask
 from dcc.model.batch import Batch, Overlay
 from dcc.model.dictionary import Column, Dictionary
 from dcc.model.labels import after_recode, canonical
+from dcc.model.values.casts import Cast, cast_values
 from dcc.model.values.cells import Cells, as_plain_text
 from dcc.model.values.dates import ISO
 from dcc.model.values.formats import PLAIN
@@ -51,6 +52,17 @@ def relabelled(outcome: Outcome, runtime: Runtime) -> Iterator[Column]:
         # Where a check recodes only some of a value's cells, it moves them to the labels' scale.
         if not (corrects and changed & set(map(canonical, staying))):
             yield after_recode(dictionary[name], own, staying, corrects)
+
+
+def with_typed_labels(column: Column) -> Column:
+    """With its labelled values written as a codebook's `type` has written its cells: `01` as `1`."""
+    kind, labels = column.declared_type, column.value_labels
+    if not (labels and column.holds_text and kind in ("integer", "boolean")) or column.lettered_as:
+        return column
+    values = Cells.of(arrays.texts(list(labels)), column.but(stored_as=None, decimal=PLAIN))
+    plain = cast_values(values, Cast(column=column.name, type=kind)).cast(arrays.TEXT)
+    spelled = pc.coalesce(plain, values.stored).to_pylist()
+    return column.but(value_labels=dict(zip(spelled, labels.values(), strict=True)))
 
 
 def _moves(outcome: Outcome) -> dict[str, dict[str, str | None]]:

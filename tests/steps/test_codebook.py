@@ -232,3 +232,13 @@ def test_words_become_numbers_with_the_files_decimal_mark(write, tmp_path, read)
     dcc.run(write("a;b;v\nlow;1,5;v1.2\nhigh;2,5;v1.2\n"), rules, tmp_path / "run")
     lines = (tmp_path / "run" / "cleaned.csv").read_text().split()
     assert lines[1:] == ["0,5;1,5;1.2;1", "1,125;2,5;1.2;2,25"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "first", "second"), [("integer", "01", "02"), ("boolean", "yes", "no")]
+)
+def test_a_label_holds_for_the_value_that_a_type_rewrites(write, kind, first, second):
+    entry = {"type": kind, "rename": "r", "value_labels": {first: "Member", second: "Guest"}}
+    typed = dcc.codebook(write(f"q\n{first}\n{second}\n"), {"q": entry}).cleaned
+    result = dcc.derive(typed, {"member": "r == 'Member'"})
+    assert result.cleaned.table["member"].to_pylist() == [True, False]
