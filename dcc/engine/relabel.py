@@ -174,7 +174,7 @@ class _Formula(NamedTuple):
         values = Cells.of(olds, column.but(stored_as=None, decimal=PLAIN, date_format=ISO))
         text, is_moved = self._applied(values)
         moves = dict(compress(zip(olds.to_pylist(), text.to_pylist(), strict=True), is_moved))
-        if "spared" in reach or not moves:
+        if "spared" in reach or not any(moves.values()):
             return None
         scale = set(map(canonical, compress(column.value_labels, ~values.missing)))
         news = [new and canonical(new) for new in moves.values()]

@@ -200,6 +200,7 @@ def test_labels_follow_a_check_that_recodes_all_of_a_values_cells(tmp_path, cond
         ([10, 20, 30], "q > 3", "value / 10", SCALE),
         ([1, 2, 3], "q > 2", "pmin(value, 2)", SCALE),
         ([1, 2, 3], "q > 0", "1", SCALE),
+        ([1, 2, 3], "q > 2", "if_else(value > 2, NA, value)", SCALE),
     ],
 )
 def test_labels_follow_a_set_that_changes_the_scale(tmp_path, values, condition, formula, labels):
@@ -241,4 +242,11 @@ def test_a_label_holds_for_the_value_that_a_type_rewrites(write, kind, first, se
     entry = {"type": kind, "rename": "r", "value_labels": {first: "Member", second: "Guest"}}
     typed = dcc.codebook(write(f"q\n{first}\n{second}\n"), {"q": entry}).cleaned
     result = dcc.derive(typed, {"member": "r == 'Member'"})
+    assert result.cleaned.table["member"].to_pylist() == [True, False]
+
+
+def test_a_label_reaches_a_declared_number_however_it_is_written(write):
+    entries = {"q": {"value_labels": {1: "Member"}}}
+    labelled = dcc.codebook(write("q\n01\n2\n"), entries, types={"q": "integer"}).cleaned
+    result = dcc.derive(labelled, {"member": "q == 'Member'"})
     assert result.cleaned.table["member"].to_pylist() == [True, False]

@@ -543,6 +543,8 @@ class Cells:
         found = np.zeros(self.size, bool)
         if codes := [code for code in (code_of(self.column, word) for word in words) if code]:
             found |= self.written_as(codes)
+            if self.column.declared_type in ("integer", "number"):  # There `01` is 1.
+                numbers += [number for number in map(typed_number, codes) if number is not None]
         if words and self.column.storage == pa.bool_():
             words = [word.lower() for word in words]
         if words:
