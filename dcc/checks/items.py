@@ -190,11 +190,12 @@ class TrapItems(Check, frozen=True, kw_only=True, tag="trap_items"):
 
     def evaluate(self, batch: Batch, context: Context) -> Iterator[Yield]:
         failed = self._failed(batch)
-        for name, answer in self.traps.items():
-            if (kind := kind_of([answer])) and (wrong := failed[name] & ~batch[name].missing).any():
-                yield Needed(name, kind, int(np.count_nonzero(wrong)))
         counts = np.sum(list(failed.values()), axis=0)
         places = np.flatnonzero(counts >= self.max_failed)
+        for name, answer in self.traps.items() if len(places) else ():
+            wrong = np.count_nonzero((failed[name] & ~batch[name].missing)[places])
+            if wrong and (kind := kind_of([answer])):
+                yield Needed(name, kind, int(wrong))
         answers = [
             arrays.only(
                 arrays.concat(f"; {name} = ", batch[name].raw_at(places).fill_null("(empty)")),

@@ -14,10 +14,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dcc.actions import Exclude, SetNa
 from dcc.checks.base import CellCheck, Context, Fault, Names, listing
 from dcc.checks.common import filled
-from dcc.checks.results import Hits, Unjudged, Yield
+from dcc.checks.results import Hits, Needed, Unjudged, Yield
 from dcc.errors import InputError, RuleError
+from dcc.expr.syntax import Kind
 from dcc.formats.side_table import SideTable
 from dcc.model import arrays
 from dcc.model.arrays import Ints, Mask, present, take
@@ -26,7 +28,7 @@ from dcc.model.dictionary import Dictionary, fold
 from dcc.model.keys import join_keys
 from dcc.model.options import ReadOptions, doc
 from dcc.model.provenance import SideFile
-from dcc.model.values.cells import Cells
+from dcc.model.values.cells import DOTTED_CODE, Cells
 from dcc.model.values.dates import ISO
 from dcc.model.values.formats import AMBIGUOUS, writes_comma
 from dcc.model.values.numbers import matching, plain_format, without_exponent
@@ -103,9 +105,11 @@ def _key(cells: Cells) -> pa.Array:
 
 
 def _key_beside(ours: Cells, theirs: Cells) -> pa.Array:
-    """A table's bare date stands for its whole day."""
+    """A table's bare date stands for its whole day, and its codes match only as typed."""
     if _are_dates(ours, theirs) and not (theirs.datetimes.timed & theirs.datetimes.valid).any():
         return pc.coalesce(ours.datetimes.without_time().text(), ours.key)
+    if theirs.column.proved_type == "text" and matching(theirs.text, DOTTED_CODE).any():
+        return ours.text
     return _key(ours)
 
 
@@ -223,7 +227,10 @@ class Lookup(CellCheck, frozen=True, kw_only=True, tag="lookup"):
         def keys_at(places: Ints) -> pa.Array:
             return join_keys([part.raw_at(places) for part in parts])
 
-        places = np.flatnonzero(keyed & ~known)
+        places, erases = np.flatnonzero(keyed & ~known), isinstance(self.action, SetNa | Exclude)
+        for ours, theirs in zip(parts, self._table.parts, strict=True):
+            if erases and len(places) and theirs.column.proved_type == "date":
+                yield Needed(ours.column.name, Kind.DATE, len(places))
         yield Hits(
             places=places,
             code="NOT_IN_TABLE",
@@ -242,6 +249,9 @@ class Lookup(CellCheck, frozen=True, kw_only=True, tag="lookup"):
         comparable = keyed & known & (present(values.text) if is_text else ~values.missing)[entry]
         yield Unjudged(batch.size - len(places) - int(np.count_nonzero(comparable)))
         places = np.flatnonzero(comparable & self._differs(cells, values, entry))
+        if erases and len(places) and not is_text and cells.column.declared_type != "text":
+            kind = Kind.NUMBER if self._are_amounts(values) else Kind.DATE
+            yield Needed(cells.column.name, kind, len(places))
         found, right = cells.raw_at(places), take(self._as_written(values, cells), entry[places])
         yield Hits(
             places=places,

@@ -62,11 +62,13 @@ class Unjudged:
 
 @dataclass(slots=True)
 class Needed:
-    """So many cells of a column made a finding on their record, and had to be of this kind."""
+    """So many cells of a column made a finding, and had to be of this kind."""
 
     variable: str
     kind: Kind
     count: int
+    # The one way in which a date must be written.
+    date_format: str | None = None
 
 
 @dataclass(slots=True)

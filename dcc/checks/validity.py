@@ -15,7 +15,7 @@ from msgspec import Meta
 from dcc.actions import Exclude, SetNa
 from dcc.checks.base import CellCheck, Context, Fault, fault_of, figure, listing
 from dcc.checks.common import filled, kind_of
-from dcc.checks.results import Hits, Unjudged, Yield, on_cells, unreadable
+from dcc.checks.results import Hits, Needed, Unjudged, Yield, on_cells, unreadable
 from dcc.expr.functions import check_regex
 from dcc.expr.syntax import Kind
 from dcc.model.arrays import Mask
@@ -136,8 +136,13 @@ class Type(CellCheck, frozen=True, kw_only=True, tag="type"):
         wrong = ~(cells.either_way(self._fits) | cells.missing)
         for hits in on_cells(cells, wrong, _TYPES[self.as_][0], f" is {self.describe()}"):
             # To say that no cell is of the type is this check's job, but not to erase them all.
-            if isinstance(self.action, SetNa | Exclude) and self.format is None:
-                hits.needed = _KINDS.get(self.as_, Kind.NUMBER)
+            if isinstance(self.action, SetNa | Exclude):
+                yield Needed(
+                    cells.column.name,
+                    _KINDS.get(self.as_, Kind.NUMBER),
+                    len(hits.places),
+                    self.format,
+                )
             yield hits
 
 

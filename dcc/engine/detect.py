@@ -289,10 +289,11 @@ class _Evaluation:
             case Hits(places=places) if len(places):
                 self.entries.append(Entry(step.units[number], batch.positions_of(places), result))
                 if result.needed and result.variable:
-                    need = step.units[number].index, result.variable, result.needed
+                    need = step.units[number].index, result.variable, result.needed, ""
                     self.unreadable.note(need, len(places), self.batch)
-            case Needed(name, kind, count):
-                self.unreadable.note((step.units[number].index, name, kind), count, self.batch)
+            case Needed(name, kind, count, written):
+                need = step.units[number].index, name, kind, written or ""
+                self.unreadable.note(need, count, self.batch)
             case Unjudged(count):
                 self.evaluated[number] -= count
             case NotAdministered(name, mask):

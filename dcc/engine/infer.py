@@ -17,19 +17,21 @@ from dcc.model.batch import Batch
 from dcc.model.dictionary import Dictionary
 from dcc.model.values import formats
 from dcc.model.values.cells import booleans
+from dcc.model.values.dates import parse_dates
 from dcc.model.values.formats import Evidence, FormatUnknown
 from dcc.runtime.store import Store, Stored
 from dcc.runtime.workers import Runtime
 from dcc.table import OpenChunk, Table
 
 R = TypeVar("R")
-# The place of a rule, a column, and what the rule needs its cells to be.
-Need: TypeAlias = tuple[int, str, Kind]
+# The place of a rule, a column, what the rule needs its cells to be, and any date format it fixes.
+Need: TypeAlias = tuple[int, str, Kind, str]
 _ADVICE = {
     Kind.NUMBER: "Recode it or strip its units in an earlier step, or set the read option `decimal`. To count days from a date, write date(x).",
     Kind.DATE: "Say how it is written, with the read option `date_format`.",
     Kind.BOOLEAN: "Compare it with a value, or recode it in an earlier step.",
 }
+_FORMAT_ADVICE = "Correct the `format`, or rewrite the dates with the action `set`."
 
 
 def infer(table: Table, runtime: Runtime, used: Iterable[str] = ()) -> Table:
@@ -99,6 +101,8 @@ def _is_met(need: Need, batch: Batch) -> bool:
     cells, kind = batch[need[1]], need[2]
     if kind is Kind.BOOLEAN:
         return bool(booleans(cells).valid.any())
+    if need[3] and cells.column.holds_text:
+        return bool(parse_dates(cells.text, need[3]).valid.any())
     try:
         return bool((cells.dates if kind is Kind.DATE else cells.numbers).valid.any())
     except InputError:
@@ -128,9 +132,10 @@ def refuse_unreadable(
         if all(need in chunk for chunk in found)
     }
     problems = [
-        f"check {step.ids[index]}: no value of column '{name}' is {kind.value}, such as {example}. "
-        f"{_ADVICE[kind]}"
-        for (index, name, kind), example in examples.items()
+        f"check {step.ids[index]}: no value of column '{name}' is {kind.value}"
+        f"{written and f' written as {written}'}, such as {example}. "
+        f"{_FORMAT_ADVICE if written else _ADVICE[kind]}"
+        for (index, name, kind, written), example in examples.items()
     ]
     if problems:
         raise InputError("The rules cannot read the data:", "TYPE_MISMATCH", problems)

@@ -77,6 +77,8 @@ class Column(msgspec.Struct, frozen=True, kw_only=True):
     inferred: tuple[str, ...] = ()
     # Where `date_format` is ambiguous: two readings, each a format and a year cutoff.
     rivals: tuple[tuple[str, int | None], ...] = ()
+    # A two-digit year may have more readings than two.
+    further_rivals: tuple[tuple[str, int | None], ...] = ()
 
     def but(self, **changes: Any) -> Column:
         return msgspec.structs.replace(self, **changes)

@@ -159,9 +159,10 @@ def test_repair_reads_each_side_in_its_own_format(write, tmp_path, cells, table,
     [
         ("25/04/2024 05/06/2024", "04/25/2024 05/06/2024", [2]),
         ("2024-03-25T23:30-05:00 2024-03-26T00:30+01:00", "2024-03-25", [2]),
+        ("3.1 3.10", "3.1 4.0b", [2]),
     ],
 )
-def test_keys_that_are_dates(found, write, cells, table, absent):
+def test_keys_that_are_dates_or_codes(found, write, cells, table, absent):
     path = str(write("\n".join(["k", *table.split()]), "table.csv"))
     rule = check("lookup", variable="x", table=path, key="k")
     assert found("\n".join(["x", *cells.split()]), rule) == absent
@@ -171,3 +172,13 @@ def test_a_double_is_a_key_of_15_digits(write):
     rule = check("lookup", variable="x", table=str(write("k\n0.3\n0.0000001\n", "t.csv")), key="k")
     findings = dcc.detect(pa.table({"x": [0.1 + 0.2, 1e-7, 0.4]}), {"checks": [rule]})
     assert rows(findings.table, "row") == [3]
+
+
+@pytest.mark.parametrize(
+    "keys", [{"key": "day"}, {"key": "k", "column": "day"}, {"key": "k", "column": "n"}]
+)
+def test_a_column_that_cannot_be_read_is_not_excluded(found, write, keys):
+    path = str(write("k,day,n\nA,2024-01-09,5\nB,2024-01-10,6\n", "table.csv"))
+    rule = check("lookup", variable="x", table=path, action="exclude", **keys)
+    with pytest.raises(dcc.InputError, match="no value of column 'x'"):
+        found("k,x\nA,9 janv.\nB,10 janv.\n", rule)

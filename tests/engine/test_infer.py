@@ -69,6 +69,7 @@ def test_only_numbers_say_that_a_point_is_a_decimal_mark(found, sep, beside):
         (column("1,200", "950", y=["55,5"]), [1]),
         (column("1.200", "1.000.000", "50"), [3]),
         (column("1.015", "8.345", sep=","), [1, 2]),
+        (column("1.020", "8.345", "-99", sep=","), [1, 2, 3]),
         (column("1,200", "50", sep=","), [2]),
         (column("2,5", "300,75", sep=",", y=["2.5"]), [1]),
         # One cell in another format is the fault.
@@ -121,6 +122,7 @@ IN_2024 = check("range", variable="x", min="2024-01-01", max="2024-12-31")
     [
         ("24-03-15", "24-11-28"),
         ("25.03.24", "14.02.24"),
+        ("01/01/24", "02/02/24"),
         ("03.04.2024", "05.06.2024"),
         ("03-04-2024", "25-03-2024", "03-25-2024"),
     ],
@@ -155,6 +157,7 @@ def test_a_refusal_shows_how_to_settle_one_column(found):
     [
         check("set", variable="x", values=[1, 2], action="exclude"),
         check("set", variable="x", values=["2024-01-31"], action="set_na"),
+        check("type", variable="x", format="%Y-%m-%d", action="set_na", **{"as": "date"}),
         check("trap_items", traps={"x": 3}, action="exclude"),
     ],
 )

@@ -64,6 +64,8 @@ _NOT_A_KEY = (
     r"^(\d\d?[-/.] ?\d\d?[-/.] ?\d{4}|\d{4}[/.年]\d\d?[/.月]\d)|"
     r"(?i)^(\d\d?[- ]*)?(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*[- ]*\d"
 )
+# Such as `3.9rc1`, `1.2.10` or `V45.1`.
+DOTTED_CODE = r"^([A-Za-z]+\d+\.\d|\d+\.\d+(\.\d\d?$|[A-DF-Za-df-z]))"
 _TRUE, _FALSE = ["true", "t", "yes", "y", "1"], ["false", "f", "no", "n", "0"]
 
 
@@ -436,16 +438,18 @@ class Cells:
         column, rivals = self.column, self.column.rivals
         if column.decimal == formats.AMBIGUOUS:
             readings = [column.but(decimal=mark) for mark in ".,"]
-        # With an open order, a two-digit year has more than two readings.
-        elif rivals and ("%Y" in rivals[0][0] or rivals[0][0] == rivals[1][0]):
-            readings = [column.but(date_format=each, year_cutoff=year) for each, year in rivals]
+        elif rivals:
+            readings = [
+                column.but(date_format=each, year_cutoff=year)
+                for each, year in (*rivals, *column.further_rivals)
+            ]
         else:
             return judge(self)
-        one, other = (
+        one, *others = (
             judge(Cells(each, self.size, self._stored_at, sensitive=self.sensitive))
             for each in readings
         )
-        if (differs := one != other).any():
+        if (differs := np.logical_or.reduce([one != other for other in others])).any():
             if column.decimal == formats.AMBIGUOUS:
                 raise _open_mark(self, differs)
             _refuse_rival_dates(self.take(np.flatnonzero(differs)))
@@ -536,7 +540,9 @@ class Cells:
             return self.distinct.among(listed).take(self.coded.codes)
         words = [normalise(value) for value in listed if isinstance(value, str)]
         numbers = [value for value in listed if not isinstance(value, str)]
-        if self.column.is_declared_text or (numbers and any(map(_is_dotted_code, words))):
+        if self.column.is_declared_text or (
+            numbers and any(re.match(DOTTED_CODE, w) for w in words)
+        ):
             # There `3.1` and `3.10` are two codes.
             words += [as_typed(number) for number in numbers if number % 1]
             numbers = [number for number in numbers if not number % 1]
@@ -573,11 +579,6 @@ class Cells:
         for moment in (date for date in listed if date.timed[0]):
             found |= self.datetimes.compare(operator.eq, moment)
         return found
-
-
-def _is_dotted_code(word: str) -> bool:
-    """Whether it is the likes of `3.9rc1` or `V45.1`."""
-    return bool(re.fullmatch(r"\w*\d\.\d[\w.]*", word)) and typed_number(word) is None
 
 
 def _numbers_from_text(cells: Cells) -> Reading:
@@ -652,8 +653,13 @@ def _dates_from_text(cells: Cells) -> Dates:
 
 
 def _refuse_rival_dates(cells: Cells) -> None:
-    """Raises if a cell depends on which of the column's two readings is right."""
-    rivals = cells.column.rivals
+    """Raises if a cell depends on which of the column's readings is right."""
+    first, *others = *cells.column.rivals, *cells.column.further_rivals
+    for other in others:
+        _refuse_if_differing(cells, (first, other))
+
+
+def _refuse_if_differing(cells: Cells, rivals: Sequence[tuple[str, int | None]]) -> None:
     one, other = (parse_dates(cells.text, each, year_cutoff=cutoff) for each, cutoff in rivals)
     differs = one.valid & other.valid & (one.values != other.values)
     if not (differs := differs if differs.any() else one.valid != other.valid).any():

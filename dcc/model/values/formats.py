@@ -153,7 +153,8 @@ def _number_evidence(shapes: pa.Array) -> dict[str, arrays.Mask]:
         "open .": point & comma & has_point,
         "open ,": point & comma & has_comma,
         "padded": point & comma & (has_point | has_comma) & matching(shapes, "0$"),
-        "whole": matching(shapes, r"^[+-]?1[01]{0,2}$"),
+        # Not -99, which stands among numbers of any kind.
+        "whole": matching(shapes, r"^1[01]{0,2}$"),
     }
 
 
@@ -284,15 +285,20 @@ def _with_date_format(column: Column, found: Evidence, this_year: int) -> Column
     best = max(DATE_FORMATS, key=found.read_by)
     if not found.read_by(best):
         return column.but(date_format=ISO)
+    readings = [(best, cutoff)]
     for rival in DATE_FORMATS:
         # Formats are rivals if they differ only in their order.
         if rival == best or sorted(rival) != sorted(best) or not found.read_by(rival):
             continue
         if _is_contested(found.read_by(rival, best), found.read_by(best, rival)):
-            return column.but(date_format=AMBIGUOUS, rivals=((best, cutoff), (rival, cutoff)))
+            readings.append((rival, cutoff))
     if cutoff is None and found.latest[best] > this_year:
-        return column.but(date_format=AMBIGUOUS, rivals=((best, None), (best, this_year - 99)))
-    return column.but(date_format=best)
+        readings.append((best, this_year - 99))
+    if len(readings) == 1:
+        return column.but(date_format=best)
+    return column.but(
+        date_format=AMBIGUOUS, rivals=tuple(readings[:2]), further_rivals=tuple(readings[2:])
+    )
 
 
 def _proved_type(column: Column, found: Evidence) -> Literal["number", "date", "text"]:

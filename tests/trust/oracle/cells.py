@@ -63,10 +63,16 @@ def records_of(table, missing=None, text_columns=(), not_administered=()):
     }
     for name in next(iter(table.values()), ()):
         cells = [record[name] for record in records.values() if not record[name].absent]
-        if name not in text_columns and (all(map(_is_amount, cells)) or all(c.date for c in cells)):
+        if name not in text_columns and (_are_amounts(cells) or all(c.date for c in cells)):
             for cell in cells:
                 cell.label = cell.key
     return records
+
+
+def _are_amounts(cells):
+    """Up to a tenth may be words."""
+    others = [cell.text for cell in cells if not _is_amount(cell)]
+    return 10 * len(others) <= len(cells) and not re.search(r"\d", "".join(others))
 
 
 def _is_amount(cell):

@@ -22,6 +22,8 @@ class Finding:
     suggestion: str | None = None
     # What the check needed the cell to be, where it is not: a `number`, `date` or `boolean`.
     lacks: str | None = None
+    # For a finding on a record: the columns whose answer is wrong and had to be a number.
+    numeric: tuple[str, ...] = ()
 
 
 def findings(check, records, earlier):
@@ -88,7 +90,8 @@ def _set(check, records):
     for row, name, cell in _cells(check, records):
         passes = cell.absent if of_numbers else cell.text is None
         if not passes and (cell.key if of_numbers else cell.text) not in values:
-            yield Finding(row, name)
+            erases = of_numbers and check.get("action") in ("set_na", "exclude")
+            yield Finding(row, name, lacks="number" if erases else None)
 
 
 def _required(check, records):
@@ -154,8 +157,13 @@ def _trap_items(check, records):
             check["na_fails"] if record[name].absent else record[name].key != right
             for name, right in check["traps"].items()
         )
+        numeric = [
+            name
+            for name, right in check["traps"].items()
+            if not (isinstance(right, str) or record[name].absent or record[name].key == right)
+        ]
         if failed >= check["max_failed"]:
-            yield Finding(row)
+            yield Finding(row, numeric=tuple(numeric))
 
 
 def _response_time(check, records):

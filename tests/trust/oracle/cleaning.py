@@ -61,6 +61,7 @@ def _stop_if_unreadable(check, found, records):
     if isinstance(check.get("action"), dict):
         return
     met = {(finding.row, finding.variable, finding.lacks) for finding in found if finding.lacks}
+    met |= {(finding.row, name, "number") for finding in found for name in finding.numeric}
     for (name, kind), count in Counter(place[1:] for place in met).items():
         if count > 1 and all(getattr(record[name], kind) is None for record in records.values()):
             raise Unreadable(name)
