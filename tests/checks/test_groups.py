@@ -111,3 +111,11 @@ def test_dependency_in_many_buckets(little_memory):
     assert rows(table, "row") == [
         n + 1 for n, g in enumerate(groups) if winners.get(g, values[n]) != values[n]
     ]
+
+
+def test_times_that_differ_by_nanoseconds_are_no_duplicates(found):
+    rule = check("unique", variables=["t"])
+    times = [f"2024-01-01T10:00:00.{digits}" for digits in ("00000101", "000001002", "000001010")]
+    assert found("id,t\n" + "".join(f"r,{time}\n" for time in times), rule) == [3]
+    stored = pa.table({"t": pa.array([1001, 1002, 1001], pa.timestamp("ns"))})
+    assert dcc.detect(stored, {"checks": [rule]}).table["row"].to_pylist() == [3]

@@ -28,7 +28,15 @@ from dcc.model.lazy import lazy
 from dcc.model.masking import quoted_value, shown
 from dcc.model.values import doubles, formats, typed_text
 from dcc.model.values.coded import EMPTY, OTHER, Coded, digit_texts
-from dcc.model.values.dates import ISO, Dates, date_text, parse_dates, stored_dates, typed_date
+from dcc.model.values.dates import (
+    ISO,
+    SECOND,
+    Dates,
+    date_text,
+    parse_dates,
+    stored_dates,
+    typed_date,
+)
 from dcc.model.values.decimals import Decimals
 from dcc.model.values.labels import code_of
 from dcc.model.values.numbers import (
@@ -718,7 +726,13 @@ def _is_dated(column: Column) -> bool:
 
 
 def _date_keys(cells: Cells) -> pa.Array:
-    return date_text(cells.datetimes.values, cells.datetimes.valid)
+    keys = date_text(cells.datetimes.values, cells.datetimes.valid)
+    if not arrays.holds_any(cells.text, ".,"):
+        return keys
+    # Dates hold microseconds, and finer times must not become one key.
+    finer = pc.extract_regex(cells.text, r":\d\d[.,](?P<digits>\d{6,}[1-9])").flatten()[0]
+    seconds = date_text(cells.datetimes.values // SECOND * SECOND, cells.datetimes.valid)
+    return pc.coalesce(pc.binary_join_element_wise(seconds, finer, "."), keys)
 
 
 def _padded(dates: pa.Array) -> pa.Array:
