@@ -62,7 +62,7 @@ class _Reference(NamedTuple):
         if theirs.holds_dates:
             _ = ours.column.date_format or ours.datetimes
         elif _is_written_as_dates(theirs):
-            ours.require_type(matching(ours.text, r"^\d{4}-"))
+            ours.require_type(matching(ours.text, r"^\d+[-./]\d+[-./]\d"))
         ours, theirs = _dates_beside(ours, theirs), _dates_beside(theirs, ours)
         is_dated = ours.holds_dates | theirs.holds_dates
         with _reading(self.name):
@@ -113,9 +113,17 @@ def _key_beside(ours: Cells, theirs: Cells) -> pa.Array:
     return _key(ours)
 
 
+def _separators(cells: Cells) -> set[str]:
+    column = cells.column
+    return set(column.rivals[0][0] if column.rivals else str(column.date_format)) & set("-./")
+
+
 def _dates_beside(cells: Cells, other: Cells) -> Cells:
-    """`13-04-24` may be a code, but beside a column of dates it is a date."""
-    if cells.holds_dates or not (other.holds_dates and _is_written_as_dates(cells)):
+    """`13-04-24` may be a code, but beside a column of dates, or of `13/04/24`, it is a date."""
+    if cells.holds_dates or not _is_written_as_dates(cells):
+        return cells
+    is_unlike = _is_written_as_dates(other) and _separators(cells) != _separators(other)
+    if not (other.holds_dates or is_unlike):
         return cells
     dated = Cells.of(cells.stored, cells.column.but(proved_type="date"))
     dated.sensitive = cells.sensitive

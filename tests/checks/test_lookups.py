@@ -121,6 +121,10 @@ def test_short_dates_are_dates_beside_a_column_of_dates(found, write, short_side
     assert look("d,n\n04-13-24,a\n03-12-24,b\n03-14-24,c\n", iso) == [3]
     with pytest.raises(dcc.DccError, match="date_format"):
         look("d,n\n04-11-24,a\n03-12-24,b\n", iso)
+    short = "d,n\n13/04/99,a\n12/03/99,b\n01/01/99,c\n"
+    assert look("d,n\n04-13-99,a\n03-12-99,b\n03-14-99,c\n", short) == [3]
+    timed = "d,n\n13/04/99 10:00,a\n12/03/99 10:00,b\n01/01/99 10:00,c\n"
+    assert look("d,n\n04/13/99 10:00,a\n03/12/99 10:00,b\n03/14/99 10:00,c\n", timed) == [3]
 
 
 def test_a_column_of_codes_is_not_compared_as_amounts(found, write):

@@ -115,6 +115,7 @@ def evidence(text: pa.Array, weights: Ints | None = None) -> Evidence:
     is_iso = is_date & matching(shapes, date_pattern(ISO))
     found.cells["iso"] = int(counts[is_iso].sum())
     if (is_date := is_date & ~is_iso).any():
+        found.cells["timed"] = int(counts[is_date & matching(shapes, ":")].sum())
         shapes, dated = shapes.filter(arrays.from_numpy(is_date)), np.flatnonzero(is_date[codes])
         formats = [each for each in DATE_FORMATS if matching(shapes, date_pattern(each)).any()]
         _add_dates(found, arrays.take(text, dated), weights[dated], formats)
@@ -306,8 +307,8 @@ def _proved_type(column: Column, found: Evidence) -> Literal["number", "date", "
     if found.cells["digits"] == found.cells["number"] >= _most(found.cells):
         return "number"
     written = column.rivals[0][0] if column.rivals else str(column.date_format)
-    # Three short numbers may as well be a version or an article number.
-    is_plainly_a_date = "%Y" in written or "%b" in written
+    # Without a time, three short numbers may as well be a version or an article number.
+    is_plainly_a_date = "%Y" in written or "%b" in written or found.cells["timed"] > 0
     dates = found.cells["iso"] + found.read_by(written) * is_plainly_a_date
     return "text" if _is_contested(found.cells["filled"] - dates, dates) else "date"
 
