@@ -107,6 +107,7 @@ def _pattern(check, records):
 
 
 def _type(check, records):
+    erases = check.get("action") in ("set_na", "exclude")
     for row, name, cell in _cells(check, records):
         is_number = cell.number is not None and cell.number.is_finite()
         fits = {
@@ -118,7 +119,7 @@ def _type(check, records):
         }[check["as"]]
         kind = {"integer": "number", "datetime": "date"}.get(check["as"], check["as"])
         if not cell.absent and not fits:
-            yield Finding(row, name, lacks=kind if cell.lacks(kind) else None)
+            yield Finding(row, name, lacks=kind if erases else None)
 
 
 def _rests_on_token(tree, record, records):

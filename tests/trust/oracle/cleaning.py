@@ -3,7 +3,7 @@
 from collections import Counter
 from decimal import localcontext
 
-from trust.oracle.cells import entry_for
+from trust.oracle.cells import Cell, entry_for
 from trust.oracle.checks import findings, skipped_cells
 from trust.oracle.expressions import Evaluator
 from trust.oracle.steps import STEPS, Cleaning, Refused
@@ -109,10 +109,12 @@ class _Actions:
             evaluate = Evaluator(record | {"value": cell}, list(self.records.values()))
             new = written(evaluate(action["set"]))
             literally = Evaluator(evaluate.record, evaluate.records, tokens_missing=False)
-            self.doubtful |= new != written(literally(action["set"]))
+            blanked = {name: Cell(None) if c.token else c for name, c in evaluate.record.items()}
+            for other in (literally, Evaluator(blanked, evaluate.records)):
+                self.doubtful |= new != written(other(action["set"]))
             # Only a missing value that is written out, or a blank cell handed on, empties a cell.
             is_explicit = action["set"][0] in ("literal", "cell", "coalesce")
-            if evaluate.unreadable or (new is None and not is_explicit and not cell.absent):
+            if evaluate.unreadable or (new is None and not is_explicit and cell.text is not None):
                 return "unhandled"
         if finding.row in self.excluded or new == cell.raw:
             return "skipped"
