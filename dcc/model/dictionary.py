@@ -79,6 +79,8 @@ class Column(msgspec.Struct, frozen=True, kw_only=True):
     rivals: tuple[tuple[str, int | None], ...] = ()
     # A two-digit year may have more readings than two.
     further_rivals: tuple[tuple[str, int | None], ...] = ()
+    # Whether ISO dates stand among the ambiguous ones.
+    has_iso_dates: bool = False
 
     def but(self, **changes: Any) -> Column:
         return msgspec.structs.replace(self, **changes)

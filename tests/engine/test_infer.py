@@ -317,3 +317,13 @@ def test_an_open_mark_stays_open_for_the_keys_of_a_later_step(write):
     steps = [{"checks": [check("unique", id=name, variables=["x"])]} for name in "AB"]
     data = write(column("1.000", "950", "1", y=["2,5"]))
     assert not len(dcc.run(data, {"steps": steps}, data.parent / "out").dispositions)
+
+
+@pytest.mark.parametrize("chunk_size", [None, 1])
+def test_a_refusal_does_not_depend_on_the_chunks(write, chunk_size):
+    def detect(rule, *cells):
+        return dcc.detect(write(column(*cells, sep=",")), {"checks": [rule]}, chunk_size=chunk_size)
+
+    assert len(detect(BELOW_100, "1.250", "2.125", "0")) == 3
+    with pytest.raises(dcc.InputError, match="`date_format`"):
+        detect(check("unique", variable="x"), "03/04/2024", "2024-04-03")

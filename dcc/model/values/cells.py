@@ -369,7 +369,7 @@ class Cells:
             )
         if self.holds_dates and column.date_format != formats.AMBIGUOUS:
             return pc.coalesce(_date_keys(self), text)
-        if self.holds_dates and matching(text, r"^\d{4}-").any():
+        if self.holds_dates and column.has_iso_dates:
             _refuse_rival_dates(self)  # Which other cell an ISO date equals depends on the format.
         return _padded(text) if self.holds_dates else text
 
@@ -482,7 +482,8 @@ class Cells:
         """What these cells say about their column's type and format."""
         if self.only_digits:
             count = int(np.count_nonzero(~self.missing))
-            return formats.Evidence(Counter(filled=count, digits=count, number=count, whole=count))
+            whole = int(np.count_nonzero(self.numbers.values[self.numbers.valid]))
+            return formats.Evidence(Counter(filled=count, digits=count, number=count, whole=whole))
         if self.coded is None:
             return formats.evidence(only(self.text, ~self.tokens))
         distinct, codes = self.distinct, self.coded.codes

@@ -298,7 +298,10 @@ def _with_date_format(column: Column, found: Evidence, this_year: int) -> Column
     if len(readings) == 1:
         return column.but(date_format=best)
     return column.but(
-        date_format=AMBIGUOUS, rivals=tuple(readings[:2]), further_rivals=tuple(readings[2:])
+        date_format=AMBIGUOUS,
+        rivals=tuple(readings[:2]),
+        further_rivals=tuple(readings[2:]),
+        has_iso_dates=found.cells["iso"] > 0,
     )
 
 
