@@ -75,7 +75,8 @@ def test_every_value_survives_a_load_into_the_lake(seed, tmp_path, extensions, m
     # The lake holds a missing code as NULL, and a time with an offset as its instant.
     records = records_in(loaded)
     for record, cells in zip(records, job.expected.kept.values(), strict=True):
-        cells |= {name: None for name, cell in cells.items() if cell == CODE}
+        if job.layout.format != "sav":  # The codes that an SPSS file declares stay.
+            cells |= {name: None for name, cell in cells.items() if cell == CODE}
         if isinstance(record.get("sent"), datetime):
             cells["sent"] = datetime.fromisoformat(cells["sent"]).astimezone(UTC).isoformat()
     job.check_values(records)
