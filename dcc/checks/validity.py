@@ -215,9 +215,8 @@ class Range(CellCheck, frozen=True, kw_only=True, tag="range"):
 
         outside, invalid = cells.either_way(is_outside), cells.either_way(is_invalid)
         yield from on_cells(cells, outside, "OUT_OF_RANGE", f" outside range {self._interval()}")
-        yield from unreadable(
-            cells, invalid, Kind.DATE if of_dates else Kind.NUMBER, actionable=True
-        )
+        if invalid.any():
+            yield from unreadable(cells, invalid, Kind.DATE if of_dates else Kind.NUMBER, True)
 
 
 class Set(CellCheck, frozen=True, kw_only=True, tag="set"):

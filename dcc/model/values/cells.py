@@ -504,6 +504,8 @@ class Cells:
             return _compare_to_span(reading.values, comparison, *ends) & reading.valid
         result: Mask = comparison(reading.values, number)
         result &= reading.valid
+        if self.coded is not None and self.floats_decide and len(as_typed(number)) <= 15:
+            return result
         if reading.values.dtype.kind == "f" and math.isfinite(number):
             close, text = self._too_close_to(number)
             if len(close):
@@ -574,11 +576,13 @@ class Cells:
             found |= self.compare(operator.eq, number)
         return found
 
-    @property
+    @lazy
     def floats_decide(self) -> bool:
         """Whether no cell has so many digits that it could be taken for a neighbouring number."""
         if self.numbers.values.dtype.kind != "f":
             return True
+        if self.coded is not None:
+            return self.distinct.floats_decide
         return bool(np.diff(arrays.layout(self.text)[0]).max(initial=0) <= 15)
 
     def _on_dates(self, listed: Sequence[Dates]) -> Mask:

@@ -91,11 +91,10 @@ def outside(values: Numbers, low: Numbers | float, high: Numbers | float) -> Mas
     """Where a value is below `low` or above `high`, once each has its 15 digits. NaN is not."""
     found: Mask = (values < low) | (values > high)
     at = np.flatnonzero(found)
-    some, low, high = (
-        rounded(np.broadcast_to(each, found.shape)[at].astype(np.float64))
-        for each in (values, low, high)
-    )
-    found[at] = (some < low) | (some > high)
+    sides = np.array([np.broadcast_to(one, found.shape)[at] for one in (values, low, high)], float)
+    if np.isclose(sides[0], sides[1:], rtol=1e-13, atol=0).any():
+        some, lows, highs = map(rounded, sides)
+        found[at] = (some < lows) | (some > highs)
     return found
 
 
