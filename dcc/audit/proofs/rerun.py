@@ -23,7 +23,6 @@ from dcc.audit.proofs.proof import (
     unchecked_files,
     unexpected,
 )
-from dcc.audit.proofs.releases import differences_in_meaning
 from dcc.audit.replay import Problem, contradicted_parts, is_of_this_release, release_note, replay
 from dcc.audit.run import Reporter, Result, Run, RunFolder, as_stored, write_folder
 from dcc.audit.write import Draft, write_and_describe
@@ -137,6 +136,8 @@ def _compared(recorded: Manifest, again: Manifest, is_intact: bool, runtime: Run
         # The hash of a log covers its wording too.
         names = [name for name in names if name not in Log.__members__]
         if recorded.files and is_intact:
+            from dcc.audit.proofs.releases import differences_in_meaning
+
             found = differences_in_meaning(recorded, again, runtime)
             names = [name for name in names if found.ok and is_same_file(name, recorded, again)]
     # Other findings are counted otherwise, which is no further fault.

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import unicodedata
 from collections.abc import Mapping
-from difflib import get_close_matches
 from typing import TypeVar
 
 from dcc.errors import RuleError, suggest
@@ -26,6 +25,8 @@ def code_of(column: Column, word: str) -> str | None:
     if codes or column.is_declared_text or word in (*column.codes, *(column.missing or ())):
         return codes[0] if codes else None
     # An untyped column may hold other words, so there only a near miss is a mistake.
+    from difflib import get_close_matches
+
     is_near = get_close_matches(fold(word), map(fold, labels.values()), cutoff=0.8)
     if is_near or not column.holds_text or column.declared_type in ("integer", "number"):
         hint = suggest(word, labels.values(), "labels")
