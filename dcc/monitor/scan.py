@@ -86,7 +86,7 @@ class ValueCounts(Cells):
     def numbers(self) -> Reading:
         # With a point, `1,000` is no number here; and where the mark is open, nothing is.
         mark = self.column.decimal
-        numbers, valid, *_ = parse_numbers(self.filled) if mark in _UNREAD else self.cells.numbers
+        numbers, valid, *_ = parse_numbers(self.filled) if mark in _UNREAD else super().numbers
         valid = valid & (mark != formats.AMBIGUOUS)
         invalid = ~(valid | self.missing)
         if not invalid.any():
