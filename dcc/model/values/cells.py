@@ -731,6 +731,9 @@ def _is_dated(column: Column) -> bool:
 
 
 def _date_keys(cells: Cells) -> pa.Array:
+    lengths = np.diff(arrays.layout(cells.text)[0])
+    if cells.column.date_format == ISO and np.isin(lengths, (0, len("2024-01-31"))).all():
+        return cells.text
     keys = date_text(cells.datetimes.values, cells.datetimes.valid)
     if not arrays.holds_any(cells.text, ".,"):
         return keys
