@@ -125,9 +125,11 @@ def _with_iso_dates(node: Call, dictionary: Dictionary) -> Call:
     if node.function not in ("<", "<=", ">", ">="):
         return node
     for side, word in (node.arguments, node.arguments[::-1]):
-        if kind_of(side) is Kind.CELL and isinstance(word, Constant):
+        if not (isinstance(word, Constant) and date_readings(str(word.value))):
+            continue
+        if Expression("", side).kind is Kind.CELL:
             column = dictionary[next(chosen_columns(side))]
-            if column.declared_type != "text" and date_readings(str(word.value)):
+            if column.declared_type != "text":
                 iso = Constant(only_reading(str(word.value), column))
                 return call(node.function, *(iso if s is word else s for s in node.arguments))
     return node

@@ -36,6 +36,11 @@ def quoted_value(value: str, sensitive: bool) -> str:
     return shown(repr(clipped(value, 60)), sensitive)
 
 
+def quoted_masked(value: str | None) -> str:
+    """A value for a message, from a table that has been masked."""
+    return "nothing" if value is None else quoted_value(value, value == MASKED)
+
+
 def shown_cells(text: pa.Array, sensitive: Mask | bool) -> pa.Array:
     return pc.if_else(arrays.from_numpy(sensitive & arrays.present(text)), MASKED, text)
 

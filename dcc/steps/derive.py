@@ -92,8 +92,11 @@ class Derivation(Transform, frozen=True, kw_only=True, tag="derive"):
         """The cells as they are, with their missing codes."""
         if self.new.column.holds_text:
             return cells.trimmed
-        is_planned = cells.stored.type == self.new.column.storage
-        return cells.stored if is_planned else typed_text.written(cells.stored)
+        stored = cells.stored
+        if pa.types.is_floating(stored.type):
+            numbers = arrays.to_numpy(stored)
+            stored = arrays.from_numpy(numbers, arrays.present(stored) & ~np.isinf(numbers))
+        return stored if stored.type == self.new.column.storage else typed_text.written(stored)
 
     def _values(self, evaluator: Evaluator) -> pa.Array:
         """In the column's type; or as text if that would change one, and the engine picks a type."""

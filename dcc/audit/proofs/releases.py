@@ -26,7 +26,7 @@ from dcc.model import arrays
 from dcc.model.dictionary import Column, Dictionary
 from dcc.model.findings import CONVERT, LOSE, Log, concatenated
 from dcc.model.keys import join_keys
-from dcc.model.masking import MASKED, masked, quoted_value
+from dcc.model.masking import masked, quoted_masked
 from dcc.model.values.doubles import rounded
 from dcc.model.values.typed_text import as_singles
 from dcc.runtime.workers import Runtime
@@ -57,10 +57,6 @@ def differences_in_meaning(recorded: Manifest, again: Manifest, runtime: Runtime
         "more digits than they hold. Only the digits that count were compared."
     )
     return Proof(problems=tuple(problems), notes=(note,) if shortened else ())
-
-
-def _value(text: str | None) -> str:
-    return "nothing" if text is None else quoted_value(text, text == MASKED)
 
 
 def _cleaned_problems(
@@ -125,7 +121,7 @@ def _cell_problems(
         yield problem(f"{file}: record {row['record_id']} {fate}{by}.", record_id=row["record_id"])
     for row in cells[:MOST_NAMED].to_pylist():
         record, name = row["record_id"], row["variable"]
-        values = f"holds {_value(row['before'])}, and the replay gives {_value(row['after'])}"
+        values = f"holds {quoted_masked(row['before'])}, and the replay gives {quoted_masked(row['after'])}"
         message = f"{file}: record {record}, column {name} {values}."
         yield problem(message, record_id=record, variable=name)
     counts = [plural(len(t), noun) for t, noun in ((records, "record"), (cells, "cell")) if len(t)]
@@ -196,8 +192,10 @@ def _described(row: dict[str, Any]) -> str:
     names = {"check": "check_id", "record": "record_id", "column": "variable"}
     place = ", ".join(f"{word} {row[name]}" for word, name in names.items() if row[name])
     if "status" in row:
-        value = "" if row["value"] is None else f" on {_value(row['value'])}"
+        value = "" if row["value"] is None else f" on {quoted_masked(row['value'])}"
         return f"{row['code']}{value}, {row['status']} ({place})"
     values = row["old_value"], row["new_value"]
-    change = f" from {_value(values[0])} to {_value(values[1])}" if any(values) else ""
+    change = (
+        f" from {quoted_masked(values[0])} to {quoted_masked(values[1])}" if any(values) else ""
+    )
     return f"{row['action']}{change} ({place})"
