@@ -103,7 +103,7 @@ def evidence(text: pa.Array, weights: Ints | None = None) -> Evidence:
     found = Evidence()
     weights = arrays.present(text) * (1 if weights is None else weights)
     found.cells["filled"] = int(weights.sum())
-    found.cells["digits"] = int(weights[matching(text, r"\d")].sum())
+    found.cells["digits"] = int(weights.sum(where=_have_digits(text)))
     places = np.flatnonzero(arrays.present(candidates(text)) & (weights > 0))
     text, weights = arrays.take(text, places), weights[places]
     codes, shapes = arrays.encode(_shapes(text))
@@ -120,6 +120,13 @@ def evidence(text: pa.Array, weights: Ints | None = None) -> Evidence:
         formats = [each for each in DATE_FORMATS if matching(shapes, date_pattern(each)).any()]
         _add_dates(found, arrays.take(text, dated), weights[dated], formats)
     return found
+
+
+def _have_digits(text: pa.Array) -> arrays.Mask:
+    """Undefined for an empty text. On a column of ids this is quicker than a pattern."""
+    offsets, _ = arrays.layout(text)
+    is_digit = np.append(arrays.content(text) - np.uint8(ord("0")) < 10, False)
+    return np.asarray(np.logical_or.reduceat(is_digit, offsets - offsets[0])[:-1])
 
 
 def _shapes(text: pa.Array) -> pa.Array:
