@@ -16,6 +16,7 @@ from dcc.actions import Exclude, SetNa
 from dcc.checks.base import CellCheck, Context, Fault, fault_of, figure, listing
 from dcc.checks.common import filled, kind_of
 from dcc.checks.results import Hits, Needed, Unjudged, Yield, on_cells, unreadable
+from dcc.expr.cell_values import spelled_otherwise
 from dcc.expr.functions import check_regex
 from dcc.expr.syntax import Kind
 from dcc.model.arrays import Mask
@@ -231,7 +232,7 @@ class Set(CellCheck, frozen=True, kw_only=True, tag="set"):
         cells = batch[str(self.variable)]
         only_text = all(isinstance(value, str) for value in self.values)
         given = filled(cells) if only_text else ~cells.missing
-        wrong = given & ~cells.among(self.values)
+        wrong = given & ~(cells.among(self.values) | spelled_otherwise(cells, self.values))
         for hits in on_cells(cells, wrong, "NOT_IN_SET", f" is {self.describe()}"):
             if isinstance(self.action, SetNa | Exclude):
                 hits.needed = kind_of(self.values)

@@ -99,3 +99,10 @@ def test_an_unreadable_number_takes_no_action(write):
         ("INVALID_NUMERIC", "unhandled"),
         ("TOO_FAST", "excluded"),
     ]
+
+
+def test_a_listed_date_matches_in_any_format(found):
+    text = "id,x\na,2024-03-25\nb,2024-03-04\n"
+    assert found(text, check("set", variable="x", values=["25/03/2024"])) == [2]
+    with pytest.raises(dcc.RuleError, match="could be 2024-03-04 or 2024-04-03"):
+        found(text, check("set", variable="x", values=["04/03/2024"]))
