@@ -24,7 +24,7 @@ from dcc.model.labels import canonical
 from dcc.model.missing import CODE_EMPTIED, MISSING_CODE, declared
 from dcc.model.options import TypeName, doc
 from dcc.model.values.cells import Cells, booleans, normalise
-from dcc.model.values.dates import DAY, ISO, date_text, parse_dates
+from dcc.model.values.dates import DAY, ISO, TOO_FINE, date_text, parse_dates
 from dcc.model.values.formats import AMBIGUOUS
 from dcc.model.values.labels import by_code
 from dcc.model.values.numbers import BY_MARK, matching, plain_format
@@ -303,7 +303,7 @@ def _datetimes(cells: Cells) -> pa.Array:
     is_iso = (
         as_iso.valid & (as_iso.values == dates.values) & matching(cells.text, r"^\d{4}-\d\d-\d\d")
     )
-    too_fine = matching(cells.text, r":\d\d[.,]\d{6}0*[1-9]")
+    too_fine = matching(cells.text, TOO_FINE)
     return pc.if_else(arrays.from_numpy(is_iso | too_fine), cells.raw, plain)
 
 

@@ -14,7 +14,7 @@ from dcc.model.arrays import Ints, Mask, from_numpy, only, present
 from dcc.model.dictionary import Column
 from dcc.model.options import TypeName, Year
 from dcc.model.values.cells import Cells, booleans
-from dcc.model.values.dates import DAY, ISO, SECOND
+from dcc.model.values.dates import DAY, ISO, SECOND, TOO_FINE
 from dcc.model.values.formats import PLAIN
 from dcc.model.values.numbers import EXACT_FLOATS, matching, plain_format
 
@@ -194,7 +194,7 @@ def _moments(cells: Cells, cast: Cast) -> pa.Array:
     dates = cells.datetimes
     valid = dates.valid
     if dates.timed.any() and arrays.holds_any(cells.text, ".,"):
-        valid = valid & ~matching(cells.text, r":\d\d[.,]\d{6}0*[1-9]")  # Finer than microseconds.
+        valid = valid & ~matching(cells.text, TOO_FINE)
     if cast.type == "date":
         days = from_numpy(dates.days.astype(np.int32), valid & (dates.local % DAY == 0))
         return days.view(cast.arrow_type)

@@ -5,7 +5,6 @@ What is missing, a number, a date or a boolean is decided here: once, and cell b
 
 from __future__ import annotations
 
-import json
 import math
 import operator
 import re
@@ -25,12 +24,14 @@ from dcc.model import arrays
 from dcc.model.arrays import Bytes, Ints, Mask, Numbers, only, present, to_mask, to_numpy
 from dcc.model.dictionary import Column
 from dcc.model.lazy import lazy
-from dcc.model.masking import quoted_value, shown
+from dcc.model.masking import quoted_value
 from dcc.model.values import doubles, formats, typed_text
+from dcc.model.values.ambiguity import open_mark, refuse_rival_dates
 from dcc.model.values.coded import EMPTY, OTHER, Coded, digit_texts
 from dcc.model.values.dates import (
     ISO,
     SECOND,
+    TOO_FINE,
     Dates,
     date_text,
     parse_dates,
@@ -331,7 +332,7 @@ class Cells:
             read = _without_zeros(plain_format(text, mark))
             if (doubtful := to_mask(pc.is_in(read, listed, skip_nulls=True))).any():
                 _infer_if(self, column.decimal is None)
-                raise _open_mark(self, doubtful)
+                raise open_mark(self.column, self.trimmed, self.sensitive, doubtful)
 
     @_by_value
     def tokens(self) -> Mask:
@@ -370,7 +371,8 @@ class Cells:
         if self.holds_dates and column.date_format != formats.AMBIGUOUS:
             return pc.coalesce(_date_keys(self), text)
         if self.holds_dates and column.has_iso_dates:
-            _refuse_rival_dates(self)  # Which other cell an ISO date equals depends on the format.
+            # Which other cell an ISO date equals depends on the format.
+            refuse_rival_dates(column, text, self.sensitive)
         return _padded(text) if self.holds_dates else text
 
     @property
@@ -459,8 +461,8 @@ class Cells:
         )
         if (differs := np.logical_or.reduce([one != other for other in others])).any():
             if column.decimal == formats.AMBIGUOUS:
-                raise _open_mark(self, differs)
-            _refuse_rival_dates(self.take(np.flatnonzero(differs)))
+                raise open_mark(self.column, self.trimmed, self.sensitive, differs)
+            refuse_rival_dates(column, self.take(np.flatnonzero(differs)).text, self.sensitive)
         return one
 
     def example(self, where: Mask) -> str:
@@ -610,27 +612,9 @@ def _numbers_from_text(cells: Cells) -> Reading:
     if mark != formats.AMBIGUOUS:
         return reading
     if (doubtful := matching(text, _DECIMAL_OR_THOUSANDS)).any():
-        raise _open_mark(cells, doubtful)
+        raise open_mark(cells.column, cells.trimmed, cells.sensitive, doubtful)
     (by_point, is_point), (by_comma, is_comma) = (parse_numbers(text, mark) for mark in ".,")
     return _reading(cells, np.where(is_point, by_point, by_comma), is_point | is_comma)
-
-
-def _open_mark(cells: Cells, doubtful: Mask) -> InputError:
-    one = cells.trimmed.slice(int(doubtful.argmax()), 1)
-    readings = [
-        plain_format(one, mark)[0].as_py() if parse_numbers(one, mark)[1][0] else "no number"
-        for mark in (".," if "." in one[0].as_py() else ",.")
-    ]
-    why = (
-        "The mark may be a decimal mark or a thousands separator. "
-        f'Set the read option `decimal` to "." or ","{_or_alone(cells, ".")}.'
-    )
-    return _ambiguous(cells, doubtful, readings, "NUMBER_AMBIGUOUS", why)
-
-
-def _or_alone(cells: Cells, setting: str) -> str:
-    """One setting holds for all columns, and another column may be written otherwise."""
-    return f"; for this column alone, as in {json.dumps({cells.column.name: setting}, ensure_ascii=False)}"
 
 
 def _grouped(whole: int, fraction: str, mark: str) -> list[str]:
@@ -643,7 +627,7 @@ def _grouped(whole: int, fraction: str, mark: str) -> list[str]:
 def _dates_from_text(cells: Cells) -> Dates:
     text, written, cutoff = cells.text, cells.column.date_format, cells.column.year_cutoff
     if written == formats.AMBIGUOUS:
-        _refuse_rival_dates(cells)
+        refuse_rival_dates(cells.column, cells.text, cells.sensitive)
         written, cutoff = cells.column.rivals[0]
     if written is None and cells.is_typed_number:
         # A stored number has one way of being a date, so there is nothing to infer.
@@ -663,47 +647,6 @@ def _dates_from_text(cells: Cells) -> Dates:
         return dates
     dates = parse_dates(text, str(written), year_cutoff=cutoff)
     return dates.where(dates.valid, parse_dates(only(text, ~dates.valid)))
-
-
-def _refuse_rival_dates(cells: Cells) -> None:
-    """Raises if a cell depends on which of the column's readings is right."""
-    first, *others = *cells.column.rivals, *cells.column.further_rivals
-    for other in others:
-        _refuse_if_differing(cells, (first, other))
-
-
-def _refuse_if_differing(cells: Cells, rivals: Sequence[tuple[str, int | None]]) -> None:
-    one, other = (parse_dates(cells.text, each, year_cutoff=cutoff) for each, cutoff in rivals)
-    differs = one.valid & other.valid & (one.values != other.values)
-    if not (differs := differs if differs.any() else one.valid != other.valid).any():
-        return
-    first = np.array([differs.argmax()])
-    readings = [dates.take(first).text()[0].as_py() or "no date" for dates in (one, other)]
-    (format_, _), (rival, cutoff) = rivals
-    advice = (
-        "The column leaves open whether its dates are day-first or month-first"
-        f'{" or year-first" * ("%y" in format_)}. Set the read option `date_format` to "{format_}" or "{rival}"'
-        f"{_or_alone(cells, format_)}."
-    )
-    if "%y" in format_ and cutoff is None:
-        advice += " Years up to 68 are then 2000 to 2068, unless `year_cutoff` is set too."
-    if format_ == rival:
-        advice = (
-            f'The century is open. For the first, set the read option `date_format` to "{format_}"; '
-            f"for the second, set `year_cutoff` to {cutoff}."
-        )
-    raise _ambiguous(cells, differs, readings, "DATE_AMBIGUOUS", advice)
-
-
-def _ambiguous(
-    cells: Cells, where: Mask, readings: Sequence[str], code: str, advice: str
-) -> InputError:
-    first, second = (shown(reading, cells.sensitive) for reading in readings)
-    return InputError(
-        f"column '{cells.column.name}': {cells.example(where)} could be {first} or {second}. "
-        f"{advice}",
-        code,
-    )
 
 
 def refuse_tokens(cells: Cells, deciding: Mask, result: str) -> None:
@@ -738,7 +681,7 @@ def _date_keys(cells: Cells) -> pa.Array:
     if not arrays.holds_any(cells.text, ".,"):
         return keys
     # Dates hold microseconds, and finer times must not become one key.
-    finer = pc.extract_regex(cells.text, r":\d\d[.,](?P<digits>\d{6,}[1-9])").flatten()[0]
+    finer = pc.extract_regex(cells.text, TOO_FINE).flatten()[0]
     seconds = date_text(cells.datetimes.values // SECOND * SECOND, cells.datetimes.valid)
     return pc.coalesce(pc.binary_join_element_wise(seconds, finer, "."), keys)
 

@@ -32,6 +32,8 @@ from dcc.model.arrays import (
 )
 
 ISO = "%Y-%m-%d"
+# A fraction of a second that microseconds cannot hold, without its closing zeros.
+TOO_FINE = r":\d\d[.,](?P<digits>\d{6,}[1-9])"
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
 # By default `%y` reads 69 as 1969 and 68 as 2068, as in C, R and Python.
